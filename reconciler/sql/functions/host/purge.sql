@@ -1,0 +1,108 @@
+-- One transaction's share of the purge of each kind of target. Each function reports a state:
+--   gone       nothing is left
+--   kept       the document stays, because its object does
+--   more       chunks are left, because the transaction's budget ran out
+--   detaching  the same, for other rows that refer to it
+--   row_busy   locked by someone else, or changed since it was checked; the next round looks again
+
+-- `p_targets` maps the events that may go ahead to their targets. `p_documents` lists
+-- [event, document, hash of the locator, what became of the object], the last null if the object failed.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_documents(
+    p_targets jsonb, p_documents jsonb, p_budget integer, p_until timestamptz)
+RETURNS TABLE (event uuid, document uuid, state text, chunks bigint, outcome text, counted boolean)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_events uuid[];
+    v_documents uuid[];
+    v_outcomes text[];
+    v_locked boolean[];
+    v_has_locator boolean[];
+    v_chunks record;
+    v_gone uuid[];
+BEGIN
+    SELECT array_agg(i.event), array_agg(i.id), array_agg(i.outcome), array_agg(d.id IS NOT NULL),
+        array_agg(coalesce(d.file_path <> '', false))
+    INTO v_events, v_documents, v_outcomes, v_locked, v_has_locator
+    FROM (
+        SELECT (item ->> 0)::uuid, (item ->> 1)::uuid, (item ->> 2)::integer, item ->> 3,
+            (p_targets ->> (item ->> 0))::uuid
+        FROM jsonb_array_elements(p_documents) item WHERE p_targets ? (item ->> 0) OFFSET 0
+    ) i (event, id, locator_hash, outcome, target)
+    LEFT JOIN LATERAL (
+        SELECT d.id, d.file_path FROM public.documents d
+        WHERE d.id = i.id AND (d.status = 'delete_pending' AND i.target IN (d.id, d.knowledge_base_id)
+            -- The id may since have been purged, seeded with another file and deleted again.
+            AND (d.file_path IS NULL OR hashtext(d.file_path) = i.locator_hash)) IS TRUE
+        FOR UPDATE SKIP LOCKED) d ON true;
+
+    v_chunks := delete_chunks(false, ARRAY(
+        SELECT DISTINCT i.id FROM unnest(v_documents, v_locked) i (id, locked) WHERE i.locked ORDER BY 1),
+        p_budget, p_until);
+
+    v_gone := ARRAY(
+        SELECT unnest(v_chunks.emptied) INTERSECT
+        SELECT i.id FROM unnest(v_documents, v_outcomes) i (id, outcome) WHERE i.outcome IS NOT NULL);
+    IF NOT delete_document_rows(v_gone, least(p_budget, 4000)) THEN
+        v_gone := '{}';
+    END IF;
+
+    -- An object is counted when its locator goes, with the row or before it, and so only once.
+    UPDATE public.documents d SET file_path = NULL, updated_at = clock_timestamp()
+    WHERE d.id = ANY (ARRAY(
+        SELECT i.id FROM unnest(v_documents, v_outcomes, v_has_locator) i (id, outcome, has_locator)
+        WHERE i.outcome IS NOT NULL AND i.has_locator EXCEPT SELECT unnest(v_gone)));
+
+    RETURN QUERY
+    SELECT i.event, i.id,
+        CASE
+            WHEN i.id IN (SELECT unnest(v_gone)) THEN 'gone'
+            WHEN NOT i.locked THEN
+                coalesce((SELECT 'row_busy' FROM public.documents d WHERE d.id = i.id), 'gone')
+            WHEN i.id NOT IN (SELECT unnest(v_chunks.emptied)) THEN 'more'
+            WHEN i.outcome IS NULL THEN 'kept'
+            ELSE 'detaching'
+        END,
+        as_count(v_chunks.deleted -> i.id::text),
+        CASE WHEN i.has_locator THEN i.outcome END,
+        -- Two events of one batch can cover one document.
+        i.locked AND row_number() OVER (PARTITION BY i.id ORDER BY i.locked DESC, i.outcome IS NULL, i.n) = 1
+    FROM unnest(v_events, v_documents, v_outcomes, v_locked, v_has_locator)
+        WITH ORDINALITY i (event, id, outcome, locked, has_locator, n);
+END $$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_versions(
+    p_versions uuid[], p_budget integer, p_until timestamptz, OUT states jsonb, OUT chunks jsonb)
+LANGUAGE plpgsql AS $$
+DECLARE
+    v_locked uuid[] := ARRAY(
+        SELECT v.id FROM public.document_versions v WHERE v.id = ANY (p_versions) FOR UPDATE SKIP LOCKED);
+    v_unused uuid[] := ARRAY(SELECT id FROM unnest(v_locked) id WHERE NOT version_in_use(id));
+    v_chunks record := delete_chunks(true, v_unused, p_budget, p_until);
+BEGIN
+    chunks := v_chunks.deleted;
+    states := (
+        SELECT jsonb_object_agg(id, CASE
+            WHEN id IN (SELECT unnest(v_chunks.emptied)) THEN 'gone'
+            WHEN id IN (SELECT unnest(v_unused)) THEN 'more'
+            ELSE 'row_busy' END)
+        FROM unnest(p_versions) id);
+END $$;
+
+-- Maps each KB that has no document left to its state.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_knowledge_bases(p_kbs uuid[], p_budget integer)
+RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    v_empty uuid[] := ARRAY(
+        SELECT kb FROM unnest(p_kbs) kb
+        WHERE NOT EXISTS (SELECT FROM public.documents d WHERE d.knowledge_base_id = kb OFFSET 0));
+    -- A document that entered since, past a disabled guard, fails the delete on its foreign key.
+    v_locked uuid[] := ARRAY(
+        SELECT kb.id FROM public.knowledge_bases kb
+        WHERE kb.id = ANY (v_empty) AND kb.lifecycle_state = 'deleted' FOR UPDATE SKIP LOCKED);
+    v_gone boolean := cardinality(v_locked) = 0 OR delete_knowledge_base_rows(v_locked, least(p_budget, 4000));
+BEGIN
+    RETURN (
+        SELECT jsonb_object_agg(id, CASE
+            WHEN id NOT IN (SELECT unnest(v_locked)) THEN 'row_busy' WHEN v_gone THEN 'gone' ELSE 'detaching' END)
+        FROM unnest(v_empty) id);
+END $$;

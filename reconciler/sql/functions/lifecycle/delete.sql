@@ -1,0 +1,56 @@
+-- Writes the cleanup event and the audit row of a delete. `p_kind` is 'document' or 'knowledge_base'.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.record_delete(
+    p_organization uuid, p_actor uuid, p_request text, p_kind text, p_target uuid, p_before jsonb, p_after jsonb)
+RETURNS uuid LANGUAGE plpgsql AS $$
+DECLARE
+    v_event uuid := gen_random_uuid();
+    v_now timestamptz := clock_timestamp();
+BEGIN
+    -- The key holds the event's own id, because a target's id can be seeded and deleted again.
+    -- The KB and version columns stay NULL: their foreign keys would tie the event to the host's locks.
+    INSERT INTO public.knowledge_ingestion_outbox
+        (id, organization_id, event_type, idempotency_key, target_ref, created_at, updated_at)
+    VALUES (
+        v_event, p_organization, p_kind || '.purge', p_kind || '.purge:' || v_event,
+        jsonb_build_object(p_kind || '_id', p_target), v_now, v_now);
+    PERFORM audit(p_organization, p_actor, p_request, 'knowledge.delete', p_kind, p_target, p_before, p_after,
+        jsonb_build_object('event_id', v_event));
+    RETURN v_event;
+END $$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.delete_knowledge_base(
+    organization_id uuid, actor_id uuid, knowledge_base_id uuid, request_id text DEFAULT NULL)
+RETURNS uuid LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET lock_timeout = '500ms' AS $$
+DECLARE
+    v_before text := lock_knowledge_base(organization_id, actor_id, knowledge_base_id, 'delete');
+BEGIN
+    PERFORM hide_knowledge_base(knowledge_base_id);
+    PERFORM require_current_snapshot(organization_id, knowledge_base_id);
+    RETURN record_delete(organization_id, actor_id, request_id, 'knowledge_base', knowledge_base_id,
+        jsonb_build_object('lifecycle_state', v_before), '{"lifecycle_state": "deleted"}');
+END $$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.delete_document(
+    organization_id uuid, actor_id uuid, document_id uuid, request_id text DEFAULT NULL)
+RETURNS uuid LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET lock_timeout = '500ms' AS $$
+DECLARE
+    v_kb uuid := (
+        SELECT d.knowledge_base_id FROM public.documents d
+        WHERE d.id = document_id AND d.status <> 'delete_pending');
+    v_before text;
+BEGIN
+    PERFORM lock_knowledge_base(organization_id, actor_id, v_kb, 'delete_document');
+    SELECT d.status INTO v_before FROM public.documents d
+    WHERE d.id = document_id AND d.knowledge_base_id = v_kb AND d.status <> 'delete_pending'
+    FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        PERFORM refuse('resource.hidden');
+    END IF;
+
+    PERFORM hide_document(v_kb, document_id);
+    PERFORM require_current_snapshot(organization_id, v_kb);
+    RETURN record_delete(organization_id, actor_id, request_id, 'document', document_id,
+        jsonb_build_object('status', v_before), '{"status": "delete_pending"}');
+END $$;
