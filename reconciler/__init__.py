@@ -1,0 +1,1 @@
+"""Transactional deletion for a RAG platform, with cleanup that converges."""

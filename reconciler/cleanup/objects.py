@@ -1,0 +1,66 @@
+"""The storage step, for documents of one store. No transaction is open while it runs."""
+
+from contextlib import suppress
+from functools import partial
+
+from reconciler.cleanup.lease import Lease
+from reconciler.cleanup.rounds import Document
+from reconciler.database.queue import Queue
+from reconciler.reasons import Reason
+from reconciler.storage.locators import Locator
+from reconciler.storage.pool import Gate, TurnedAway
+from reconciler.storage.store import NotPermitted, Outage, Outcome, Result
+
+
+async def remove_objects(documents: list[Document], gate: Gate, queue: Queue, lease: Lease) -> None:
+    """Notes each document's result. One that gets none is left for the next round."""
+    events = list({document.round.id for document in documents})
+    named: dict[Locator, list[Document]] = {}
+    results: dict[Locator, Result] = {}
+    turned_away = None
+    try:
+        with suppress(NotPermitted):
+            async with gate.admit(lease.permit(events)) as permit:
+                objects = await gate.store.identify({document.locator for document in documents}, permit)
+                for document in documents:
+                    found = objects[document.locator]
+                    if isinstance(found, Reason):
+                        document.note(found)
+                    else:
+                        named.setdefault(found, []).append(document)
+
+                # This comes after the look-ups, to leave the least time between the check and the delete.
+                ids = [document.row.id for document in documents]
+                unshared = set(named)
+                start = None
+                while unshared:
+                    page = await lease.persist(partial(queue.live_locators, lease.fence, events, ids, start))
+                    checked = set(page.checked)
+                    unshared = {found for found in unshared if all(d.row.id in checked for d in named[found])}
+                    shared = await gate.store.named_by(unshared, page.locators, permit)
+                    results.update(dict.fromkeys(shared, Outcome.SHARED))
+                    unshared -= shared
+                    if (start := page.next) is None:
+                        break
+
+                await gate.store.delete(unshared, permit, results)
+    except TurnedAway as turned:
+        turned_away = turned.reason
+    finally:
+        _hand_out(results, named)
+
+    if Reason.VOLUME_NOT_TRUSTED in results.values():
+        gate.report(Outage(Reason.VOLUME_NOT_TRUSTED))
+    if turned_away:
+        for document in documents:
+            if document.outcome is None and document.reason is None:
+                document.note(turned_away)
+
+
+def _hand_out(results: dict[Locator, Result], named: dict[Locator, list[Document]]) -> None:
+    """An object that several hidden documents name was deleted once; for the others it is missing."""
+    for found, result in results.items():
+        first = named[found][0].row.id
+        for document in named[found]:
+            again = result is Outcome.DELETED and document.row.id != first
+            document.note(Outcome.MISSING if again else result)

@@ -1,0 +1,14 @@
+"""The `reconciler` command. Each command has a file of its own that parses, calls and prints."""
+
+import signal
+import sys
+
+
+def main() -> None:
+    # Loading takes a moment, in which a pod may already be told to stop. Nothing is held yet.
+    if sys.argv[1:2] == ["run"]:
+        signal.signal(signal.SIGTERM, lambda _number, _frame: sys.exit(0))
+
+    from reconciler.cli.app import run_app
+
+    run_app()

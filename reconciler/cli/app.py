@@ -1,0 +1,59 @@
+"""The list of commands, and the one place where an error becomes a message and an exit code."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from reconciler.cli import adopt_volume, demo, migrate, run
+from reconciler.errors import ReconcilerError
+from reconciler.telemetry import logs
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(demo.demo)
+app.command()(migrate.migrate)
+app.command()(run.run)
+app.command()(adopt_volume.adopt_volume)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"reconciler {version('reconciler')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Deletes knowledge bases and documents for good: hidden at once, then cleaned up through any crash.
+
+    Settings come from RECONCILER_* environment variables. Exit codes: 0 done, 1 refused or a problem found,
+    2 wrong usage or settings.
+
+    \b
+    Example:
+      reconciler demo
+    """
+
+
+def run_app() -> None:
+    logs.configure("critical")
+    try:
+        # Not app(), which would install its own traceback printer.
+        typer.main.get_command(app)(prog_name="reconciler")
+    except ReconcilerError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except Exception as error:
+        print(f"error: unexpected failure ({logs.summary(error)})", file=sys.stderr)
+        sys.exit(1)

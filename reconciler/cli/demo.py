@@ -1,0 +1,22 @@
+import signal
+import sys
+
+import anyio
+
+
+def demo() -> None:
+    """Show a delete, a crash and the cleanup, on a throwaway PostgreSQL and folder.
+
+    Needs PostgreSQL with pgvector on PATH; in a checkout, `make demo` installs it. Ignores your settings.
+
+    \b
+    Example:
+      reconciler demo
+    """
+    from reconciler.sandbox.demo import tell
+    from reconciler.sandbox.postgres import Postgres
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda _number, _frame: sys.exit(1))
+    with Postgres() as postgres:
+        anyio.run(tell, postgres.url(), postgres.folder / "uploads")

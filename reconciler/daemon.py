@@ -1,0 +1,134 @@
+"""Wiring, signals and shutdown."""
+
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+
+import anyio
+from anyio.abc import TaskStatus
+
+from reconciler.cleanup.batch import Worker
+from reconciler.database.connection import DatabaseError
+from reconciler.database.queue import Queue, open_queue
+from reconciler.loops.claim import Claims
+from reconciler.loops.metrics import take_snapshot
+from reconciler.loops.probe import Probe
+from reconciler.loops.recovery import recover
+from reconciler.loops.retention import retain
+from reconciler.loops.runner import Pass, Runner
+from reconciler.settings import Settings
+from reconciler.storage.pool import open_stores
+from reconciler.telemetry.health import Health
+from reconciler.telemetry.http import serve
+from reconciler.telemetry.logs import describe, log
+from reconciler.telemetry.metrics import Metrics
+
+_RELEASE_SECONDS = 3
+
+
+async def run(settings: Settings, *, once: bool, handle_signals: bool = True) -> None:
+    settings.require_store()
+    metrics = Metrics()
+    # No pass makes more than a few calls, each with one of these limits.
+    health = Health(3 * (settings.database_timeout_seconds + settings.storage_timeout_seconds))
+    runner = Runner(anyio.Event(), health, metrics)
+    try:
+        async with AsyncExitStack() as stack:
+            if handle_signals:
+                await stack.enter_async_context(_stopping_on_signal(runner))
+            queue = await stack.enter_async_context(open_queue(settings, health))
+            gates = await stack.enter_async_context(open_stores(settings, metrics))
+            if not once:
+                await stack.enter_async_context(serve(settings.http_host, settings.http_port, metrics, health))
+            log.info(
+                "started",
+                stores=[gate.store.name for gate in gates.values()],
+                event_types=[event_type.value for event_type in settings.event_types],
+            )
+            worker = Worker(settings, queue, gates, metrics)
+            await _until_stopped(partial(_once if once else _forever, worker, runner), runner, queue)
+    except ExceptionGroup as group:
+        error: Exception = group
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        raise error from error.__cause__
+    log.info("stopped")
+
+
+async def _forever(worker: Worker, runner: Runner) -> None:
+    queue, metrics = worker.queue, worker.metrics
+    async with anyio.create_task_group() as tasks:
+        passes: dict[str, Pass] = {
+            "claim": Claims(worker, tasks, runner.health, once=False).one_pass,
+            "recovery": partial(recover, queue, metrics),
+            "retention": partial(retain, queue, metrics),
+            "metrics": partial(take_snapshot, queue, metrics),
+            **{f"probe_{gate.store.name}": Probe(gate, queue).one_pass for gate in worker.gates.values()},
+        }
+        for name, one_pass in passes.items():
+            tasks.start_soon(runner.repeat, name, one_pass)
+
+
+async def _once(worker: Worker, runner: Runner) -> None:
+    async def exhaust(one_pass: Pass) -> None:
+        while not runner.stop.is_set() and await one_pass() == 0:
+            pass
+
+    await exhaust(partial(recover, worker.queue, worker.metrics))
+    async with anyio.create_task_group() as batches:
+        claims = Claims(worker, batches, runner.health, once=True)
+        await exhaust(claims.one_pass)
+    if claims.failure:
+        raise claims.failure
+    await exhaust(partial(retain, worker.queue, worker.metrics))
+
+
+async def _until_stopped(work: Callable[[], Awaitable[None]], runner: Runner, queue: Queue) -> None:
+    """After a stop, work in flight gets its time to finish. Whatever is then still held is released."""
+
+    async def cut_off(scope: anyio.CancelScope) -> None:
+        await runner.stop.wait()
+        await anyio.sleep(queue.settings.shutdown_seconds)
+        scope.cancel()
+
+    try:
+        async with anyio.create_task_group() as group:
+            group.start_soon(cut_off, group.cancel_scope)
+            await work()
+            group.cancel_scope.cancel()
+    finally:
+        if runner.stop.is_set():
+            await _release(queue)
+
+
+async def _release(queue: Queue) -> None:
+    with anyio.move_on_after(_RELEASE_SECONDS, shield=True):
+        try:
+            while True:
+                released, locked = await queue.release()
+                if released:
+                    log.info("leases_released", events=released)
+                if not locked:
+                    return
+                await anyio.sleep(0.05)
+        except DatabaseError as error:
+            log.warning("release_failed", **describe(error))
+            return
+    log.warning("release_failed")
+
+
+@asynccontextmanager
+async def _stopping_on_signal(runner: Runner) -> AsyncIterator[None]:
+    async def listen(task_status: TaskStatus[None]) -> None:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+            task_status.started()
+            async for number in signals:
+                log.info("stopping", signal=number.name)
+                runner.health.stopping = True
+                runner.stop.set()
+
+    async with anyio.create_task_group() as group:
+        await group.start(listen)
+        yield
+        group.cancel_scope.cancel()

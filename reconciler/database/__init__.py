@@ -1,0 +1,1 @@
+"""PostgreSQL: connections, installation, and typed calls of the SQL functions."""

@@ -1,0 +1,81 @@
+"""Connections for commands, and what may be said when the database fails."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import asyncpg
+
+from reconciler.errors import ReconcilerError, UsageError
+from reconciler.telemetry.logs import summary
+
+if TYPE_CHECKING:
+    Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
+else:
+    Connection = asyncpg.Connection
+
+# No prepared statement outlives its call and no setting is made, so a transaction pooler can stand between.
+CONNECT_OPTIONS: dict[str, Any] = {
+    "statement_cache_size": 0,
+    "server_settings": {"application_name": "reconciler"},
+}
+FAILURES = (
+    OSError,
+    asyncpg.PostgresError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+)
+
+NOT_INSTALLED = "reconciler is not installed in this database, or is out of date: run `reconciler migrate`"
+_EXPLANATIONS = {
+    "28000": "the database refused the login: check RECONCILER_DATABASE_URL and pg_hba.conf",
+    "28P01": "the database refused the password in RECONCILER_DATABASE_URL",
+    "3D000": "the database named in RECONCILER_DATABASE_URL does not exist",
+    "3F000": NOT_INSTALLED,
+    "42883": NOT_INSTALLED,
+    "42501": "this login lacks the privilege: use the tables' owner, or see `reconciler grant --help`",
+    "25006": "the database is read-only: connect to the primary",
+    "55P03": "another transaction holds a lock that this needs, and nothing changed: try again",
+    "40P01": "this ran into a deadlock, and nothing changed: try again",
+    "57014": "the statement was cancelled or ran out of time",
+    "KL425": NOT_INSTALLED,
+    "KL426": "the database's schema no longer serves this release: upgrade reconciler",
+}
+
+
+class DatabaseError(ReconcilerError):
+    def __init__(self, sqlstate: str | None, message: str) -> None:
+        super().__init__(message)
+        self.sqlstate = sqlstate
+
+
+def explain(sqlstate: str | None, error: BaseException | None = None) -> str:
+    if sqlstate in _EXPLANATIONS:
+        return f"{_EXPLANATIONS[sqlstate]} (SQLSTATE {sqlstate})"
+    facts = summary(error) if error else f"sqlstate {sqlstate}"
+    if sqlstate is None or sqlstate.startswith(("08", "57P")):
+        return f"cannot reach the database: check RECONCILER_DATABASE_URL and the server ({facts})"
+    return f"the database reported an error ({facts})"
+
+
+def unusable_url() -> UsageError:
+    return UsageError("RECONCILER_DATABASE_URL (or a PG* variable) has an invalid port, sslmode or other option")
+
+
+@asynccontextmanager
+async def connect(dsn: str | None, timeout: float | None = 60) -> AsyncIterator[Connection]:
+    """A connection whose failures come out as DatabaseError. `timeout` limits each statement."""
+    try:
+        try:
+            connection = await asyncpg.connect(dsn, timeout=10, command_timeout=timeout, **CONNECT_OPTIONS)
+        except (ValueError, OverflowError):
+            raise unusable_url() from None
+        try:
+            yield connection
+        finally:
+            await connection.close(timeout=2)
+    except BrokenPipeError:
+        raise
+    except FAILURES as error:
+        sqlstate = getattr(error, "sqlstate", None)
+        raise DatabaseError(sqlstate, explain(sqlstate, error)) from error

@@ -1,0 +1,105 @@
+"""The daemon's connections. Each call is one transaction, begun and ended by the server."""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+import asyncpg
+
+from reconciler.database.catalog import SCHEMA_VERSION
+from reconciler.database.connection import CONNECT_OPTIONS, FAILURES, DatabaseError, explain, unusable_url
+from reconciler.telemetry.health import Health
+
+
+class Unavailable(DatabaseError):
+    """The database is down, silent, full or no longer the primary. The call may still have committed."""
+
+
+class WrongSchema(DatabaseError):
+    """This release cannot work with what is installed."""
+
+
+class StatementFailed(DatabaseError):
+    """The call was rolled back."""
+
+    @property
+    def busy(self) -> bool:
+        return self.sqlstate in ("55P03", "40P01", "40001")
+
+
+def _outside_step(error: BaseException) -> DatabaseError:
+    sqlstate = getattr(error, "sqlstate", None)
+    if sqlstate in ("3F000", "42883"):
+        return WrongSchema(sqlstate, explain(sqlstate))
+    if sqlstate in (None, "42501"):
+        return Unavailable(sqlstate, explain(sqlstate, error))
+    return _inside_step(sqlstate)
+
+
+def _inside_step(sqlstate: str) -> DatabaseError:
+    if sqlstate in ("KL425", "KL426"):
+        return WrongSchema(sqlstate, explain(sqlstate))
+    outage = sqlstate.startswith(("08", "25006", "28", "3D", "53", "57P", "58"))
+    return (Unavailable if outage else StatementFailed)(sqlstate, explain(sqlstate))
+
+
+class Pool:
+    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", health: Health) -> None:
+        self._pool = pool
+        self._health = health
+        # Waiting for our own connections is no sign of an outage, so it happens outside the time limits.
+        self._turns = anyio.Semaphore(pool.get_max_size())
+
+    async def call(self, step: str, **arguments: object) -> Any:
+        async with self._turns:
+            try:
+                reply = await self._send(step, json.dumps({"schema": SCHEMA_VERSION, **arguments}))
+                if "sqlstate" in reply:
+                    raise _inside_step(reply["sqlstate"])
+            except Unavailable:
+                self._health.note_database(answered=False)
+                # The others lead to the same silent or demoted server.
+                await self._pool.expire_connections()
+                raise
+        self._health.note_database(answered=True)
+        return reply["result"]
+
+    async def _send(self, step: str, arguments: str) -> Any:
+        try:
+            connection = await self._pool.acquire()
+        except (ValueError, OverflowError):
+            raise unusable_url() from None
+        except FAILURES as error:
+            sqlstate = getattr(error, "sqlstate", None)
+            raise Unavailable(sqlstate, explain(sqlstate, error)) from error
+        try:
+            return json.loads(await connection.fetchval("CALL knowledge_lifecycle.work($1, $2, NULL)", step, arguments))
+        except FAILURES as error:
+            raise _outside_step(error) from error
+        finally:
+            # After a timeout this waits for the server to cancel the call, or else drops the connection.
+            with anyio.CancelScope(shield=True), suppress(*FAILURES):
+                await self._pool.release(connection, timeout=0.5)
+
+
+async def _nothing_to_reset(_connection: object) -> None:
+    """Calls leave no session state behind."""
+
+
+@asynccontextmanager
+async def open_pool(dsn: str | None, size: int, timeout: float, health: Health) -> AsyncIterator[Pool]:
+    pool = await asyncpg.create_pool(
+        dsn,
+        min_size=0,
+        max_size=size,
+        reset=_nothing_to_reset,
+        timeout=min(timeout, 5),
+        command_timeout=timeout,
+        **CONNECT_OPTIONS | {"target_session_attrs": "read-write"},
+    )
+    try:
+        yield Pool(pool, health)
+    finally:
+        pool.terminate()

@@ -1,0 +1,23 @@
+"""Probes a paused store, and calls back the events that wait for it once it answers."""
+
+from reconciler.database.queue import Queue
+from reconciler.reasons import Reason
+from reconciler.storage.pool import Gate
+
+_PAGE = 1000
+_INTERVAL = 0.5
+
+
+class Probe:
+    def __init__(self, gate: Gate, queue: Queue) -> None:
+        self._gate = gate
+        self._queue = queue
+        # A restart is how new settings and mounts arrive.
+        self._waking = True
+
+    async def one_pass(self) -> float:
+        self._waking |= await self._gate.probe_if_due()
+        if self._waking:
+            reasons = (*self._gate.store.wait_reasons, Reason.STORE_SLOW)
+            self._waking = await self._queue.wake(reasons, _PAGE) == _PAGE
+        return 0 if self._waking else _INTERVAL

@@ -1,0 +1,16 @@
+"""Removes receipts that have had their time."""
+
+from reconciler.database.queue import Queue
+from reconciler.telemetry.logs import log
+from reconciler.telemetry.metrics import Metrics
+
+_PAGE = 1000
+_INTERVAL = 10
+
+
+async def retain(queue: Queue, metrics: Metrics) -> float:
+    removed = await queue.retain(_PAGE)
+    if removed:
+        metrics.receipts_removed.inc(removed)
+        log.info("receipts_removed", events=removed)
+    return 0 if removed == _PAGE else _INTERVAL

@@ -1,0 +1,212 @@
+"""The closed sets of event types, statuses and reason codes."""
+
+from enum import StrEnum
+from typing import Self
+
+
+class EventType(StrEnum):
+    DOCUMENT = "document.purge"
+    KNOWLEDGE_BASE = "knowledge_base.purge"
+    VERSION = "document_version.cleanup_superseded"
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    LEASED = "leased"
+    RETRY_SCHEDULED = "retry_scheduled"
+    SUCCEEDED = "succeeded"
+    CANCELLED = "cancelled"
+    DEAD_LETTERED = "dead_lettered"
+
+
+class Action(StrEnum):
+    """What becomes of an event that did not succeed. Of several, the first listed here applies."""
+
+    CONTINUE = "continue"
+    CANCEL = "cancel"
+    WAIT = "wait"
+    RETRY = "retry"
+    DEAD_LETTER = "dead_letter"
+
+
+_ABANDON = "Remove the object yourself if it should go, then redrive with --abandon-unreachable."
+
+
+class Reason(StrEnum):
+    action: Action
+    remedy: str
+
+    def __new__(cls, code: str, action: Action = Action.RETRY, remedy: str = "") -> Self:
+        reason = str.__new__(cls, code)
+        reason._value_ = code
+        reason.action = action
+        reason.remedy = remedy
+        return reason
+
+    @classmethod
+    def of(cls, code: object) -> "Reason":
+        """The reason for a stored code, which another program may have written."""
+        return next((reason for reason in cls if reason == code), cls.OTHER)
+
+    VOLUME_NOT_CONFIGURED = (
+        "volume_not_configured",
+        Action.WAIT,
+        "The file is on the volume. Mount it and set RECONCILER_LOCAL_ROOT on every replica.",
+    )
+    VOLUME_NOT_TRUSTED = (
+        "volume_not_trusted",
+        Action.WAIT,
+        "Neither the file nor the marker is there. Restore the mount or, if this is the right volume, "
+        "run `reconciler adopt-volume`.",
+    )
+    VOLUME_UNAVAILABLE = (
+        "volume_unavailable",
+        Action.WAIT,
+        "RECONCILER_LOCAL_ROOT is missing, hangs or gives I/O errors. Repair the mount.",
+    )
+    VOLUME_READ_ONLY = (
+        "volume_read_only",
+        Action.WAIT,
+        "Mount the volume read-write, and let the daemon's user write to its root.",
+    )
+    S3_NOT_CONFIGURED = (
+        "s3_not_configured",
+        Action.WAIT,
+        "The object is in S3. Set RECONCILER_S3_BUCKET on every replica.",
+    )
+    S3_UNAVAILABLE = (
+        "s3_unavailable",
+        Action.WAIT,
+        "S3 does not answer, throttles, or has no such bucket. Check the endpoint, proxy and bucket name.",
+    )
+    S3_DENIED = (
+        "s3_denied",
+        Action.WAIT,
+        "S3 refuses our requests. Repair the credentials or the IAM policy; `reconciler doctor` tests them.",
+    )
+    STORE_SLOW = (
+        "store_slow",
+        Action.WAIT,
+        "Earlier calls to the store have not returned. Check its latency if this lasts.",
+    )
+    ROW_BUSY = (
+        "row_busy",
+        Action.WAIT,
+        "Another transaction holds one of the rows. If this lasts, find it in pg_stat_activity and end it.",
+    )
+
+    OBJECT_DENIED = (
+        "object_denied",
+        Action.RETRY,
+        "The store lets us delete, but not this object. Repair the policy or its folder's permissions, then redrive.",
+    )
+    OBJECT_FAILED = (
+        "object_failed",
+        Action.RETRY,
+        "The store works, but fails or does not confirm this object's delete. Check its logs, then redrive.",
+    )
+    ROW_REFERENCED = (
+        "row_referenced",
+        Action.RETRY,
+        "A foreign key still points at a row. `reconciler doctor` lists unknown ones; remove those rows, then redrive.",
+    )
+    STATEMENT_FAILED = (
+        "statement_failed",
+        Action.RETRY,
+        "PostgreSQL refused the cleanup; the daemon's log has the SQLSTATE. Look for a new trigger or "
+        "constraint, then redrive.",
+    )
+    LEASE_EXPIRED = (
+        "lease_expired",
+        Action.RETRY,
+        "Its worker died, froze or lost the database. Check restarts and memory limits; redrive if dead.",
+    )
+    INTERNAL_ERROR = (
+        "internal_error",
+        Action.RETRY,
+        "A bug in reconciler. Report the exception class and location from the log, then redrive.",
+    )
+    OTHER = (
+        "other",
+        Action.RETRY,
+        "Another program wrote this reason. Make sure the old outbox task no longer runs, then redrive.",
+    )
+
+    LOCATOR_TRAVERSAL = ("locator_traversal", Action.DEAD_LETTER, f"It has a `..` segment. {_ABANDON}")
+    LOCATOR_OUTSIDE_ROOT = (
+        "locator_outside_root",
+        Action.DEAD_LETTER,
+        f"Correct RECONCILER_LOCAL_ROOT and redrive, if that is wrong. Otherwise: {_ABANDON}",
+    )
+    LOCATOR_OUTSIDE_PREFIX = (
+        "locator_outside_prefix",
+        Action.DEAD_LETTER,
+        f"Correct RECONCILER_S3_PREFIX and redrive, if that is wrong. Otherwise: {_ABANDON}",
+    )
+    LOCATOR_OTHER_BUCKET = (
+        "locator_other_bucket",
+        Action.DEAD_LETTER,
+        f"Correct RECONCILER_S3_BUCKET and redrive, if that is wrong. Otherwise: {_ABANDON}",
+    )
+    LOCATOR_OTHER_HOST = (
+        "locator_other_host",
+        Action.DEAD_LETTER,
+        f"The URL names neither Amazon S3 nor RECONCILER_S3_ENDPOINT_URL. {_ABANDON}",
+    )
+    LOCATOR_QUERY = ("locator_query", Action.DEAD_LETTER, f"It has a query string. {_ABANDON}")
+    LOCATOR_IS_ROOT = (
+        "locator_is_root",
+        Action.DEAD_LETTER,
+        "It names the root, the prefix or the volume's marker. Redrive with --abandon-unreachable.",
+    )
+    LOCATOR_MALFORMED = (
+        "locator_malformed",
+        Action.DEAD_LETTER,
+        f"The key is too long, or has an empty or `.` segment. {_ABANDON}",
+    )
+    LOCATOR_AMBIGUOUS = (
+        "locator_ambiguous",
+        Action.DEAD_LETTER,
+        "The URL's key exists both as written and decoded. Remove the right one, then redrive with "
+        "--abandon-unreachable; a plain redrive would delete the other.",
+    )
+    OBJECT_NOT_A_FILE = (
+        "object_not_a_file",
+        Action.DEAD_LETTER,
+        f"It names a directory or a special file. {_ABANDON}",
+    )
+    OBJECT_BEHIND_LINK = (
+        "object_behind_link",
+        Action.DEAD_LETTER,
+        f"Its path has a symbolic link. {_ABANDON}",
+    )
+    OBJECT_LOCKED = (
+        "object_locked",
+        Action.DEAD_LETTER,
+        "S3 Object Lock protects it. Redrive once that ends, or now with --abandon-unreachable.",
+    )
+    EVENT_MALFORMED = (
+        "event_malformed",
+        Action.DEAD_LETTER,
+        "Its target_ref holds no valid id. Correct the row and redrive, or delete the row.",
+    )
+    ORGANIZATION_MISMATCH = (
+        "organization_mismatch",
+        Action.DEAD_LETTER,
+        "The target belongs to another organization, and was not touched. Find what wrote the event or "
+        "moved the KB; correct or delete the event's row.",
+    )
+    LIVE_DOCUMENT = (
+        "live_document",
+        Action.DEAD_LETTER,
+        "A document entered the deleted KB past a guard. Move it out or set its status to delete_pending, "
+        "then redrive.",
+    )
+
+    TARGET_NOT_HIDDEN = ("target_not_hidden", Action.CANCEL, "None: the target is live, and was left alone.")
+    VERSION_IN_USE = (
+        "version_in_use",
+        Action.CANCEL,
+        "None: the version is active or not superseded, and was left alone.",
+    )
+    TARGET_MISSING = ("target_missing", Action.CONTINUE, "None: the target was already gone.")

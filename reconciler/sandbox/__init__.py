@@ -1,0 +1,1 @@
+"""A throwaway PostgreSQL and sample data, for the demo and the tests."""

@@ -1,0 +1,143 @@
+"""Settings, read from RECONCILER_* environment variables."""
+
+import os
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from reconciler.errors import UsageError
+from reconciler.reasons import EventType
+
+PREFIX = "RECONCILER_"
+
+_DATABASE_URL = re.compile(
+    r"postgres(?:ql)?(?:\+\w+)?://(?:(?P<user>[^:/?]*)(?::(?!\d+/.*\?.*=)(?P<password>.*))?@)?"
+    r"(?P<place>[^?]*)(?:\?(?P<query>.*))?",
+    re.IGNORECASE,
+)
+_HOST = r"(?:\[[^]]*\]|[^:,/]*)(?::\d{1,5})?"
+_PLACE = re.compile(rf"{_HOST}(?:,{_HOST})*(?:/.*)?")
+# Options of other drivers, which asyncpg would send to the server as settings.
+_OTHER_DRIVERS = re.compile(
+    r"connect_timeout|keepalives\w*|tcp_user_timeout|channel_binding|gssencmode|sslcompression|sslsni"
+    r"|\w*statement_cache_size|prepare_threshold"
+)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, frozen=True, allow_inf_nan=False)
+
+    database_url: SecretStr | None = None
+    database_timeout_seconds: float = Field(20, ge=1, le=600)
+    local_root: str | None = None
+    s3_bucket: str | None = None
+    s3_endpoint_url: str | None = None
+    s3_prefix: str = "uploads/"
+    s3_versions: Literal["erase", "keep"] = "erase"
+    storage_timeout_seconds: float = Field(20, ge=0.1, le=600)
+    event_types: Annotated[tuple[EventType, ...], NoDecode] = tuple(EventType)
+    poll_seconds: float = Field(0.25, gt=0, le=3600)
+    lease_seconds: float = Field(30, ge=1, le=86_400)
+    retry_base_seconds: float = Field(5, gt=0, le=86_400)
+    retry_max_seconds: float = Field(900, gt=0, le=604_800)
+    retention_days: int = Field(30, ge=1, le=36_500)
+    batch_size: int = Field(500, ge=1, le=1000)
+    concurrency: int = Field(3, ge=2, le=16)
+    max_rows_per_second: int = Field(0, ge=0)
+    shutdown_seconds: float = Field(5, ge=0, le=600)
+    http_host: str = "127.0.0.1"
+    http_port: int = Field(9464, ge=0, le=65_535)
+    log_level: Literal["debug", "info", "warning", "error", "critical"] = "info"
+
+    @classmethod
+    def load(cls) -> Self:
+        try:
+            return cls()
+        except ValidationError as error:
+            problems = (
+                f"{PREFIX}{str(problem['loc'][0]).upper()}: {problem['msg'].removeprefix('Value error, ')}"
+                for problem in error.errors()
+            )
+            raise UsageError("; ".join(dict.fromkeys(problems))) from None
+
+    def require_store(self) -> None:
+        if not self.local_root and not self.s3_bucket:
+            raise UsageError(f"no store is configured: set {PREFIX}LOCAL_ROOT, {PREFIX}S3_BUCKET or both")
+
+    @property
+    def dsn(self) -> str | None:
+        return self.database_url.get_secret_value() if self.database_url else None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_is_unset(cls, values: dict[str, Any]) -> dict[str, Any]:
+        trimmed = {name: value.strip() if isinstance(value, str) else value for name, value in values.items()}
+        return {name: value for name, value in trimmed.items() if value != ""}
+
+    @field_validator("s3_versions", "log_level", mode="before")
+    @classmethod
+    def _any_case(cls, value: str) -> str:
+        return "warning" if value.lower() == "warn" else value.lower()
+
+    @field_validator("event_types", mode="before")
+    @classmethod
+    def _comma_separated(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        return tuple(dict.fromkeys(value.lower().replace(",", " ").split())) or (value,)
+
+    @field_validator("database_url")
+    @classmethod
+    def _for_asyncpg(cls, value: SecretStr | None) -> SecretStr | None:
+        if value is None:
+            return None
+        url = _DATABASE_URL.fullmatch(value.get_secret_value())
+        if not url or not _PLACE.fullmatch(url["place"]):
+            raise ValueError("must look like postgresql://user:password@host:5432/database")
+        login = ":".join(quote(unquote(part), safe="") for part in (url["user"], url["password"]) if part is not None)
+        options = {
+            "sslmode" if name == "ssl" else name: option
+            for name, option in parse_qsl(url["query"] or "")
+            if not _OTHER_DRIVERS.fullmatch(name)
+        }
+        return SecretStr(f"postgresql://{login}{'@' if login else ''}{url['place']}?{urlencode(options)}")
+
+    @field_validator("local_root")
+    @classmethod
+    def _absolute(cls, value: str | None) -> str | None:
+        if value is None:
+            return None
+        root = "/" + os.path.abspath(os.path.expanduser(value)).lstrip("/")
+        if root == "/":
+            raise ValueError("must be the upload folder, not the whole file system")
+        return root
+
+    @field_validator("s3_bucket")
+    @classmethod
+    def _bucket_name(cls, value: str | None) -> str | None:
+        if value is None:
+            return None
+        name = value.removeprefix("s3://").rstrip("/")
+        if not re.fullmatch(r"[A-Za-z0-9._-]{1,255}", name):
+            raise ValueError("must be the name of a bucket, with no path")
+        return name
+
+    @field_validator("s3_endpoint_url")
+    @classmethod
+    def _endpoint(cls, value: str | None) -> str | None:
+        if value is None:
+            return None
+        if not re.fullmatch(r"https?://(?:\[[\da-f:]+\]|[\w.-]+)(?::\d{1,5})?(?:/[^?#\s]*)?", value, re.I):
+            raise ValueError("must look like https://host:9000, with no credentials in it")
+        return urlsplit(value).geturl().rstrip("/")
+
+    @field_validator("s3_prefix")
+    @classmethod
+    def _folder(cls, value: str) -> str:
+        folder = value.strip("/")
+        if {"", ".", ".."} & set(folder.split("/")):
+            raise ValueError("must be a folder inside the bucket, such as uploads/")
+        return folder + "/"

@@ -1,0 +1,1 @@
+"""Objects: locators, the stores, and the pool over them."""

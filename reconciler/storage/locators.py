@@ -1,0 +1,168 @@
+"""The one reading of `documents.file_path`. Pure: nothing here touches a store."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from reconciler.reasons import Reason
+from reconciler.settings import Settings
+
+MARKER = ".reconciler-volume"
+
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://([^/?]*)/?(.*)", re.DOTALL)
+_AMAZON = re.compile(r"(?:(.+)\.)?s3(?:[.-][a-z0-9-]+){0,3}\.amazonaws\.com(?:\.cn)?")
+# A bare key is never decoded, and a name may hold a question mark; these can only be a URL's leftovers.
+_S3_QUERY = re.compile(r"\?(?:versionId|X-Amz-[\w-]+|AWSAccessKeyId)=")
+_MAX_KEY_BYTES = 1024
+
+
+class LocalPath(NamedTuple):
+    """A path below the root.
+
+    `doubt` is set when the locator could also be an S3 key. It applies if the path's first folder does not
+    exist, which a replay cannot change because folders are never removed.
+    """
+
+    path: str
+    doubt: Reason | None = None
+
+
+class S3Key(NamedTuple):
+    """A key as written and, if it has a percent escape, its other reading or the reason to refuse that."""
+
+    key: str
+    decoded: str | Reason | None = None
+
+
+Locator = LocalPath | S3Key
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where objects may be deleted."""
+
+    root: str | None
+    bucket: str | None
+    prefix: str
+    endpoint: str | None = None
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Places":
+        return cls(settings.local_root, settings.s3_bucket, settings.s3_prefix, settings.s3_endpoint_url)
+
+    def parse(self, file_path: str | None) -> Locator | Reason | None:
+        """None for a document without an object; a reason for one that cannot or must not be touched."""
+        if not file_path:
+            return None
+        if url := _URL.fullmatch(file_path):
+            return self._parse_url(*url.groups())
+        if self.bucket and file_path.startswith(self.prefix):
+            if _S3_QUERY.search(file_path):
+                return Reason.LOCATOR_QUERY
+            return self._refuse_key(file_path) or S3Key(file_path)
+        return self._parse_path(file_path)
+
+    def keys_named(self, file_path: str) -> set[str]:
+        """Every key that a live document could mean. Generous, since a wrong guess only keeps an object."""
+        if url := _URL.fullmatch(file_path):
+            written = self._key_in_url(*url.groups())
+            if isinstance(written, Reason):
+                return set()
+        else:
+            written = file_path
+        keys = {written}
+        if url or _S3_QUERY.search(written):
+            keys.add(written.partition("?")[0])
+        if url:
+            keys |= {unquote(key) for key in keys}
+        return keys | {posixpath.normpath(key).lstrip("/") for key in keys}
+
+    def _parse_url(self, scheme: str, host: str, path: str) -> S3Key | Reason:
+        key = self._key_in_url(scheme, host, path)
+        if isinstance(key, Reason):
+            return key
+        if "?" in key:
+            return Reason.LOCATOR_QUERY
+        try:
+            decoded = unquote(key, errors="strict")
+        except UnicodeDecodeError:
+            decoded = key
+        refusal = self._refuse_key(key)
+        if decoded == key:
+            return refusal or S3Key(key)
+        if refusal:
+            return self._refuse_key(decoded) or S3Key(decoded)
+        return S3Key(key, self._refuse_key(decoded) or decoded)
+
+    def _key_in_url(self, scheme: str, host: str, path: str) -> str | Reason:
+        scheme = scheme.lower()
+        if scheme not in ("s3", "http", "https"):
+            return Reason.LOCATOR_OTHER_HOST
+        if not self.bucket:
+            return Reason.S3_NOT_CONFIGURED
+        bucket: str | None = host
+        if scheme != "s3":
+            host = _without_default_port(scheme, host)
+            if self._endpoint and (own := self._endpoint.fullmatch(f"{host}/{path}")):
+                bucket, path = own.groups()
+            elif amazon := _AMAZON.fullmatch(host):
+                bucket = amazon[1]
+            else:
+                return Reason.LOCATOR_OTHER_HOST
+            if bucket is None:
+                bucket, _, path = path.partition("/")
+        return path if bucket == self.bucket else Reason.LOCATOR_OTHER_BUCKET
+
+    @cached_property
+    def _endpoint(self) -> re.Pattern[str] | None:
+        url = _URL.fullmatch(self.endpoint or "")
+        if not url:
+            return None
+        base = f"{_without_default_port(url[1], url[2])}/{url[3]}".rstrip("/")
+        return re.compile(rf"(?:([^/]+)\.)?{re.escape(base)}/(.*)", re.DOTALL)
+
+    def _refuse_key(self, key: str) -> Reason | None:
+        segments = key.split("/")
+        if ".." in segments:
+            return Reason.LOCATOR_TRAVERSAL
+        if key in ("", self.prefix, self.prefix[:-1]):
+            return Reason.LOCATOR_IS_ROOT
+        if not key.startswith(self.prefix):
+            return Reason.LOCATOR_OUTSIDE_PREFIX
+        if not segments[-1]:
+            return Reason.OBJECT_NOT_A_FILE
+        # Some stores and proxies tidy such a key into another one.
+        if "" in segments or "." in segments or "\0" in key or len(key.encode()) > _MAX_KEY_BYTES:
+            return Reason.LOCATOR_MALFORMED
+        return None
+
+    def _parse_path(self, file_path: str) -> LocalPath | Reason:
+        segments = [segment for segment in file_path.split("/") if segment not in ("", ".")]
+        if ".." in segments:
+            return Reason.LOCATOR_TRAVERSAL
+        absolute = file_path.startswith("/")
+        doubt = None
+        if not absolute and len(segments) > 1:
+            if self.bucket:
+                doubt = Reason.LOCATOR_OUTSIDE_PREFIX
+            elif file_path.startswith(self.prefix):
+                doubt = Reason.S3_NOT_CONFIGURED
+        if not self.root:
+            return doubt or Reason.VOLUME_NOT_CONFIGURED
+        if absolute:
+            root = self.root.split("/")[1:]
+            if segments[: len(root)] != root:
+                return Reason.LOCATOR_OUTSIDE_ROOT
+            segments = segments[len(root) :]
+        if segments in ([], [MARKER]):
+            return Reason.LOCATOR_IS_ROOT
+        if file_path.endswith(("/", "/.")):
+            return Reason.OBJECT_NOT_A_FILE
+        return LocalPath("/".join(segments), doubt)
+
+
+def _without_default_port(scheme: str, host: str) -> str:
+    return host.lower().removesuffix(":443" if scheme == "https" else ":80")

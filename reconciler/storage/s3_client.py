@@ -1,0 +1,137 @@
+"""Single requests to one bucket: bounded in number and time, never retried, with errors we can classify."""
+
+import base64
+import hashlib
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack
+from typing import Any, TypeVar
+
+import anyio
+from aiobotocore.config import AioConfig
+from aiobotocore.session import AioSession
+from botocore import exceptions
+from prometheus_client import Histogram
+
+from reconciler.reasons import Reason
+from reconciler.storage.store import NotPermitted, Outage, Permit
+
+T = TypeVar("T")
+
+_REQUESTS = 32
+_NO_CREDENTIALS = (
+    exceptions.NoCredentialsError,
+    exceptions.PartialCredentialsError,
+    exceptions.CredentialRetrievalError,
+    exceptions.ProfileNotFound,
+)
+_DENIALS = ("AccessDenied", "AllAccessDisabled", "ExpiredToken", "InvalidToken", "InvalidIdentityToken")
+
+
+class S3Error(Exception):
+    """A failed request, or one key's error in a batch. `status` is 0 if there was no HTTP error reply."""
+
+    def __init__(self, status: int = 0, code: str = "", message: str = "") -> None:
+        super().__init__()
+        self.status = status
+        self.code = code
+        self.denied = status in (401, 403) or code in _DENIALS
+        self.absent = code in ("NoSuchKey", "NoSuchVersion")
+        self.unsupported = status in (405, 501) or code == "NotImplemented"
+        # No error code is reserved for Object Lock: Amazon says AccessDenied, and MinIO InvalidRequest.
+        self.locked = code == "ObjectLocked" or any(
+            words in message.lower() for words in ("object lock", "worm protected")
+        )
+
+    @property
+    def reason(self) -> Reason:
+        """What this means for one object, given that the store passes its probe."""
+        if self.locked:
+            return Reason.OBJECT_LOCKED
+        if self.status in (429, 503) or self.code in ("SlowDown", "NoSuchBucket"):
+            return Reason.S3_UNAVAILABLE
+        return Reason.OBJECT_DENIED if self.denied else Reason.OBJECT_FAILED
+
+    @property
+    def outage(self) -> Outage:
+        return Outage(Reason.S3_DENIED if self.denied else Reason.S3_UNAVAILABLE)
+
+
+def _add_content_md5(params: dict[str, Any], **_: object) -> None:
+    """botocore now sends a CRC32 instead, which many compatible stores do not accept in its place."""
+    digest = hashlib.md5(params["body"], usedforsecurity=False).digest()
+    params["headers"]["Content-MD5"] = base64.b64encode(digest).decode()
+
+
+class S3Client:
+    def __init__(self, bucket: str, endpoint: str | None, timeout: float, latency: Histogram) -> None:
+        self._bucket = bucket
+        self._endpoint = endpoint
+        self._timeout = timeout
+        self._latency = latency
+        self._turns = anyio.Semaphore(_REQUESTS, fast_acquire=True)
+        self._opening = anyio.Lock()
+        self._stack = AsyncExitStack()
+        self._client: Any = None
+
+    async def call(self, operation: str, permit: Permit, **parameters: object) -> Any:
+        async with self._turns:
+            try:
+                with self._latency.time(), anyio.fail_after(self._timeout):
+                    client = self._client or await self._open()
+                    if not permit():
+                        raise NotPermitted
+                    return await getattr(client, operation)(Bucket=self._bucket, **parameters)
+            except NotPermitted:
+                raise
+            except exceptions.ClientError as error:
+                details = error.response.get("Error", {})
+                status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+                raise S3Error(status, details.get("Code") or "", details.get("Message") or "") from error
+            except _NO_CREDENTIALS as error:
+                raise S3Error(code="AccessDenied") from error
+            except Exception as error:
+                # Transport and parser errors have no common base class.
+                raise S3Error from error
+
+    async def close(self) -> None:
+        """The next call gets a new client, which looks for its credentials anew."""
+        self._client = None
+        with anyio.move_on_after(1, shield=True):
+            await self._stack.pop_all().aclose()
+
+    async def _open(self) -> Any:
+        async with self._opening:
+            if self._client is None:
+                config = AioConfig(
+                    # A retry inside the SDK would be a storage call that no permit was asked for.
+                    retries={"mode": "standard", "total_max_attempts": 1},
+                    max_pool_connections=_REQUESTS,
+                    connect_timeout=self._timeout,
+                    read_timeout=self._timeout,
+                    parameter_validation=False,
+                )
+                client = await self._stack.enter_async_context(
+                    AioSession().create_client("s3", endpoint_url=self._endpoint, config=config)
+                )
+                client.meta.events.register_last("before-call.s3.DeleteObjects", _add_content_md5)
+                self._client = client
+            return self._client
+
+
+async def for_each(items: Iterable[T], job: Callable[[T], Awaitable[None]]) -> None:
+    """Runs jobs a bounded number at a time. After an outage or a refused permit, starts no more."""
+    pending = list(items)[::-1]
+    stops: list[Exception] = []
+
+    async def work() -> None:
+        try:
+            while pending and not stops:
+                await job(pending.pop())
+        except (Outage, NotPermitted) as error:
+            stops.append(error)
+
+    async with anyio.create_task_group() as group:
+        for _ in range(min(len(pending), _REQUESTS)):
+            group.start_soon(work)
+    if stops:
+        raise stops[0]

@@ -1,0 +1,100 @@
+"""Every metric. Label values come from closed sets."""
+
+import time
+from collections import Counter as Tally
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from reconciler.reasons import EventType, Reason, Status
+
+
+@dataclass
+class Backlog:
+    events: Tally[tuple[Status, EventType]] = field(default_factory=Tally)
+    waiting: Tally[Reason] = field(default_factory=Tally)
+    dead: Tally[Reason] = field(default_factory=Tally)
+    oldest_due_seconds: float = 0
+    last_success: float | None = None
+
+
+class _BacklogCollector(Collector):
+    """Reports no backlog before the first snapshot, since zeros would be a claim."""
+
+    def __init__(self) -> None:
+        self.backlog: Backlog | None = None
+        self.taken = time.monotonic()
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield GaugeMetricFamily(
+            "reconciler_snapshot_age_seconds", "Age of the backlog figures", time.monotonic() - self.taken
+        )
+        if (backlog := self.backlog) is None:
+            return
+        events = GaugeMetricFamily("reconciler_events", "Events in the outbox", labels=["status", "event_type"])
+        for status in Status:
+            for event_type in EventType:
+                events.add_metric([status, event_type], backlog.events[status, event_type])
+        yield events
+        for name, text, tally in (
+            ("reconciler_waiting_events", "Unfinished events that met an obstacle", backlog.waiting),
+            ("reconciler_dead_events", "Dead letters", backlog.dead),
+        ):
+            family = GaugeMetricFamily(name, text, labels=["reason"])
+            for reason in Reason:
+                family.add_metric([reason], tally[reason])
+            yield family
+        yield GaugeMetricFamily(
+            "reconciler_oldest_due_age_seconds",
+            "How long the oldest due event has been due",
+            backlog.oldest_due_seconds,
+        )
+        yield GaugeMetricFamily(
+            "reconciler_last_success_timestamp_seconds",
+            "When an event last succeeded, on any replica; 0 if none is on record",
+            backlog.last_success or 0,
+        )
+
+
+class Metrics:
+    def __init__(self) -> None:
+        registry = self.registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self._backlog = _BacklogCollector()
+        registry.register(self._backlog)
+
+        def counter(name: str, text: str, *labels: str) -> Counter:
+            return Counter(f"reconciler_{name}_total", text, labels, registry=registry)
+
+        self.outcomes = counter("outcomes", "Rounds, by the status they ended in", "event_type", "outcome")
+        self.objects = counter("objects", "Objects added to receipts", "outcome")
+        self.documents = counter("documents_deleted", "Document rows deleted")
+        self.chunks = counter("chunks_deleted", "Chunks deleted")
+        self.recoveries = counter("recoveries", "Expired leases recovered", "event_type")
+        self.lost_fences = counter("lost_fences", "Events that this replica no longer held when it was done")
+        self.receipts_removed = counter("receipts_removed", "Events removed by retention")
+        self.loop_failures = counter("loop_failures", "Passes of a loop that failed", "loop")
+        self.store_paused = Gauge(
+            "reconciler_store_paused", "1 while a store is down or not trusted", ["store"], registry=registry
+        )
+        self.request_to_receipt = Histogram(
+            "reconciler_request_to_receipt_seconds",
+            "Time from a delete to its receipt",
+            ["event_type"],
+            buckets=(0.25, 0.5, 1, 2.5, 10, 30, 120, 600, 3600, 21_600, 86_400),
+            registry=registry,
+        )
+        self.storage_latency = Histogram(
+            "reconciler_storage_call_seconds",
+            "Duration of one S3 request, or of one run of file operations",
+            ["store"],
+            buckets=(0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30),
+            registry=registry,
+        )
+
+    def publish(self, backlog: Backlog) -> None:
+        self._backlog.backlog = backlog
+        self._backlog.taken = time.monotonic()
