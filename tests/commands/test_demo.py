@@ -1,0 +1,17 @@
+import re
+
+import psutil
+
+from tests.support.process import run_command
+
+
+async def test_the_demo_tells_the_story_and_leaves_nothing_running():
+    done = await run_command("demo", database_url="postgresql://127.0.0.1:1/ignored", DEMO_UNDER_TEST="1")
+    assert done.code == 0, done.err
+    rows = re.findall(r"(\d+) +(\d+) +(\d+)  (\S+)$", done.out, re.MULTILINE)
+    assert rows[1] == ("0", "3000", "3", "pending")
+    assert rows[2][3] == "leased" and 0 < int(rows[2][1]) < 3000
+    assert rows[3:] == [("0", "0", "0", "succeeded"), ("1000", "1000", "1", "-")]
+    assert "chunks_deleted=3000, documents_deleted=3, objects_deleted=3" in done.out
+    environments = (process.info["environ"] or {} for process in psutil.process_iter(["environ"]))
+    assert not any("DEMO_UNDER_TEST" in environment for environment in environments)

@@ -1,0 +1,73 @@
+import asyncio
+import uuid
+from contextlib import asynccontextmanager
+
+import hypothesis
+import pytest
+
+from reconciler.database.connection import connect
+from reconciler.database.migrate import migrate
+from tests.support import servers
+from tests.support.bucket import Bucket, s3_client
+from tests.support.s3_proxy import s3_proxy
+from tests.support.world import World
+
+servers.isolate_environment()
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def server_url():
+    """A PostgreSQL server whose database `installed` is the template for tests."""
+
+    async def install(url):
+        async with connect(f"{url}/postgres") as connection:
+            await connection.execute("CREATE DATABASE installed")
+        await migrate(f"{url}/installed", print, with_host_schema=True)
+
+    with servers.postgres_url() as url:
+        asyncio.run(install(url))
+        yield url
+
+
+@asynccontextmanager
+async def _database(server_url, template):
+    name = f"test_{uuid.uuid4().hex}"
+    async with connect(f"{server_url}/postgres") as connection:
+        await connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        yield f"{server_url}/{name}"
+        await connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+async def empty_database(server_url):
+    async with _database(server_url, "template0") as dsn:
+        yield dsn
+
+
+@pytest.fixture
+async def world(server_url, tmp_path):
+    async with _database(server_url, "installed") as dsn, World(dsn, tmp_path / "uploads") as world:
+        yield world
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with servers.minio_url() as url:
+        yield s3_client(url)
+
+
+@pytest.fixture
+def bucket(world, s3):
+    bucket = Bucket(s3)
+    world.use_bucket(bucket)
+    return bucket
+
+
+@pytest.fixture
+async def proxy(world, bucket):
+    """Puts the fault proxy between the product and the bucket."""
+    async with s3_proxy(bucket.endpoint) as proxy:
+        world.use_bucket(bucket, proxy)
+        yield proxy

@@ -1,0 +1,114 @@
+"""Breaks each guarantee in a copy of the code, and requires its test to fail: python -m tests.mutations [NAME...]"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+FUNCTIONS = "sql/functions"
+
+# name: (file below reconciler/, text, its replacement, the test that must notice)
+MUTATIONS = {
+    "1-audit-failure-swallowed": (
+        f"{FUNCTIONS}/host/audit.sql",
+        "END $$;",
+        "EXCEPTION WHEN OTHERS THEN NULL; END $$;",
+        "test_if_any_write_fails_none_commits",
+    ),
+    "2-purge-without-a-committed-delete": (
+        f"{FUNCTIONS}/host/targets.sql",
+        "WHEN d.status <> 'delete_pending' THEN",
+        "WHEN false THEN",
+        "test_an_event_never_removes_what_is_live",
+    ),
+    "3-kb-delete-leaves-documents": (
+        f"{FUNCTIONS}/host/hide.sql",
+        "WHERE knowledge_base_id = p_kb AND status <> 'delete_pending'",
+        "WHERE false",
+        "test_a_deleted_kb_hides_its_unversioned_chunks_too",
+    ),
+    "4-no-document-guard": (
+        "sql/triggers.sql",
+        "WHEN (OLD.status = 'delete_pending'",
+        "WHEN (false",
+        "test_no_writer_can_revive_move_or_drop",
+    ),
+    "4-weak-kb-lock": (
+        f"{FUNCTIONS}/lifecycle/locks.sql",
+        "p_kb FOR UPDATE",
+        "p_kb FOR NO KEY UPDATE",
+        "test_a_document_uncommitted_before_the_kb_delete",
+    ),
+    "5-transaction-left-open": (
+        "database/pool.py",
+        "        try:\n            return json.loads(",
+        """        try:
+            if step == "prepare":
+                await (await self._pool.acquire()).execute("BEGIN; SELECT FROM documents FOR KEY SHARE")
+            return json.loads(""",
+        "test_no_transaction_or_lock_is_held",
+    ),
+    "7-fence-ignored": (
+        f"{FUNCTIONS}/queue/predicates.sql",
+        " AND e.fencing_token = p_fence",
+        "",
+        "test_a_stale_owner_changes_no_row",
+    ),
+    "7-completion-not-rechecked": (
+        f"{FUNCTIONS}/queue/receipts.sql",
+        "IF v_held <> cardinality(v_gone || v_going)",
+        "IF false",
+        "test_a_lease_lost_during_the_completion",
+    ),
+    "10-parents-before-children": (
+        f"{FUNCTIONS}/host/chunks.sql",
+        "FOR generation IN 1..8",
+        "FOR generation IN 1..0",
+        "test_linked_chunks_go_in_bounded_transactions",
+    ),
+    "10-history-in-one-transaction": (
+        f"{FUNCTIONS}/host/rows.sql",
+        "v_left integer := p_limit",
+        "v_left integer := 1e9",
+        "test_a_long_history_is_detached",
+    ),
+    "11-oldest-first-only": (
+        f"{FUNCTIONS}/queue/claim.sql",
+        "IF v_any_due AND NOT p_alone",
+        "IF false",
+        "test_a_backlog_starves_no_other",
+    ),
+    "13-receipts-go-early": (
+        f"{FUNCTIONS}/queue/retain.sql",
+        "24 * p_days",
+        "23 * p_days",
+        "test_receipts_stay_30_days",
+    ),
+}
+
+
+def caught(file, text, replacement, test):
+    with tempfile.TemporaryDirectory() as copy:
+        for folder in ("reconciler", "tests"):
+            shutil.copytree(folder, Path(copy, folder), ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copy("pyproject.toml", copy)
+        path = Path(copy, "reconciler", file)
+        source = path.read_text()
+        if text not in source:
+            sys.exit(f"{file} no longer holds the text to replace")
+        path.write_text(source.replace(text, replacement, 1))
+        command = [sys.executable, "-m", "pytest", "-qx", "--tb=line", "--show-capture=no", "-k", test]
+        output = subprocess.run(command, cwd=copy, capture_output=True, text=True).stdout
+    # An error in a fixture would mean that the mutation broke more than the guarantee.
+    return any(line.startswith("FAILED") for line in output.splitlines())
+
+
+if __name__ == "__main__":
+    missed = False
+    for name, mutation in MUTATIONS.items():
+        if not sys.argv[1:] or any(name.startswith(wanted) for wanted in sys.argv[1:]):
+            noticed = caught(*mutation)
+            missed |= not noticed
+            print(f"{'caught' if noticed else 'MISSED'}  {name}", flush=True)
+    sys.exit(missed)

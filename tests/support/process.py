@@ -1,0 +1,110 @@
+"""Real `reconciler` processes."""
+
+import asyncio
+import inspect
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+
+import aiohttp
+from prometheus_client.parser import text_string_to_metric_families
+
+COMMAND = (sys.executable, "-m", "reconciler")
+
+
+async def until(condition, seconds=60):
+    """Polls a plain or async function, and returns its first true result."""
+    deadline = time.monotonic() + seconds
+    while True:
+        result = condition()
+        if inspect.isawaitable(result):
+            result = await result
+        if result:
+            return result
+        assert time.monotonic() < deadline, "the condition never came true"
+        await asyncio.sleep(0.02)
+
+
+def environment(settings):
+    """Lower-case names are our settings; upper-case ones are passed as they are. None leaves one out."""
+    names = {name if name.isupper() else f"RECONCILER_{name.upper()}": v for name, v in settings.items()}
+    return {name: str(value) for name, value in (os.environ | names).items() if value is not None}
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+async def run_command(*arguments, stdin="", **settings):
+    done = await asyncio.to_thread(
+        subprocess.run,
+        [*COMMAND, *map(str, arguments)],
+        env=environment(settings),
+        input=stdin.encode(),
+        capture_output=True,
+        timeout=150,
+    )
+    return Finished(done.returncode, done.stdout.decode(), done.stderr.decode())
+
+
+class Daemon:
+    def __init__(self, settings, command=(*COMMAND, "run")):
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        self.process = subprocess.Popen(
+            command, env=environment({"http_port": 0} | settings), stdout=self._output, stderr=self._output
+        )
+
+    @property
+    def output(self):
+        """Standard output and standard error."""
+        return os.pread(self._output.fileno(), 1 << 26, 0).decode()
+
+    def lines(self, event=None):
+        parsed = (json.loads(line) for line in self.output.split("\n")[:-1] if line.startswith("{"))
+        return [line for line in parsed if event in (None, line["event"])]
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+    async def exit_code(self, seconds=30):
+        await until(lambda: self.process.poll() is not None, seconds)
+        return self.process.returncode
+
+    async def stop(self):
+        self.signal(signal.SIGTERM)
+        return await self.exit_code()
+
+    async def port(self):
+        return (await until(lambda: self.lines("listening")))[0]["port"]
+
+    async def get(self, path):
+        url = f"http://127.0.0.1:{await self.port()}{path}"
+        async with aiohttp.ClientSession() as session, session.get(url) as reply:
+            return reply.status, await reply.text()
+
+    async def answers(self, path, status=200):
+        return (await self.get(path))[0] == status
+
+    async def metric(self, name, **labels):
+        """The sum of the matching samples."""
+        families = text_string_to_metric_families((await self.get("/metrics"))[1])
+        samples = (sample for family in families for sample in family.samples if sample.name == name)
+        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        print(self.output[-4000:])
+        self._output.close()
