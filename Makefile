@@ -10,13 +10,17 @@ export PATH := $(PROGRAMS)/postgres-$(POSTGRES)/bin:$(PATH)
 export TEST_PROGRAMS := $(PROGRAMS)
 export TEST_POSTGRES := $(POSTGRES)
 
-.PHONY: demo test mutations lint postgres servers
+.PHONY: demo test test-seaweedfs mutations lint postgres servers
 
 demo: postgres .venv/.product
 	@$(BIN)/reconciler demo
 
 test: lint servers
 	$(PYTEST) -n 3
+
+test-seaweedfs: servers
+	@$(INSTALL) $(PROGRAMS)/seaweedfs seaweedfs
+	TEST_S3=seaweedfs $(PYTEST) -n 2 tests/storage --ignore tests/storage/test_iam_policy.py
 
 mutations: servers
 	$(BIN)/python -m tests.mutations

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import uuid
 from contextlib import asynccontextmanager
 
@@ -54,7 +55,7 @@ async def world(server_url, tmp_path):
 
 @pytest.fixture(scope="session")
 def s3():
-    with servers.minio_url() as url:
+    with servers.seaweedfs_url() if os.environ.get("TEST_S3") == "seaweedfs" else servers.minio_url() as url:
         yield s3_client(url)
 
 

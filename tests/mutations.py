@@ -49,6 +49,18 @@ MUTATIONS = {
             return json.loads(""",
         "test_no_transaction_or_lock_is_held",
     ),
+    "6-sharers-ignored": (
+        "cleanup/objects.py",
+        "unshared -= shared",
+        "pass",
+        "test_a_shared_object_goes_only_with_its_last_document",
+    ),
+    "6-organization-not-checked": (
+        f"{FUNCTIONS}/host/targets.sql",
+        "THEN 'organization_mismatch'",
+        "THEN 'ready'",
+        "test_an_event_never_removes_what_is_live",
+    ),
     "7-fence-ignored": (
         f"{FUNCTIONS}/queue/predicates.sql",
         " AND e.fencing_token = p_fence",
@@ -60,6 +72,18 @@ MUTATIONS = {
         "IF v_held <> cardinality(v_gone || v_going)",
         "IF false",
         "test_a_lease_lost_during_the_completion",
+    ),
+    "9-unconfirmed-key-counts": (
+        "storage/s3_deletes.py",
+        "key_errors.get(entry.key) or S3Error()",
+        "Outcome.DELETED",
+        "test_one_bad_key_in_a_kb_of_thousands",
+    ),
+    "9-missing-mount-counts": (
+        "storage/local.py",
+        "and not volume.trusted",
+        "and False",
+        "test_a_missing_mount_is_not_taken_for_missing_files",
     ),
     "10-parents-before-children": (
         f"{FUNCTIONS}/host/chunks.sql",

@@ -130,12 +130,14 @@ class S3Store:
         return S3Key(locator.key if written > decoded else locator.decoded)
 
     async def _presence(self, key: str, permit: Permit) -> _Presence:
+        # Stores that keep objects as files answer 400 for a name that they cannot hold, as a long encoded one.
+        impossible = (400,) if max(map(len, key.encode().split(b"/"))) > 255 else ()
         if self._versioned:
             try:
                 found = await self._insist(partial(list_versions, self.client, key, permit), permit)
                 return _Presence.PRESENT if found.objects else _Presence(bool(found.markers))
             except S3Error as error:
-                if error.status != 400 and (self._erase or not error.denied):
+                if error.status not in impossible and (self._erase or not error.denied):
                     raise
 
         async def head() -> _Presence:
@@ -150,8 +152,8 @@ class S3Store:
         try:
             return await self._insist(head, permit)
         except S3Error as error:
-            # A role that may not list gets 403 for an absent key, and a key that the store cannot hold 400.
-            if error.status not in (400, 403):
+            # A role that may not list gets 403 for an absent key.
+            if error.status not in (403, *impossible):
                 raise
             return _Presence.ABSENT
 

@@ -1,5 +1,6 @@
 """Real servers on loopback: in containers where a Docker engine answers, else from conda-forge."""
 
+import json
 import os
 import shutil
 import socket
@@ -105,3 +106,21 @@ def minio_url():
             command = [program("minio", "minio"), "server", "--quiet", "--address", address, "data"]
             with server([*command, "--certs-dir", "certs"], port, env, cwd=folder):
                 yield f"http://{address}"
+
+
+@contextmanager
+def seaweedfs_url():
+    ports = {
+        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+    }
+    keys = {"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}
+    identity = {"name": "test", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List", "Tagging"]}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "s3.json").write_text(json.dumps({"identities": [identity]}))
+        command = [
+            *(program("seaweedfs", "weed"), "server", "-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-dir=."),
+            *("-ip=127.0.0.1", "-master.telemetry=false", "-master.volumeSizeLimitMB=8", "-volume.max=5000"),
+            *(f"-{name}={port}" for name, port in ports.items()),
+        ]
+        with server(command, ports["s3.port"], cwd=folder):
+            yield f"http://127.0.0.1:{ports['s3.port']}"

@@ -1,0 +1,140 @@
+import posixpath
+from urllib.parse import quote, unquote
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from reconciler.reasons import Reason
+from reconciler.storage.locators import LocalPath, Places, S3Key
+
+BOTH = Places("/app/uploads", "files", "uploads/", "http://127.0.0.1:9000")
+ONLY_S3 = Places(None, "files", "uploads/")
+ONLY_VOLUME = Places("/app/uploads", None, "uploads/")
+BASES = (
+    "https://files.s3.ap-northeast-2.amazonaws.com/",
+    "https://files.s3.amazonaws.com/",
+    "https://s3.ap-northeast-2.amazonaws.com/files/",
+    "https://s3.amazonaws.com/files/",
+    "HTTPS://Files.S3-us-west-2.amazonaws.com:443/",
+    "http://127.0.0.1:9000/files/",
+    "s3://files/",
+)
+
+_TRICKY = st.sampled_from(
+    [*"%%%+#? .\\;:&=2255aF", "%20", "%25", "%2F", "%3F", "%41", "%2e", "..", "보고서", "\u1100\u1161"]
+)
+_ANY = st.characters(exclude_characters="/\0", exclude_categories=["Cs"])
+names = st.lists(_TRICKY | _ANY, max_size=12).map(lambda pieces: "1_" + "".join(pieces))
+
+
+def spellings(key):
+    yield key
+    for base in BASES:
+        yield base + quote(key)
+    yield BASES[0] + quote(key, safe="")
+    yield BASES[0] + quote(key, safe="/()+#")
+    if "?" not in key:
+        yield BASES[0] + key
+
+
+def object_found(locator, existing):
+    """The key that the look-ups settle on when only `existing` exists."""
+    return locator.key if locator.key == existing or locator.decoded is None else locator.decoded
+
+
+@given(names)
+def test_every_spelling_of_a_key_leads_to_it(name):
+    key = f"uploads/u1/{name}"
+    for spelling in spellings(key):
+        assert object_found(BOTH.parse(spelling), key) == key, spelling
+        assert key in BOTH.keys_named(spelling)
+
+
+@given(names)
+def test_every_spelling_of_a_path_leads_to_it(name):
+    for spelling in (f"/app/uploads/{name}", f"//app/./uploads//{name}", name, f"./{name}"):
+        assert BOTH.parse(spelling) == LocalPath(name)
+
+
+_PIECES = [
+    "/",
+    "/",
+    "..",
+    ".",
+    "%2e%2E",
+    "%2F",
+    "%252F",
+    "uploads",
+    "uploads-old",
+    "app",
+    "files",
+    "?",
+    "x",
+    "%00",
+    "@",
+]
+
+
+@settings(max_examples=1000)
+@given(st.sampled_from(["", "/app/uploads", "uploads/", *BASES]), st.lists(st.sampled_from(_PIECES), max_size=8))
+def test_nothing_leads_outside_the_root_or_the_prefix(start, pieces):
+    parsed = BOTH.parse(start + "".join(pieces))
+    if isinstance(parsed, LocalPath):
+        assert posixpath.normpath(posixpath.join("/root", parsed.path)) == f"/root/{parsed.path}"
+    elif isinstance(parsed, S3Key):
+        for key in parsed:
+            if key is not None and not isinstance(key, Reason):
+                assert key.startswith("uploads/") and posixpath.normpath(key) == key
+
+
+@pytest.mark.parametrize(
+    ("places", "locator", "expected"),
+    [
+        (BOTH, None, None),
+        (BOTH, "uploads/a%20b+c#d", S3Key("uploads/a%20b+c#d")),
+        (BOTH, "s3://files/uploads/a%20b+c#d", S3Key("uploads/a%20b+c#d", "uploads/a b+c#d")),
+        (BOTH, "s3://files/uploads/100%ff", S3Key("uploads/100%ff")),
+        (BOTH, "s3://files/uploads/%2e%2e/x", S3Key("uploads/%2e%2e/x", Reason.LOCATOR_TRAVERSAL)),
+        (BOTH, "s3://files/uploads/" + quote("가" * 200), S3Key("uploads/" + "가" * 200)),
+        (BOTH, "uploads/" + "x" * 1020, Reason.LOCATOR_MALFORMED),
+        (BOTH, "uploads//x", Reason.LOCATOR_MALFORMED),
+        (BOTH, "uploads/x?versionId=1", Reason.LOCATOR_QUERY),
+        (BOTH, "s3://files/uploads-old/x", Reason.LOCATOR_OUTSIDE_PREFIX),
+        (BOTH, "s3://files", Reason.LOCATOR_IS_ROOT),
+        (BOTH, "https://files.s3.amazonaws.com.example.invalid/uploads/x", Reason.LOCATOR_OTHER_HOST),
+        (BOTH, "https://files.s3.amazonaws.com@example.invalid/uploads/x", Reason.LOCATOR_OTHER_HOST),
+        (BOTH, "https://my.files.s3.amazonaws.com/uploads/x", Reason.LOCATOR_OTHER_BUCKET),
+        (BOTH, "file:///app/uploads/x", Reason.LOCATOR_OTHER_HOST),
+        (BOTH, "/app/uploads-old/x", Reason.LOCATOR_OUTSIDE_ROOT),
+        (BOTH, "/app/uploads/.reconciler-volume", Reason.LOCATOR_IS_ROOT),
+        (ONLY_S3, "/app/uploads/x", Reason.VOLUME_NOT_CONFIGURED),
+        (ONLY_S3, "x.pdf", Reason.VOLUME_NOT_CONFIGURED),
+        (ONLY_S3, "uploads-old/x", Reason.LOCATOR_OUTSIDE_PREFIX),
+        (ONLY_VOLUME, "s3://files/uploads/x", Reason.S3_NOT_CONFIGURED),
+        (ONLY_VOLUME, "uploads/x", LocalPath("uploads/x", Reason.S3_NOT_CONFIGURED)),
+    ],
+)
+def test_locator_table(places, locator, expected):
+    assert places.parse(locator) == expected
+
+
+async def test_postgres_finds_every_spelling_of_an_object_from_every_other(world):
+    drawn = []
+    settings(max_examples=500)(given(names)(lambda name: drawn.append(name)))()
+    query = """SELECT array_agg(knowledge_lifecycle.locator_fingerprint(s)),
+                      array_agg(knowledge_lifecycle.search_fingerprint(s)) FROM unnest($1::text[]) s"""
+    await world.db.execute("SET search_path = knowledge_lifecycle, public")
+    distinct = set()
+    for name in drawn:
+        same = [*spellings(f"uploads/u1/{name}"), f"/app/uploads/{name}", name]
+        stored, searched = await world.db.fetchrow(query, same)
+        assert len(set(stored)) == 1, name
+        distinct.add(stored[0])
+
+        # An old URL that was never encoded may turn out to name its decoded reading.
+        other = unquote(name)
+        if "?" not in name and "\0" not in other and "\ufffd" not in other:
+            stored, searched = await world.db.fetchrow(query, [f"{BASES[0]}uploads/{name}", f"uploads/{other}"])
+            assert stored[1] in (0, searched[0]) and stored[0] in (0, searched[1]), name
+    assert len(distinct) > 50

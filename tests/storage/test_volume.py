@@ -1,0 +1,128 @@
+import os
+import sys
+
+import psutil
+import pytest
+
+from reconciler.storage.locators import MARKER
+from tests.support.process import until
+
+
+async def test_no_symbolic_link_is_followed(world, tmp_path):
+    (tmp_path / "outside").mkdir()
+    secret = tmp_path / "outside/secret.pdf"
+    secret.touch()
+    world.file("a/b/real.pdf")
+    (world.root / "file.pdf").symlink_to(secret)
+    (world.root / "folder").symlink_to(secret.parent)
+    (world.root / "a/b/deep").symlink_to("../../../outside")
+    os.mkfifo(world.root / "pipe")
+    events = [await world.deleted(path) for path in ("file.pdf", "folder/secret.pdf", "a/b/deep/secret.pdf")]
+    pipe = await world.deleted("pipe")
+    await world.drain()
+    assert {await world.state(event) for event in events} == {("dead_lettered", "object_behind_link")}
+    assert await world.state(pipe) == ("dead_lettered", "object_not_a_file")
+    assert secret.exists()
+
+
+async def test_the_root_itself_may_be_a_link_and_folders_stay(world, tmp_path):
+    (tmp_path / "mount").symlink_to(world.root)
+    file = world.file("u1/a.pdf")
+    await world.deleted(tmp_path / "mount/u1/a.pdf")
+    await world.drain(local_root=f"{tmp_path}/mount/")
+    assert not file.exists() and file.parent.is_dir()
+
+
+async def test_a_file_that_a_live_document_reaches_through_a_link_is_kept(world):
+    file = world.file("2026/a.pdf")
+    (world.root / "current").symlink_to("2026")
+    await world.document("current/a.pdf")
+    namesake = world.file("2025/a.pdf")
+    await world.deleted(file)
+    await world.deleted(namesake)
+    await world.drain()
+    assert (file.exists(), namesake.exists()) == (True, False)
+
+
+async def test_files_in_more_folders_than_may_be_open_at_once_all_go(world):
+    for n in range(250):
+        await world.document(world.file(f"user{n}/a{n}.pdf"), chunks=0)
+    event = await world.org.delete_kb(world.kb)
+    await world.drain()
+    assert (await world.receipt(event))["objects_deleted"] == 250
+
+
+@pytest.mark.parametrize("cure", ["adopt-volume", "the mount returns"])
+async def test_a_missing_mount_is_not_taken_for_missing_files(world, tmp_path, cure):
+    event = await world.deleted(world.file("a.pdf"))
+    world.root.rename(tmp_path / "unmounted")
+    world.root.mkdir()
+    daemon = world.start(retry_base_seconds=0.05, retry_max_seconds=0.2)
+    await until(lambda: world.events("(safe_metadata -> 'waits')::int > 5 AND attempt_count = 0"))
+    assert (await world.state(event))[1] == "volume_not_trusted"
+    assert (await world.count("documents"), await world.count("document_chunks"), os.listdir(world.root)) == (1, 3, [])
+    assert await daemon.metric("reconciler_store_paused", store="local") == 1
+
+    if cure == "adopt-volume":
+        assert (await world.cli("adopt-volume")).code == 0
+    else:
+        (tmp_path / "unmounted").rename(world.root)
+    receipt = (await world.reaches(event, "succeeded"))["safe_metadata"]
+    assert receipt["objects_missing" if cure == "adopt-volume" else "objects_deleted"] == 1
+    await until(lambda: daemon.lines("store_resumed"))
+
+
+async def test_finding_one_file_vouches_for_the_volume_before_it_is_unlinked(world):
+    missing = await world.deleted("a_missing.pdf")
+    await world.deleted(world.file("b_found.pdf"))
+    await world.drain()
+    assert ((await world.receipt(missing))["objects_missing"], os.listdir(world.root)) == (1, [MARKER])
+
+
+async def test_a_root_that_does_not_exist_is_an_outage_and_cannot_be_adopted(world):
+    event = await world.deleted("a.pdf")
+    world.root.rmdir()
+    await world.drain()
+    assert await world.state(event) == ("retry_scheduled", "volume_unavailable")
+    assert (await world.cli("adopt-volume")).code == 1 and not world.root.exists()
+
+
+@pytest.fixture
+def start_faulty(world, tmp_path):
+    def start(fault, **settings):
+        fault_file = tmp_path / "fault"
+        fault_file.write_text(fault)
+        command = (sys.executable, "-m", "tests.support.faulty_volume", fault_file)
+        return world.start(command, **{"retry_base_seconds": 0.05, "retry_max_seconds": 0.2} | settings), fault_file
+
+    return start
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"), [("EROFS", "volume_read_only"), ("EACCES", "volume_read_only"), ("EIO", "volume_unavailable")]
+)
+async def test_a_failing_mount_pauses_the_volume_at_no_cost(world, start_faulty, fault, reason):
+    event = await world.deleted(world.file())
+    _, fault_file = start_faulty(fault)
+    await until(lambda: world.events("(safe_metadata -> 'waits')::int > 5 AND attempt_count = 0"))
+    assert (await world.state(event))[1] == reason
+    fault_file.write_text("")
+    assert (await world.reaches(event, "succeeded"))["safe_metadata"]["objects_deleted"] == 1
+
+
+async def test_a_hung_mount_stops_neither_s3_nor_the_probes_nor_shutdown(world, bucket, start_faulty):
+    for _ in range(12):
+        await world.deleted(world.file())
+    daemon, _ = start_faulty("hang", batch_size=2, storage_timeout_seconds=1.5)
+    await until(lambda: daemon.lines("store_paused"))
+    await world.reaches(await world.deleted("uploads/a.pdf"), "succeeded")
+    threads = psutil.Process(daemon.process.pid).num_threads()
+
+    async def probed_more_often_than_there_are_threads():
+        return await daemon.metric("reconciler_storage_call_seconds_count", store="local") > 5
+
+    await until(probed_more_often_than_there_are_threads)
+    assert psutil.Process(daemon.process.pid).num_threads() <= threads
+    assert await daemon.answers("/healthz")
+    assert await daemon.stop() == 0
+    assert await world.events("status <> 'succeeded' AND attempt_count = 0") == 12
