@@ -62,7 +62,7 @@ class Reason(StrEnum):
     VOLUME_UNAVAILABLE = (
         "volume_unavailable",
         Action.WAIT,
-        "RECONCILER_LOCAL_ROOT is missing, hangs or gives I/O errors. Repair the mount.",
+        "RECONCILER_LOCAL_ROOT is missing, hangs, gives I/O errors or has no room for the marker. Repair the mount.",
     )
     VOLUME_READ_ONLY = (
         "volume_read_only",

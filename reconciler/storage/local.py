@@ -23,6 +23,18 @@ _THREADS = 4
 _OPEN_FOLDERS = 100
 
 
+def _delete(volume: Volume, file: LocalPath, permit: Permit) -> Result:
+    found = volume.find(file)
+    if isinstance(found, tuple):
+        volume.adopt()
+        if not permit():
+            raise NotPermitted
+        return volume.unlink(*found)
+    if (found is Outcome.MISSING or found is file.doubt) and not volume.trusted:
+        return Reason.VOLUME_NOT_TRUSTED
+    return found
+
+
 class LocalStore:
     name = "local"
     wait_reasons: tuple[Reason, ...] = (
@@ -37,6 +49,7 @@ class LocalStore:
         self._timeout = timeout
         self._latency = latency.labels(self.name)
         self._threads = Threads(_THREADS)
+        self._begun: dict[LocalPath, float] = {}
 
     async def identify(self, locators: Collection[LocalPath], permit: Permit) -> dict[LocalPath, LocalPath | Reason]:
         return {locator: locator for locator in locators}
@@ -97,17 +110,18 @@ class LocalStore:
         results: dict[LocalPath, Result] = {}
         while files and permit():
             file = files.popleft()
-            found = volume.find(file)
-            if isinstance(found, tuple):
-                volume.adopt()
-                if not permit():
-                    files.append(file)
-                    break
-                found = volume.unlink(*found)
-            elif (found is Outcome.MISSING or found is file.doubt) and not volume.trusted:
-                found = Reason.VOLUME_NOT_TRUSTED
-            results[file] = found
-            if time.monotonic() > until or volume.open_folders > _OPEN_FOLDERS:
+            now = time.monotonic()
+            if now - self._begun.setdefault(file, now) > self._timeout / 2:
+                # An earlier call for this one file still hangs, and must not take a second thread.
+                results[file] = Reason.VOLUME_UNAVAILABLE
+                continue
+            try:
+                results[file] = _delete(volume, file, permit)
+            except NotPermitted:
+                files.append(file)
+            finally:
+                self._begun.pop(file, None)
+            if now > until or volume.open_folders > _OPEN_FOLDERS:
                 break
         volume.flush()
         return results, volume.trusted

@@ -69,7 +69,10 @@ class Places:
         """Every key that a live document could mean. Generous, since a wrong guess only keeps an object."""
         if url := _URL.fullmatch(file_path):
             written = self._key_in_url(*url.groups())
-            if isinstance(written, Reason):
+            if written is Reason.LOCATOR_OTHER_HOST:
+                # It may be a former endpoint, or a CDN, in front of our bucket.
+                written = url[3].removeprefix(f"{self.bucket}/")
+            elif isinstance(written, Reason):
                 return set()
         else:
             written = file_path

@@ -107,8 +107,10 @@ class S3Store:
     async def probe(self) -> None:
         await self.client.close()
         self._versioning_known_until = 0
+        self._deleter.forget_quirks()
         await self._learn_versioning(lambda: True)
         await self._confirm_up(lambda: True)
+        await self._probe_look_up(lambda: True)
 
     async def close(self) -> None:
         await self.client.close()
@@ -154,6 +156,7 @@ class S3Store:
         except S3Error as error:
             # A role that may not list gets 403 for an absent key.
             if error.status not in (403, *impossible):
+                await self._probe_look_up(permit)
                 raise
             return _Presence.ABSENT
 
@@ -260,6 +263,9 @@ class S3Store:
                     self._last_probe = (time.monotonic(), outage)
             if failure := self._last_probe[1]:
                 raise failure
+
+    async def _probe_look_up(self, permit: Permit) -> None:
+        await self.exists(S3Key(self.impossible_key()), permit)
 
     async def _probe_delete(self, permit: Permit) -> None:
         """The same kind of delete as the real ones, of a key that cannot exist."""

@@ -35,6 +35,7 @@ class S3Error(Exception):
         self.status = status
         self.code = code
         self.denied = status in (401, 403) or code in _DENIALS
+        self.throttled = status == 429 or code == "SlowDown"
         self.absent = code in ("NoSuchKey", "NoSuchVersion")
         self.unsupported = status in (405, 501) or code == "NotImplemented"
         # No error code is reserved for Object Lock: Amazon says AccessDenied, and MinIO InvalidRequest.
@@ -47,7 +48,7 @@ class S3Error(Exception):
         """What this means for one object, given that the store passes its probe."""
         if self.locked:
             return Reason.OBJECT_LOCKED
-        if self.status in (429, 503) or self.code in ("SlowDown", "NoSuchBucket"):
+        if self.throttled or self.status == 503 or self.code == "NoSuchBucket":
             return Reason.S3_UNAVAILABLE
         return Reason.OBJECT_DENIED if self.denied else Reason.OBJECT_FAILED
 
@@ -60,6 +61,21 @@ def _add_content_md5(params: dict[str, Any], **_: object) -> None:
     """botocore now sends a CRC32 instead, which many compatible stores do not accept in its place."""
     digest = hashlib.md5(params["body"], usedforsecurity=False).digest()
     params["headers"]["Content-MD5"] = base64.b64encode(digest).decode()
+
+
+def _reject_foreign_reply(operation_model: Any, response_dict: dict[str, Any], **_: object) -> None:
+    """A proxy's or portal's page would otherwise parse as a success, or as an absent key."""
+    status, headers, body = response_dict["status_code"], response_dict["headers"], response_dict["body"]
+    if status < 300:
+        foreign = {
+            "DeleteObject": bool(body.strip()),
+            "HeadObject": "etag" not in headers,
+            "GetBucketVersioning": bool(body.strip()) and b"VersioningConfiguration" not in body,
+        }.get(operation_model.name, False)
+    else:
+        foreign = status == 404 and "html" in headers.get("content-type", "")
+    if foreign:
+        raise S3Error
 
 
 class S3Client:
@@ -81,7 +97,7 @@ class S3Client:
                     if not permit():
                         raise NotPermitted
                     return await getattr(client, operation)(Bucket=self._bucket, **parameters)
-            except NotPermitted:
+            except (NotPermitted, S3Error):
                 raise
             except exceptions.ClientError as error:
                 details = error.response.get("Error", {})
@@ -114,6 +130,7 @@ class S3Client:
                     AioSession().create_client("s3", endpoint_url=self._endpoint, config=config)
                 )
                 client.meta.events.register_last("before-call.s3.DeleteObjects", _add_content_md5)
+                client.meta.events.register("before-parse.s3", _reject_foreign_reply)
                 self._client = client
             return self._client
 

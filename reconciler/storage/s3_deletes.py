@@ -36,6 +36,9 @@ class Deleter:
         self._limit = _MAX_BATCH
         self._limit_set = time.monotonic()
 
+    def forget_quirks(self) -> None:
+        self._has_batches = True
+
     async def delete(self, entries: Sequence[Entry], permit: Permit, replies: Replies) -> None:
         if time.monotonic() - self._limit_set > _REGROW_SECONDS:
             self._set_limit(min(self._limit * 2, _MAX_BATCH))
@@ -70,6 +73,9 @@ class Deleter:
                 reply = await self._client.call("delete_object", permit, **batch[0].parameters)
                 replies[batch[0]] = _outcome(batch[0], reply)
         except S3Error as error:
+            if error.throttled:
+                # Halving would answer "slow down" with more requests.
+                raise error.outage from error
             if len(batch) == 1:
                 replies[batch[0]] = Outcome.MISSING if error.absent else error
                 return
@@ -77,7 +83,7 @@ class Deleter:
             await self._confirm_up(permit)
             half = (len(batch) + 1) // 2
             if error.status in (0, 408, 413, 503, 504) or error.code == "RequestTimeout":
-                self._set_limit(min(self._limit, half))
+                self._set_limit(min(self._limit, max(half, self._limit // 2)))
             await self._in_batches(batch, half, permit, replies)
 
     def _set_limit(self, limit: int) -> None:

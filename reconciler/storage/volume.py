@@ -28,7 +28,6 @@ class Volume(ExitStack):
         super().__init__()
         self._path = root
         self._folders: dict[str, int | Reason] = {}
-        self._changed: set[int] = set()
 
     def __enter__(self) -> Self:
         self._folders[""] = self._root = self._open(self._path, _FOLDER)
@@ -82,14 +81,14 @@ class Volume(ExitStack):
             return Outcome.MISSING
         except OSError as error:
             return self._failure(error)
-        self._changed.add(folder)
         return Outcome.DELETED
 
     def flush(self) -> None:
-        """Until this returns, a power cut could bring the files back."""
-        for folder in self._changed:
+        """Until this returns, a power cut could bring back files that we, or an earlier try, unlinked."""
+        for folder in self._folders.values():
             try:
-                os.fsync(folder)
+                if isinstance(folder, int):
+                    os.fsync(folder)
             except OSError as error:
                 if error.errno != errno.EINVAL:  # The file system has no such thing for folders.
                     raise

@@ -49,14 +49,12 @@ async def test_a_paused_store_is_only_probed_and_its_events_are_called_back(worl
         for n in range(20):
             await world.deleted(f"uploads/{n}.pdf")
         await world.db.execute("""UPDATE knowledge_ingestion_outbox SET safe_metadata = '{"waits": 20}'""")
-    await until(
-        lambda: world.db.fetchval("SELECT bool_and(safe_metadata = '{\"waits\": 21}') FROM knowledge_ingestion_outbox")
-    )
+    await until(lambda: world.all_events("safe_metadata = '{\"waits\": 21}'"))
     assert await world.events("next_retry_at > now() + interval '5 minutes'") == 21
     assert all(request.is_probe or not request.keys for request in proxy.requests)
 
     proxy.rule = None
-    await until(lambda: world.db.fetchval("SELECT bool_and(status = 'succeeded') FROM knowledge_ingestion_outbox"))
+    await until(lambda: world.all_events("status = 'succeeded'"))
     assert daemon.lines("store_resumed")
 
 

@@ -90,6 +90,35 @@ async def test_an_empty_or_foreign_200_confirms_nothing(world, bucket, proxy, bo
     assert (await world.state(event), await world.count("documents")) == (("retry_scheduled", "s3_unavailable"), 2)
 
 
+@pytest.mark.parametrize(
+    ("operation", "status"),
+    [("delete_object", 200), ("get_versioning", 200), ("head_object", 200), ("head_object", 404), ("head_object", 502)],
+)
+async def test_a_proxys_page_is_an_outage_and_no_answer(world, bucket, proxy, operation, status):
+    bucket.put("uploads/a b.pdf")
+    event = await world.deleted(bucket.url("uploads/a b.pdf"))
+
+    async def rule(request):
+        if request.operation == operation:
+            return web.Response(status=status, text="<html>Maintenance</html>", content_type="text/html")
+        return error(501, "NotImplemented") if request.operation == "delete_objects" else None
+
+    proxy.rule = rule
+    await world.drain()
+    assert (await world.state(event), len(bucket.keys())) == (("retry_scheduled", "s3_unavailable"), 1)
+
+
+async def test_throttling_is_answered_with_a_pause_not_with_more_requests(world, bucket, proxy):
+    event = await deleted_kb(world, bucket, keys(200), stored=[])
+
+    async def rule(request):
+        return error(503, "SlowDown") if request.keys and not request.is_probe else None
+
+    proxy.rule = rule
+    await world.drain()
+    assert (await world.state(event), proxy.count("delete_objects")) == (("retry_scheduled", "s3_unavailable"), 1)
+
+
 async def test_an_empty_page_that_is_not_the_last_is_followed(world, bucket, proxy):
     bucket.set_versioning()
     await deleted_kb(world, bucket, keys(1))

@@ -126,3 +126,10 @@ async def test_a_hung_mount_stops_neither_s3_nor_the_probes_nor_shutdown(world, 
     assert await daemon.answers("/healthz")
     assert await daemon.stop() == 0
     assert await world.events("status <> 'succeeded' AND attempt_count = 0") == 12
+
+
+async def test_one_file_that_hangs_holds_up_only_itself(world, start_faulty):
+    stuck, mate = await world.deleted(world.file("a_stuck.pdf")), await world.deleted(world.file("b.pdf"))
+    start_faulty("hang a_stuck.pdf", storage_timeout_seconds=1)
+    await world.reaches(mate, "succeeded")
+    assert (await world.state(stuck))[1] == "volume_unavailable"

@@ -1,7 +1,8 @@
 """Runs the daemon on a volume that fails on demand: python -m tests.support.faulty_volume FAULT_FILE
 
-While FAULT_FILE holds `hang`, or an errno's name, every unlink in the process hangs or fails that way. Real
-hung or read-only mounts need privileges that tests do not have; an audit hook stands in for the kernel.
+While FAULT_FILE holds `hang`, or an errno's name, every unlink in the process hangs or fails that way; a file
+name after it limits that to one file. Real hung or read-only mounts need privileges that tests do not have, so
+an audit hook stands in for the kernel.
 """
 
 import errno
@@ -15,8 +16,11 @@ from reconciler.cli import main
 fault_file = Path(sys.argv.pop())
 
 
-def hook(event, _arguments):
+def hook(event, arguments):
     while event == "os.remove" and (fault := fault_file.read_text()):
+        fault, _, name = fault.partition(" ")
+        if name not in os.fsdecode(arguments[0]):
+            return
         if fault != "hang":
             raise OSError(getattr(errno, fault), os.strerror(getattr(errno, fault)))
         time.sleep(0.05)
