@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli import adopt_volume, demo, migrate, run
+from reconciler.cli import adopt_volume, demo, migrate, run, verify
 from reconciler.errors import ReconcilerError
 from reconciler.telemetry import logs
 
@@ -20,6 +20,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(migrate.migrate)
 app.command()(run.run)
+app.command()(verify.verify)
 app.command()(adopt_volume.adopt_volume)
 
 

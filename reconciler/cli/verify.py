@@ -1,0 +1,28 @@
+from typing import Annotated
+
+import typer
+
+from reconciler.cli.common import AsJson, console, print_json, table, with_database
+from reconciler.database import verify as checks
+
+
+def verify(
+    as_json: AsJson = False,
+    timeout: Annotated[float, typer.Option(min=1, max=86_400, metavar="SECONDS", help="Limit for each check.")] = 300,
+) -> None:
+    """Check the guarantees against the live data. Exits 1 on a finding.
+
+    It only reads and locks no row, so it also runs on a standby. Connect as the owner of the host's tables.
+
+    \b
+    Example:
+      reconciler verify --json
+    """
+    results = with_database(lambda connection: checks.verify(connection, timeout), timeout + 5)
+    clean = not any(check.found for check in results)
+    if as_json:
+        print_json({"ok": clean, "findings": {check.name: check.found for check in results}})
+    else:
+        console().print(table(["Check", "Found", "Meaning"], results, prose=["Meaning"]))
+        print("\nNo findings." if clean else "\nSee docs/operations.md, under 'verify has a finding'.")
+    raise typer.Exit(0 if clean else 1)

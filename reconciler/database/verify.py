@@ -1,0 +1,41 @@
+"""Checks the guarantees against the live data, and changes nothing."""
+
+from typing import NamedTuple
+
+from reconciler.database import catalog
+from reconciler.database.connection import NOT_INSTALLED, Connection
+from reconciler.errors import ReconcilerError
+
+_QUERIES = {
+    "hidden_without_event": "hidden documents and KBs that no unfinished or dead event will remove",
+    "retrievable_chunks": "chunks of deleted documents that retrieval returns",
+    "succeeded_with_rows": "succeeded events whose rows remain",
+    "purge_without_audit": "purge events with no audit row",
+    "expired_leases": "leases that expired over five minutes ago",
+}
+
+
+class Check(NamedTuple):
+    name: str
+    found: int
+    meaning: str
+
+
+async def verify(connection: Connection, limit_seconds: float) -> list[Check]:
+    """Each check is one statement, so that work in progress never looks like a finding."""
+    if not (await catalog.installed(connection)).ready_version:
+        raise ReconcilerError(NOT_INSTALLED)
+    common = (catalog.SQL / "verify/targets.sql").read_text()
+    checks = []
+    for name, meaning in _QUERIES.items():
+        async with connection.transaction(isolation="read_committed", readonly=True):
+            await connection.execute(
+                """SELECT set_config('search_path', 'pg_catalog, knowledge_lifecycle', true),
+                          set_config('max_parallel_workers_per_gather', '0', true), set_config('jit', 'off', true),
+                          set_config('lock_timeout', '2s', true), set_config('statement_timeout', $1, true)""",
+                str(int(limit_seconds * 1000)),
+            )
+            found = await connection.fetchval(common + (catalog.SQL / f"verify/{name}.sql").read_text())
+        checks.append(Check(name, found, meaning))
+    guards = len(await catalog.broken_triggers(connection))
+    return [*checks, Check("broken_guards", guards, "guard triggers that are missing or disabled")]
