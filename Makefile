@@ -10,20 +10,30 @@ export PATH := $(PROGRAMS)/postgres-$(POSTGRES)/bin:$(PATH)
 export TEST_PROGRAMS := $(PROGRAMS)
 export TEST_POSTGRES := $(POSTGRES)
 
-.PHONY: demo test test-seaweedfs mutations lint postgres servers
+.PHONY: demo test test-seaweedfs test-environments drill mutations lint postgres servers
 
 demo: postgres .venv/.product
 	@$(BIN)/reconciler demo
 
 test: lint servers
-	$(PYTEST) -n 3
+	$(PYTEST) -n 3 $(ARGS)
 
 test-seaweedfs: servers
 	@$(INSTALL) $(PROGRAMS)/seaweedfs seaweedfs
 	TEST_S3=seaweedfs $(PYTEST) -n 2 tests/storage --ignore tests/storage/test_iam_policy.py
 
+# The oldest and newest PostgreSQL that we support, and PgBouncer, which conda-forge does not have.
+test-environments: servers
+	@PATH=$$PATH:/usr/sbin command -v pgbouncer >/dev/null || { echo "Run: apt-get install pgbouncer" >&2; exit 1; }
+	PATH=$$PATH:/usr/sbin $(PYTEST) -m pgbouncer
+	$(MAKE) test POSTGRES=14
+	$(MAKE) test POSTGRES=18
+
+drill: servers
+	$(BIN)/python -m tests.drill $(ARGS)
+
 mutations: servers
-	$(BIN)/python -m tests.mutations
+	$(BIN)/python -m tests.mutations $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -13,17 +13,17 @@ from reconciler.reasons import EventType
 
 PREFIX = "RECONCILER_"
 
+_HOST = r"(?:\[[^]]*\]|[^:,/?@]*)(?::\d{1,5})?"
+# The login is as short as leaves a valid rest, so a password may hold any character, and so may an option.
 _DATABASE_URL = re.compile(
-    r"postgres(?:ql)?(?:\+\w+)?://(?:(?P<user>[^:/?]*)(?::(?!\d+/.*\?.*=)(?P<password>.*))?@)?"
-    r"(?P<place>[^?]*)(?:\?(?P<query>.*))?",
+    r"postgres(?:ql)?(?:\+\w+)?://(?:(?P<user>[^:/?]*)(?::(?P<password>.*?))?@)??"
+    rf"(?P<place>{_HOST}(?:,{_HOST})*(?:/[^?@]*)?)(?:\?(?P<query>\w+=.*|))?",
     re.IGNORECASE,
 )
-_HOST = r"(?:\[[^]]*\]|[^:,/]*)(?::\d{1,5})?"
-_PLACE = re.compile(rf"{_HOST}(?:,{_HOST})*(?:/.*)?")
 # Options of other drivers, which asyncpg would send to the server as settings.
 _OTHER_DRIVERS = re.compile(
     r"connect_timeout|keepalives\w*|tcp_user_timeout|channel_binding|gssencmode|sslcompression|sslsni"
-    r"|\w*statement_cache_size|prepare_threshold"
+    r"|\w*statement_cache_size|prepare_threshold|fallback_application_name|load_balance_hosts"
 )
 
 
@@ -95,7 +95,7 @@ class Settings(BaseSettings):
         if value is None:
             return None
         url = _DATABASE_URL.fullmatch(value.get_secret_value())
-        if not url or not _PLACE.fullmatch(url["place"]):
+        if not url:
             raise ValueError("must look like postgresql://user:password@host:5432/database")
         login = ":".join(quote(unquote(part), safe="") for part in (url["user"], url["password"]) if part is not None)
         options = {
@@ -130,7 +130,8 @@ class Settings(BaseSettings):
     def _endpoint(cls, value: str | None) -> str | None:
         if value is None:
             return None
-        if not re.fullmatch(r"https?://(?:\[[\da-f:]+\]|[\w.-]+)(?::\d{1,5})?(?:/[^?#\s]*)?", value, re.I):
+        url = re.fullmatch(r"https?://(?:\[[\da-f:]+\]|[\w.-]+)(?::(\d+))?(?:/[^?#\s]*)?", value, re.IGNORECASE)
+        if not url or int(url[1] or 0) > 65_535:
             raise ValueError("must look like https://host:9000, with no credentials in it")
         return urlsplit(value).geturl().rstrip("/")
 

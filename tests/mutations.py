@@ -1,5 +1,6 @@
 """Breaks each guarantee in a copy of the code, and requires its test to fail: python -m tests.mutations [NAME...]"""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -73,6 +74,24 @@ MUTATIONS = {
         "IF false",
         "test_a_lease_lost_during_the_completion",
     ),
+    "7-deadline-ignored": (
+        "cleanup/lease.py",
+        "return time.monotonic() < self.until",
+        "return True",
+        "test_a_frozen_owner_that_wakes",
+    ),
+    "7-model-expiry-ignored": (
+        f"{FUNCTIONS}/queue/predicates.sql",
+        "AND e.lease_expires_at > clock_timestamp()",
+        "",
+        "test_the_guarantees_hold_after_every_step",
+    ),
+    "8-suspects-share-batches": (
+        f"{FUNCTIONS}/queue/leases.sql",
+        """'{"claim_alone": true}'""",
+        "'{}'",
+        "test_an_event_that_kills_its_worker",
+    ),
     "9-unconfirmed-key-counts": (
         "storage/s3_deletes.py",
         "key_errors.get(entry.key) or S3Error()",
@@ -109,10 +128,38 @@ MUTATIONS = {
         "23 * p_days",
         "test_receipts_stay_30_days",
     ),
+    "14-database-error-text-escapes": (
+        f"{FUNCTIONS}/worker/work.sql",
+        "RETURN json_build_object('sqlstate', SQLSTATE)",
+        "RAISE",
+        "test_no_failure_path_leaks",
+    ),
+    "14-exception-text-logged": (
+        "telemetry/logs.py",
+        "type(error).__name__",
+        "repr(error)",
+        "test_no_crash_leaks",
+    ),
+    "drill-no-fence": (
+        f"{FUNCTIONS}/queue/predicates.sql",
+        "SELECT (e.status = 'leased' AND",
+        "SELECT (true OR",
+        "test_a_short_drill",
+    ),
+    "drill-rows-before-objects": (
+        "cleanup/objects.py",
+        "                await gate.store.delete(",
+        """                rows = [(d.round.id, d.row.id, d.row.locator_hash, "deleted")
+                        for found in unshared for d in named[found]]
+                await queue.complete(lease.fence, events, [], rows, 1000)
+                await gate.store.delete(""",
+        "test_a_short_drill",
+    ),
 }
 
 
 def caught(file, text, replacement, test):
+    """Returns the test's complaint, if it has one."""
     with tempfile.TemporaryDirectory() as copy:
         for folder in ("reconciler", "tests"):
             shutil.copytree(folder, Path(copy, folder), ignore=shutil.ignore_patterns("__pycache__"))
@@ -123,9 +170,10 @@ def caught(file, text, replacement, test):
             sys.exit(f"{file} no longer holds the text to replace")
         path.write_text(source.replace(text, replacement, 1))
         command = [sys.executable, "-m", "pytest", "-qx", "--tb=line", "--show-capture=no", "-k", test]
-        output = subprocess.run(command, cwd=copy, capture_output=True, text=True).stdout
+        wide = os.environ | {"COLUMNS": "220"}
+        output = subprocess.run(command, cwd=copy, env=wide, capture_output=True, text=True).stdout
     # An error in a fixture would mean that the mutation broke more than the guarantee.
-    return any(line.startswith("FAILED") for line in output.splitlines())
+    return next((line.partition(" - ")[2] or line for line in output.splitlines() if line.startswith("FAILED")), None)
 
 
 if __name__ == "__main__":
@@ -134,5 +182,5 @@ if __name__ == "__main__":
         if not sys.argv[1:] or any(name.startswith(wanted) for wanted in sys.argv[1:]):
             noticed = caught(*mutation)
             missed |= not noticed
-            print(f"{'caught' if noticed else 'MISSED'}  {name}", flush=True)
+            print(f"{'caught' if noticed else 'MISSED'}  {name}  {noticed or ''}", flush=True)
     sys.exit(missed)

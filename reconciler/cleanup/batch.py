@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -68,6 +69,9 @@ class Batch:
                 await self._settle()
                 succeeded = sum(round.succeeded_after is not None for round in self._rounds)
                 self._lost = len(self._lease.events) - len(self._statuses) - succeeded
+            except anyio.get_cancelled_exc_class():
+                await self._save_progress()
+                raise
             finally:
                 self._lease.end()
                 self._report(time.monotonic() - started)
@@ -127,6 +131,18 @@ class Batch:
             self._statuses |= {event: status for event, status in statuses.items() if status}
             if left := {event: left[event] for event, status in statuses.items() if status is None}:
                 await anyio.sleep(0.1)
+
+    async def _save_progress(self) -> None:
+        """At shutdown. The release that follows would forget which objects we deleted."""
+        verdicts = {round.id: round.verdict() for round in self._rounds if round.succeeded_after is None}
+        saved = {
+            event: Verdict(Action.CONTINUE, None, verdict.progress)
+            for event, verdict in verdicts.items()
+            if verdict.progress
+        }
+        if saved:
+            with anyio.move_on_after(1, shield=True), suppress(DatabaseError):
+                await self._queue.settle(self._lease.fence, saved)
 
     def _report(self, seconds: float) -> None:
         metrics = self._worker.metrics

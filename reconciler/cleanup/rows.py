@@ -1,7 +1,8 @@
 """The completion step: fenced transactions that delete rows and write receipts."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from reconciler.cleanup.lease import Lease
@@ -15,12 +16,22 @@ from reconciler.telemetry.logs import describe
 
 # What is left after this many goes to the back of its lane.
 _TRANSACTIONS = 8
+# Each busy transaction waits out a lock timeout. This many single out one locked row of a full batch.
+_BUSY_TRANSACTIONS = 12
 
 
 def reason_for(error: StatementFailed) -> Reason:
     if error.busy:
         return Reason.ROW_BUSY
     return Reason.ROW_REFERENCED if error.sqlstate in ("23503", "23001") else Reason.STATEMENT_FAILED
+
+
+def _stop(items: list[Item], reason: Reason) -> None:
+    for item in items:
+        if isinstance(item, Round):
+            item.reason = reason
+        else:
+            item.stop(reason)
 
 
 @dataclass
@@ -30,6 +41,7 @@ class Rows:
     pace: Pace
     counts: Counter[str] = field(default_factory=Counter)
     failure: dict[str, str] = field(default_factory=dict)
+    _busy: int = 0
 
     async def remove(self, items: list[Item], tries: int = 2) -> None:
         for _ in range(_TRANSACTIONS):
@@ -39,20 +51,32 @@ class Rows:
                 items = await self._complete(items)
             except StatementFailed as error:
                 self.failure = describe(error)
+                self._busy += error.busy
                 await self._isolate(items, error, tries)
                 return
 
     async def _isolate(self, items: list[Item], error: StatementFailed, tries: int) -> None:
         """Tries once more, then halves the set until what fails stands alone."""
-        if tries > 1:
+        reason = reason_for(error)
+        if error.busy and self._busy > _BUSY_TRANSACTIONS:
+            _stop(items, reason)
+        elif tries > 1:
             await self.remove(items, 1)
         elif len(items) > 1:
             await self.remove(items[: len(items) // 2], 1)
             await self.remove(items[len(items) // 2 :], 1)
-        elif isinstance(item := items[0], Round):
-            item.reason = reason_for(error)
         else:
-            item.stop(reason_for(error))
+            _stop(items, reason)
+            if isinstance(items[0], Document):
+                await self._remove_only_chunks(items[0])
+
+    async def _remove_only_chunks(self, document: Document) -> None:
+        """What blocks a document's row, or its KB's, need not keep its text in the database."""
+        only_chunks = replace(document, outcome=None)
+        with suppress(StatementFailed):
+            for _ in range(_TRANSACTIONS):
+                if not await self._complete([only_chunks]):
+                    return
 
     async def _complete(self, items: list[Item]) -> list[Item]:
         """One transaction. Returns what needs another."""

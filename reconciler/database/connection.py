@@ -34,6 +34,7 @@ _EXPLANATIONS = {
     "3F000": NOT_INSTALLED,
     "42883": NOT_INSTALLED,
     "42501": "this login lacks the privilege: use the tables' owner, or see `reconciler grant --help`",
+    "42704": "the server does not know an option in RECONCILER_DATABASE_URL, or an object is missing",
     "25006": "the database is read-only: connect to the primary",
     "55P03": "another transaction holds a lock that this needs, and nothing changed: try again",
     "40P01": "this ran into a deadlock, and nothing changed: try again",

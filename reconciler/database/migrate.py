@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import asyncpg
+
 from reconciler.database import catalog, grants
 from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.database.connection import Connection
@@ -41,8 +43,12 @@ async def _require_host(connection: Connection, report: Report, create: bool) ->
         raise ReconcilerError("reconciler needs PostgreSQL 14 or later")
     missing = await catalog.missing_host_tables(connection)
     if create and missing == catalog.HOST_TABLES:
-        if not await connection.fetchval("SELECT true FROM pg_available_extensions WHERE name = 'vector'"):
-            raise ReconcilerError("the host's schema needs pgvector, which this server does not have")
+        try:
+            await connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
+        except asyncpg.PostgresError:
+            raise ReconcilerError(
+                "the host's schema needs pgvector: install it, and have a superuser run `CREATE EXTENSION vector`"
+            ) from None
         report("Creating the host's reference tables")
         await connection.execute(catalog.HOST_SCHEMA)
     elif missing:

@@ -8,6 +8,7 @@ from anyio.abc import TaskGroup
 
 from reconciler.cleanup.batch import Batch, Worker
 from reconciler.cleanup.lease import Lease
+from reconciler.loops.solitude import Solitude
 from reconciler.telemetry.health import Health
 from reconciler.telemetry.logs import describe, log
 
@@ -26,21 +27,19 @@ class Claims:
         self._retries_before: str | None = None
         self._running = 0
         self._batch_ended = anyio.Event()
-        self._suspect_next = False
-        self._suspect_running = False
+        self._solitude = Solitude()
         self.failure: Exception | None = None
 
     async def one_pass(self) -> float:
         """Returns a wait only when nothing is due and nothing is in flight."""
         settings = self._worker.settings
         ended = self._batch_ended
-        # An event that may kill the process runs with no other in it, in turns with ordinary batches.
-        alone = self._suspect_next
-        if self._running >= (1 if alone or self._suspect_running else settings.concurrency):
-            with anyio.move_on_after(1):
+        if self._running >= (1 if self._solitude.holds_claims(self._running) else settings.concurrency):
+            with anyio.move_on_after(0.25):
                 await ended.wait()
             return 0
 
+        alone = self._solitude.wanted and not self._running
         asked_at = time.monotonic()
         claim = await self._worker.queue.claim(
             self._worker.batch_size, self._lane, alone=alone, retries_before=self._retries_before
@@ -49,8 +48,7 @@ class Claims:
         if self._once:
             # A single run waits for no retry, and so takes none that it scheduled itself.
             self._retries_before = self._retries_before or claim.now
-        self._suspect_next = claim.suspects and not alone
-        self._suspect_running = alone and bool(claim.events)
+        self._solitude.note(claim, alone=alone)
 
         if claim.events:
             self._running += 1
@@ -59,7 +57,7 @@ class Claims:
             # A batch may put its events back at once, as a large KB does.
             with anyio.move_on_after(min(settings.poll_seconds, 1)):
                 await ended.wait()
-        elif not self._suspect_next and not ended.is_set():
+        elif not self._solitude.wanted and not ended.is_set():
             return settings.poll_seconds
         return 0
 

@@ -205,3 +205,16 @@ async def test_a_superseded_version_loses_its_chunks_and_keeps_its_row(world):
     assert await world.events("""status = 'succeeded' AND safe_metadata = '{"chunks_deleted": 2}'""") == 1
     assert await world.events("status = 'succeeded' AND safe_reason_code = 'target_missing'") == 1
     assert (await rows_left(world), await world.org.retrievable(world.kb)) == ([1, 2, 5], 5)
+
+
+@pytest.mark.parametrize("table", ["documents", "knowledge_bases"])
+async def test_a_foreign_key_that_we_do_not_know_keeps_the_row_but_not_the_text(world, table):
+    await world.document(world.file())
+    await world.db.execute(f"CREATE TABLE notes (id uuid REFERENCES {table}); INSERT INTO notes SELECT id FROM {table}")
+    event = await world.org.delete_kb(world.kb)
+    await world.drain()
+    assert (await world.state(event), await rows_left(world)) == (("retry_scheduled", "row_referenced"), [1, 0, 0])
+    await world.db.execute("DROP TABLE notes")
+    await world.make_due()
+    await world.drain()
+    assert await world.receipt(event) == ONE_DOCUMENT

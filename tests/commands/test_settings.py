@@ -41,6 +41,12 @@ async def test_ids_in_upper_case_or_without_dashes_are_the_same_ids(world):
     assert (await world.receipt(event))["documents_deleted"] == 1
 
 
+def test_an_at_sign_in_an_option_does_not_move_the_host(monkeypatch):
+    for login in ("", "u:pw@"):
+        url = f"postgresql://{login}127.0.0.1:5432/app?application_name=a"
+        assert load(monkeypatch, DATABASE_URL=f"{url}@pod").dsn == f"{url}%40pod"
+
+
 def test_an_empty_setting_is_unset(monkeypatch):
     default = Settings.load()
     for blank in ("", " \n"):

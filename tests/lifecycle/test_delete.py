@@ -99,6 +99,12 @@ async def test_a_deleted_kb_hides_its_unversioned_chunks_too(world):
     assert await world.org.retrievable(world.kb) == 0
 
 
+async def test_a_kb_delete_cancels_a_job_that_names_only_its_document(world):
+    await host.add_job(world.org, None, await world.document(), "pending")
+    await world.org.delete_kb(world.kb)
+    assert await world.count("knowledge_document_ingestion_jobs", "status = 'cancelled'") == 1
+
+
 async def test_a_document_delete_leaves_a_siblings_pointer_and_job(world):
     document, sibling = await world.document(), await world.document()
     version = await world.org.ingest(sibling)

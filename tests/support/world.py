@@ -98,6 +98,9 @@ class World:
     async def events(self, where="true", *arguments):
         return await self.count("knowledge_ingestion_outbox", where, *arguments)
 
+    async def all_events(self, condition):
+        return not await self.events(f"({condition}) IS NOT TRUE")
+
     async def make_due(self):
         await self.db.execute(
             "UPDATE knowledge_ingestion_outbox SET next_retry_at = now() WHERE status = 'retry_scheduled'"

@@ -2,14 +2,14 @@
 -- own lock order: document, version, job.
 
 -- Cancelling fences the job's worker, and keeps the host's job recovery away from guarded documents.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.cancel_jobs(p_kb uuid, p_document uuid)
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.cancel_jobs(p_kb uuid, p_documents uuid[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE public.knowledge_document_ingestion_jobs j
     SET status = 'cancelled', retryable = false, safe_reason_code = 'ingestion.lifecycle_blocked',
         owner_token = NULL, fencing_token = NULL, lease_expires_at = NULL, dispatch_lease_expires_at = NULL,
         next_retry_at = NULL, completed_at = clock_timestamp(), updated_at = clock_timestamp()
-    WHERE (j.knowledge_base_id = p_kb OR j.document_id = p_document)
+    WHERE (j.knowledge_base_id = p_kb OR j.document_id = ANY (p_documents))
         AND j.status IN ('pending', 'running', 'retry_scheduled');
 END $$;
 
@@ -27,7 +27,11 @@ BEGIN
     WHERE knowledge_base_id = p_kb AND status <> 'delete_pending';
     UPDATE public.document_versions SET status = 'superseded', superseded_at = v_now, updated_at = v_now
     WHERE id = v_version AND knowledge_base_id = p_kb;
-    PERFORM cancel_jobs(p_kb, NULL);
+    -- A job need not name its document's KB.
+    PERFORM cancel_jobs(p_kb, ARRAY(
+        SELECT d.id FROM public.knowledge_document_ingestion_jobs j JOIN public.documents d ON d.id = j.document_id
+        WHERE j.status IN ('pending', 'running', 'retry_scheduled') AND j.knowledge_base_id IS DISTINCT FROM p_kb
+            AND d.knowledge_base_id = p_kb));
     DELETE FROM public.user_knowledge_permissions WHERE knowledge_base_id = p_kb;
     DELETE FROM public.team_knowledge_permissions WHERE knowledge_base_id = p_kb;
 END $$;
@@ -52,5 +56,5 @@ BEGIN
         UPDATE public.knowledge_bases SET active_document_version_id = NULL, updated_at = v_now WHERE id = p_kb;
     END IF;
 
-    PERFORM cancel_jobs(NULL, p_document);
+    PERFORM cancel_jobs(NULL, ARRAY[p_document]);
 END $$;

@@ -11,7 +11,7 @@ RETURNS bigint LANGUAGE sql IMMUTABLE AS $$
         THEN least(greatest(p_value::numeric, 0), 1e15)::bigint ELSE 0 END
 $$;
 
--- What crashes and waits have noted; progress wipes it.
+-- Drops what crashes and waits have noted.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.without_setbacks(p_metadata jsonb)
 RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
     SELECT knowledge_lifecycle.as_object(p_metadata) - ARRAY['lease_expiries', 'claim_alone', 'waits']

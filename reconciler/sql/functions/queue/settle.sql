@@ -38,7 +38,7 @@ BEGIN
                             THEN v_now + backoff(w.waits - c_quick_tries, p_base, least(p_max, c_busy_max))
                         ELSE v_now + backoff(w.waits, p_base, p_max)
                     END,
-                    (as_object(e.safe_metadata) - 'progress') || jsonb_strip_nulls(jsonb_build_object(
+                    (without_setbacks(e.safe_metadata) - 'progress') || jsonb_strip_nulls(jsonb_build_object(
                         'progress', v.progress, 'waits', CASE WHEN v.action = 'wait' THEN w.waits + 1 END))
                 FROM jsonb_to_record(p_verdicts -> e.id::text) v (action text, reason text, progress jsonb),
                     LATERAL (SELECT as_count(e.safe_metadata -> 'waits')) w (waits),

@@ -16,7 +16,10 @@ BEGIN
         reasons text[], documents jsonb, verdicts jsonb, start jsonb, size integer, days integer, lane text,
         alone boolean, retries_before timestamptz, lease_seconds float8, base_seconds float8, max_seconds float8);
 
-    IF NOT EXISTS (SELECT FROM schema_version s WHERE a.schema <= s.ready_version) THEN
+    -- A demoted primary would still answer the steps that only read, from data that is out of date.
+    IF current_setting('transaction_read_only') = 'on' THEN
+        RETURN '{"sqlstate": "25006"}';
+    ELSIF NOT EXISTS (SELECT FROM schema_version s WHERE a.schema <= s.ready_version) THEN
         RETURN '{"sqlstate": "KL425"}';
     ELSIF NOT EXISTS (SELECT FROM schema_version s WHERE a.schema >= s.oldest_served) THEN
         RETURN '{"sqlstate": "KL426"}';

@@ -1,0 +1,95 @@
+"""One drill: a host that writes, replicas under faults, and then the checker."""
+
+import asyncio
+import os
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+from reconciler.database.connection import DatabaseError, connect
+from reconciler.database.migrate import migrate
+from reconciler.database.verify import verify
+from reconciler.sandbox.postgres import Postgres
+from tests.drill.checker import DELETED_BUT_RETRIEVABLE, check
+from tests.drill.faults import Faults
+from tests.drill.writer import Writer
+from tests.support.bucket import Bucket
+from tests.support.s3_proxy import s3_proxy
+from tests.support.uploads import allow_unsigned_uploads
+
+CONVERGE_SECONDS = 90
+
+
+@dataclass
+class Result:
+    deletes: int
+    faults: dict
+    violations: dict
+
+
+async def keep_trying(dsn, step):
+    """Repeats `step(db)` until it returns true, through restarts of the database."""
+    while True:
+        with suppress(DatabaseError):
+            async with connect(dsn) as db:
+                while not await step(db):
+                    pass
+                return
+        await asyncio.sleep(0.1)
+
+
+async def drill(s3, seed, deletes, fault_count):
+    async with AsyncExitStack() as stack:
+        postgres = stack.enter_context(Postgres())
+        dsn, bucket = postgres.url(), Bucket(s3)
+        allow_unsigned_uploads(bucket)
+        await migrate(dsn, lambda _: None, with_host_schema=True)
+        async with connect(dsn) as db:
+            await db.execute(Path(__file__).with_name("ledger.sql").read_text())
+        volume, mount = postgres.folder / "volume", postgres.folder / "mount"
+        volume.mkdir()
+        volume.with_name("unmounted").mkdir()
+        mount.symlink_to("volume")
+
+        proxy = await stack.enter_async_context(s3_proxy(bucket.endpoint))
+        settings = {"database_url": dsn, "local_root": mount, "s3_bucket": bucket.name, "s3_endpoint_url": proxy.url}
+        faults = Faults(Random(f"faults {seed}"), settings, postgres, proxy, mount)
+        stack.callback(faults.close)
+        writer = Writer(Random(f"writer {seed}"), volume, mount, bucket)
+        done = seen = 0
+
+        async def write(db):
+            """Goes on until there have been enough of both, and does not run ahead of the faults."""
+            nonlocal done
+            await writer.cycle(db)
+            done = await db.fetchval("SELECT count(*) FROM drill.deletes")
+            if done > deletes * faults.injected.total() / fault_count:
+                await asyncio.sleep(0.5)
+            return done >= deletes and injecting.done()
+
+        async def watch(db):
+            nonlocal seen
+            seen += await db.fetchval(DELETED_BUT_RETRIEVABLE)
+            await asyncio.sleep(0.5)
+            return writing.done()
+
+        async def converged(db):
+            await asyncio.sleep(0.2)
+            unfinished = "status IN ('pending', 'leased', 'retry_scheduled')"
+            return not await db.fetchval(f"SELECT count(*) FROM knowledge_ingestion_outbox WHERE {unfinished}")
+
+        async with asyncio.timeout(120 + 10 * fault_count + deletes / 50), asyncio.TaskGroup() as tasks:
+            injecting = tasks.create_task(faults.inject(fault_count))
+            writing = tasks.create_task(keep_trying(dsn, write))
+            tasks.create_task(keep_trying(dsn, watch))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(keep_trying(dsn, converged), CONVERGE_SECONDS)
+
+        crashed = sum(daemon.process.poll() is not None for daemon in faults.replicas)
+        async with connect(dsn, timeout=300) as db:
+            await db.execute("ANALYZE")
+            violations = await check(db, {*os.listdir(volume), *bucket.keys()})
+            violations["findings of verify"] = sum(each.found for each in await verify(db, 240))
+        violations |= {"deleted chunks seen by retrieval": seen, "unclean exits": faults.bad_exits + crashed}
+        return Result(done, dict(faults.injected), violations)

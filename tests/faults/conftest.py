@@ -1,0 +1,28 @@
+import pytest
+
+from reconciler.database.migrate import migrate
+from reconciler.sandbox.postgres import Postgres
+from tests.support.tcp_proxy import tcp_proxy
+from tests.support.world import World
+
+
+@pytest.fixture
+async def link(world):
+    """Puts a TCP proxy between the product and the database."""
+    async with tcp_proxy(world.dsn) as proxy:
+        world.settings["database_url"] = proxy.dsn
+        yield proxy
+
+
+@pytest.fixture
+def own_server():
+    """For tests that stop the server or read its log."""
+    with Postgres() as postgres:
+        yield postgres
+
+
+@pytest.fixture
+async def own_world(own_server, tmp_path):
+    await migrate(own_server.url(), print, with_host_schema=True)
+    async with World(own_server.url(), tmp_path / "uploads") as world:
+        yield world

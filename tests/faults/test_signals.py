@@ -1,0 +1,113 @@
+import asyncio
+import signal
+
+import pytest
+
+from tests.support.process import until
+
+
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGSTOP", "SIGTERM"])
+@pytest.mark.parametrize("after", ["claim", "prepare", "live_locators", "storage", "complete"])
+async def test_a_signal_between_any_two_steps_converges(world, bucket, proxy, link, name, after):
+    bucket.put("uploads/a.pdf")
+    await world.document("uploads/a.pdf")
+    event = await world.org.delete_kb(world.kb)
+    signalled = asyncio.Event()
+
+    def send():
+        daemon.signal(signal.Signals[name])
+        signalled.set()
+
+    async def after_storage(request):
+        if request.operation == "delete_objects" and not signalled.is_set():
+            reply = await request.forward()
+            send()
+            return reply
+
+    if after == "storage":
+        proxy.rule = after_storage
+    else:
+        link.before_reply_to(after, send)
+    daemon = world.start(shutdown_seconds=0)
+    await signalled.wait()
+    if name == "SIGTERM":
+        assert await daemon.exit_code() == 0
+        assert await world.events("status = 'succeeded' OR status = 'pending' AND attempt_count = 0") == 1
+
+    await world.expire_leases()
+    await world.drain()
+    finished = await world.event(event)
+    assert await world.receipt(event) == {"documents_deleted": 1, "chunks_deleted": 3, "objects_deleted": 1}
+    assert (bucket.keys(), await world.count("knowledge_bases")) == (set(), 0)
+    if name == "SIGSTOP":
+        daemon.signal(signal.SIGCONT)
+        await until(lambda: daemon.lines("batch"))
+        assert await world.event(event) == finished
+
+
+async def test_fifteen_kills_do_not_dead_letter_a_large_kb(world):
+    for _ in range(200):
+        await world.document(world.file(), chunks=10)
+    event = await world.org.delete_kb(world.kb)
+    for _ in range(15):
+        before = await world.count("document_chunks")
+        daemon = world.start(max_rows_per_second=100)
+        progressed = f"status = 'leased' AND (safe_metadata -> 'chunks_deleted')::int > {2000 - before}"
+        await until(lambda: world.events(progressed))  # noqa: B023
+        daemon.process.kill()
+        await daemon.exit_code()
+        await world.expire_leases()
+    assert await world.count("documents")
+    await world.drain()
+    receipt = await world.receipt(event)
+    assert (receipt["documents_deleted"], receipt["chunks_deleted"]) == (200, 2000)
+    assert receipt.get("objects_deleted", 0) + receipt.get("objects_missing", 0) == 200
+    assert not list(world.root.glob("*.pdf"))
+
+
+@pytest.mark.parametrize("frozen_after", ["prepare", "live_locators"])
+async def test_a_frozen_owner_that_wakes_changes_nothing_and_calls_no_store(world, bucket, proxy, link, frozen_after):
+    event = await world.deleted("uploads/a.pdf")
+    link.before_reply_to(frozen_after, lambda: frozen.signal(signal.SIGSTOP))
+    frozen = world.start(lease_seconds=2)
+    await world.reaches(event, "leased")
+    world.start(database_url=world.dsn, s3_endpoint_url=bucket.endpoint, lease_seconds=2)
+    finished = await world.reaches(event, "succeeded")
+    bucket.put("uploads/a.pdf")
+    calls = len(proxy.requests)
+
+    frozen.signal(signal.SIGCONT)
+    await until(lambda: frozen.metric("reconciler_lost_fences_total"))
+    assert await world.event(event) == finished
+    assert (len(proxy.requests), bucket.keys()) == (calls, {"uploads/a.pdf"})
+
+
+async def test_a_storage_call_ten_leases_long_has_one_owner_and_one_attempt(world, bucket, proxy):
+    async def slow(request):
+        if request.operation == "delete_objects":
+            await asyncio.sleep(10)
+
+    proxy.rule = slow
+    settings = {"lease_seconds": 1, "batch_size": 1, "concurrency": 2, "storage_timeout_seconds": 120}
+    for daemon in (world.start(**settings), world.start(**settings)):
+        await until(lambda: daemon.answers("/readyz"))  # noqa: B023
+    event = await world.deleted("uploads/a.pdf")
+    await until(lambda: proxy.count("delete_objects"))
+
+    # Completions that take as long use up the connections that batches have.
+    await world.add_trigger("documents", "OLD.file_path IS NULL", "PERFORM pg_sleep(9)")
+    others = [await world.deleted() for _ in range(3)]
+    for each in (event, *others):
+        assert (await world.reaches(each, "succeeded"))["attempt_count"] == 1
+    assert proxy.count("delete_objects") == 1
+
+
+async def test_a_shutdown_remembers_the_objects_that_it_deleted(world):
+    event = await world.deleted(file := world.file())
+    repair = await world.add_trigger("documents", "true", "PERFORM pg_sleep(60)")
+    daemon = world.start(shutdown_seconds=0)
+    await until(lambda: world.count("pg_stat_activity", "wait_event = 'PgSleep' AND datname = current_database()"))
+    assert (await daemon.stop(), file.exists()) == (0, False)
+    await world.db.execute(repair)
+    await world.drain()
+    assert (await world.receipt(event))["objects_deleted"] == 1
