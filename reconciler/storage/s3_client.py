@@ -2,9 +2,8 @@
 
 import base64
 import hashlib
-from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 from aiobotocore.config import AioConfig
@@ -13,11 +12,8 @@ from botocore import exceptions
 from prometheus_client import Histogram
 
 from reconciler.reasons import Reason
-from reconciler.storage.store import NotPermitted, Outage, Permit
+from reconciler.storage.store import CALLS_AT_ONCE, NotPermitted, Outage, Permit
 
-T = TypeVar("T")
-
-_REQUESTS = 32
 _NO_CREDENTIALS = (
     exceptions.NoCredentialsError,
     exceptions.PartialCredentialsError,
@@ -84,7 +80,7 @@ class S3Client:
         self._endpoint = endpoint
         self._timeout = timeout
         self._latency = latency
-        self._turns = anyio.Semaphore(_REQUESTS, fast_acquire=True)
+        self._turns = anyio.Semaphore(CALLS_AT_ONCE, fast_acquire=True)
         self._opening = anyio.Lock()
         self._stack = AsyncExitStack()
         self._client: Any = None
@@ -121,7 +117,7 @@ class S3Client:
                 config = AioConfig(
                     # A retry inside the SDK would be a storage call that no permit was asked for.
                     retries={"mode": "standard", "total_max_attempts": 1},
-                    max_pool_connections=_REQUESTS,
+                    max_pool_connections=CALLS_AT_ONCE,
                     connect_timeout=self._timeout,
                     read_timeout=self._timeout,
                     parameter_validation=False,
@@ -133,22 +129,3 @@ class S3Client:
                 client.meta.events.register("before-parse.s3", _reject_foreign_reply)
                 self._client = client
             return self._client
-
-
-async def for_each(items: Iterable[T], job: Callable[[T], Awaitable[None]]) -> None:
-    """Runs jobs a bounded number at a time. After an outage or a refused permit, starts no more."""
-    pending = list(items)[::-1]
-    stops: list[Exception] = []
-
-    async def work() -> None:
-        try:
-            while pending and not stops:
-                await job(pending.pop())
-        except (Outage, NotPermitted) as error:
-            stops.append(error)
-
-    async with anyio.create_task_group() as group:
-        for _ in range(min(len(pending), _REQUESTS)):
-            group.start_soon(work)
-    if stops:
-        raise stops[0]

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from reconciler.storage.s3_client import S3Client, S3Error, for_each
-from reconciler.storage.store import Outcome, Permit
+from reconciler.storage.s3_client import S3Client, S3Error
+from reconciler.storage.store import Outcome, Permit, for_each
 
 _MAX_BATCH = 1000
 _REGROW_SECONDS = 60

@@ -1,10 +1,14 @@
-"""What every store does."""
+"""What every store does, and how its calls are bounded."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from enum import StrEnum
 from typing import Protocol, TypeVar
 
+import anyio
+
 from reconciler.reasons import Reason
+
+CALLS_AT_ONCE = 32
 
 
 class Outcome(StrEnum):
@@ -23,6 +27,11 @@ Result = Outcome | Reason
 Permit = Callable[[], bool]
 
 
+def always() -> bool:
+    """The permit for calls that belong to no event."""
+    return True
+
+
 class NotPermitted(Exception):
     pass
 
@@ -36,6 +45,7 @@ class Outage(Exception):
 
 
 L = TypeVar("L")
+T = TypeVar("T")
 
 
 class Store(Protocol[L]):
@@ -61,3 +71,22 @@ class Store(Protocol[L]):
         """Returns if the store is fit for use again."""
 
     async def close(self) -> None: ...
+
+
+async def for_each(items: Iterable[T], job: Callable[[T], Awaitable[None]]) -> None:
+    """Runs jobs a bounded number at a time. After an outage or a refused permit, starts no more."""
+    pending = list(items)[::-1]
+    stops: list[Exception] = []
+
+    async def work() -> None:
+        try:
+            while pending and not stops:
+                await job(pending.pop())
+        except (Outage, NotPermitted) as error:
+            stops.append(error)
+
+    async with anyio.create_task_group() as group:
+        for _ in range(min(len(pending), CALLS_AT_ONCE)):
+            group.start_soon(work)
+    if stops:
+        raise stops[0]
