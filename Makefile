@@ -46,6 +46,8 @@ postgres:
 
 servers: postgres .venv/.dev
 	@$(INSTALL) $(PROGRAMS)/minio minio-server
+	@$(INSTALL) $(PROGRAMS)/prometheus prometheus
+	@scripts/install-promtool $(PROGRAMS)/promtool
 
 .venv/.product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -122,6 +122,12 @@ MUTATIONS = {
         "IF false",
         "test_a_backlog_starves_no_other",
     ),
+    "12-any-organization-redrives": (
+        f"{FUNCTIONS}/lifecycle/redrive.sql",
+        " AND e.organization_id = organization_id",
+        "",
+        "test_only_an_active_manager_of_its_organization",
+    ),
     "13-receipts-go-early": (
         f"{FUNCTIONS}/queue/retain.sql",
         "24 * p_days",

@@ -21,6 +21,7 @@ from reconciler.reasons import Action, Reason, Status
 from reconciler.settings import Settings
 from reconciler.storage.locators import Places
 from reconciler.storage.pool import Gates
+from reconciler.storage.store import Outcome
 from reconciler.telemetry.logs import describe, log
 from reconciler.telemetry.metrics import Metrics
 
@@ -39,6 +40,8 @@ class Worker:
     metrics: Metrics
 
     def __post_init__(self) -> None:
+        for outcome in Outcome:
+            self.metrics.objects.labels(outcome)
         self.places = Places.of(self.settings)
         self.pace = Pace(self.settings.max_rows_per_second)
         # Under a rate limit, a batch is no more than one transaction's worth of documents.

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli import adopt_volume, demo, migrate, run, verify
+from reconciler.cli import adopt_volume, demo, doctor, events, grant, hold, migrate, redrive, run, status, verify
 from reconciler.errors import ReconcilerError
 from reconciler.telemetry import logs
 
@@ -20,7 +20,13 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(migrate.migrate)
 app.command()(run.run)
+app.command()(status.status)
+app.add_typer(events.app, name="events")
+app.command()(redrive.redrive)
+app.command()(doctor.doctor)
 app.command()(verify.verify)
+app.add_typer(hold.app, name="hold")
+app.command()(grant.grant)
 app.command()(adopt_volume.adopt_volume)
 
 

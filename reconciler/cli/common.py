@@ -3,8 +3,9 @@
 import json
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, TypeVar
+from uuid import UUID
 
 import anyio
 import typer
@@ -17,6 +18,24 @@ from reconciler.settings import Settings
 T = TypeVar("T")
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
+
+
+def parse_id(text: str) -> UUID:
+    try:
+        return UUID(text.strip().strip("\"',"))
+    except ValueError:
+        raise typer.BadParameter("not a UUID") from None
+
+
+def id_option(name: str, help: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(name, parser=parse_id, metavar="ID", help=help)
+    return option
+
+
+Organization = Annotated[UUID, id_option("--organization", "The organization.")]
+OnlyOrganization = Annotated[UUID | None, id_option("--organization", "Only this organization's.")]
+Actor = Annotated[UUID, id_option("--actor", "The user id of a manager of the organization.")]
+RequestId = Annotated[str | None, typer.Option(metavar="TEXT", help="A ticket or the like, for the audit row.")]
 
 
 def with_database(job: Callable[[Connection], Awaitable[T]], timeout: float = 60) -> T:
@@ -50,6 +69,21 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], prose: Seque
     for row in rows:
         result.add_row(*(f"{cell:,}" if isinstance(cell, int) else str(cell or "-") for cell in row))
     return result
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def moment(when: datetime | str) -> str:
+    if isinstance(when, str):
+        if when.endswith("infinity"):
+            return when
+        when = datetime.fromisoformat(when)
+    return f"{when.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def print_json(value: object) -> None:

@@ -44,9 +44,10 @@ class Installed:
 async def installed(connection: Connection) -> Installed:
     if not await connection.fetchval("SELECT to_regclass('knowledge_lifecycle.schema_version') IS NOT NULL"):
         return Installed()
-    (row,) = await connection.fetch(
-        "SELECT version, ready_version, oldest_served FROM knowledge_lifecycle.schema_version"
-    )
+    readable = await connection.fetchval("SELECT has_table_privilege('knowledge_lifecycle.schema_version', 'SELECT')")
+    # `migrate` must not depend on a function that it is about to restore.
+    source = "schema_version" if readable else "installed_version()"
+    (row,) = await connection.fetch(f"SELECT version, ready_version, oldest_served FROM knowledge_lifecycle.{source}")
     return Installed(*row)
 
 

@@ -90,6 +90,7 @@ async def _nothing_to_reset(_connection: object) -> None:
 
 @asynccontextmanager
 async def open_pool(dsn: str | None, size: int, timeout: float, health: Health) -> AsyncIterator[Pool]:
+    options: dict[str, Any] = CONNECT_OPTIONS | {"target_session_attrs": "read-write"}
     pool = await asyncpg.create_pool(
         dsn,
         min_size=0,
@@ -97,7 +98,7 @@ async def open_pool(dsn: str | None, size: int, timeout: float, health: Health) 
         reset=_nothing_to_reset,
         timeout=min(timeout, 5),
         command_timeout=timeout,
-        **CONNECT_OPTIONS | {"target_session_attrs": "read-write"},
+        **options,
     )
     try:
         yield Pool(pool, health)

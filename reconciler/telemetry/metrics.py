@@ -95,6 +95,14 @@ class Metrics:
             registry=registry,
         )
 
+        # A series that is born at 1 hides its first step from rate().
+        for event_type in EventType:
+            self.recoveries.labels(event_type)
+            self.request_to_receipt.labels(event_type)
+            for status in Status:
+                if status is not Status.LEASED:
+                    self.outcomes.labels(event_type, status)
+
     def publish(self, backlog: Backlog) -> None:
         self._backlog.backlog = backlog
         self._backlog.taken = time.monotonic()

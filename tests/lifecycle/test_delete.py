@@ -64,7 +64,12 @@ async def test_a_kb_delete_hides_revokes_cancels_audits_and_enqueues(world):
     assert tuple(audit) == (
         *(world.org.manager, "user", "data_change", "success", "knowledge.delete", "knowledge_base"),
         *(str(world.kb), {"lifecycle_state": "active"}, {"lifecycle_state": "deleted"}),
-        {"organization_id": str(world.org.id), "request_id": request, "event_id": str(event)},
+        {
+            "organization_id": str(world.org.id),
+            "request_id": request,
+            "event_id": str(event),
+            "knowledge_base_id": str(world.kb),
+        },
     )
     row = await world.event(event)
     assert (row["event_type"], row["status"]) == ("knowledge_base.purge", "pending")

@@ -12,3 +12,8 @@ def page(name):
 
 def snippets(name, language):
     return re.findall(rf"^ *```{language}\n(.*?)^ *```$", page(name), re.MULTILINE | re.DOTALL)
+
+
+def anchors(name):
+    headings = re.findall(r"^#+ (.*)$", page(name), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

@@ -34,12 +34,12 @@ def isolate_environment():
     )
 
 
-def program(package, name):
+def program(package, name, optional=False):
     """A program that the Makefile installed, or else one on PATH."""
     installed = Path(os.environ.get("TEST_PROGRAMS", "/nonexistent"), package, "bin", name)
     found = str(installed) if installed.exists() else shutil.which(name)
     if not found:
-        pytest.fail(f"{name} is not installed: run the tests through make", pytrace=False)
+        (pytest.skip if optional else pytest.fail)(f"{name} is not installed, or the tests were not run through make")
     return found
 
 

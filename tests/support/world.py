@@ -120,6 +120,15 @@ class World:
         )
         return f"DROP FUNCTION public.{name} CASCADE"
 
+    async def login(self, job=None, *options):
+        """A new role with no rights but those of a job. Returns its URL."""
+        name = f"login_{uuid.uuid4().hex[:12]}"
+        await self.db.execute(f"CREATE ROLE {name} LOGIN PASSWORD 'password'")
+        if job:
+            done = await self.cli("grant", job, name, *options)
+            assert done.code == 0, done.err
+        return f"postgresql://{name}:password@{self.dsn.rpartition('@')[2]}"
+
     def load(self, **settings):
         return Settings(**{name: value for name, value in (self.settings | settings).items() if value is not None})
 

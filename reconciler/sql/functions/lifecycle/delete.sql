@@ -1,6 +1,7 @@
 -- Writes the cleanup event and the audit row of a delete. `p_kind` is 'document' or 'knowledge_base'.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.record_delete(
-    p_organization uuid, p_actor uuid, p_request text, p_kind text, p_target uuid, p_before jsonb, p_after jsonb)
+    p_organization uuid, p_actor uuid, p_request text, p_kind text, p_target uuid, p_kb uuid,
+    p_before jsonb, p_after jsonb)
 RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
     v_event uuid := gen_random_uuid();
@@ -14,7 +15,7 @@ BEGIN
         v_event, p_organization, p_kind || '.purge', p_kind || '.purge:' || v_event,
         jsonb_build_object(p_kind || '_id', p_target), v_now, v_now);
     PERFORM audit(p_organization, p_actor, p_request, 'knowledge.delete', p_kind, p_target, p_before, p_after,
-        jsonb_build_object('event_id', v_event));
+        jsonb_build_object('event_id', v_event, 'knowledge_base_id', p_kb));
     RETURN v_event;
 END $$;
 
@@ -27,7 +28,7 @@ DECLARE
 BEGIN
     PERFORM hide_knowledge_base(knowledge_base_id);
     PERFORM require_current_snapshot(organization_id, knowledge_base_id);
-    RETURN record_delete(organization_id, actor_id, request_id, 'knowledge_base', knowledge_base_id,
+    RETURN record_delete(organization_id, actor_id, request_id, 'knowledge_base', knowledge_base_id, knowledge_base_id,
         jsonb_build_object('lifecycle_state', v_before), '{"lifecycle_state": "deleted"}');
 END $$;
 
@@ -51,6 +52,6 @@ BEGIN
 
     PERFORM hide_document(v_kb, document_id);
     PERFORM require_current_snapshot(organization_id, v_kb);
-    RETURN record_delete(organization_id, actor_id, request_id, 'document', document_id,
+    RETURN record_delete(organization_id, actor_id, request_id, 'document', document_id, v_kb,
         jsonb_build_object('status', v_before), '{"status": "delete_pending"}');
 END $$;

@@ -7,7 +7,7 @@ RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
         WHEN 'worker' THEN ARRAY['work', 'work_step', 'queue_status']
         WHEN 'operator' THEN ARRAY[
             'queue_status', 'list_events', 'redrive', 'place_hold', 'release_hold', 'list_holds']
-    END
+    END || ARRAY['installed_version']
 $$;
 
 -- Takes everything from PUBLIC, and gives each remembered login that still exists the routines of its job.

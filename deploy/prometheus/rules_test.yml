@@ -1,0 +1,80 @@
+# promtool test rules rules_test.yml
+rule_files: [rules.yml]
+tests:
+  - name: two replicas that report the same dead letters give one alert
+    input_series:
+      - {series: 'reconciler_dead_events{pod="a",reason="object_denied"}', values: 0x10 3x20}
+      - {series: 'reconciler_dead_events{pod="b",reason="object_denied"}', values: 0x10 3x20}
+      - {series: 'reconciler_dead_events{pod="a",reason="other"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: ReconcilerDeadLetters}
+      - eval_time: 17m
+        alertname: ReconcilerDeadLetters
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: object_denied}
+            exp_annotations:
+              summary: "3 cleanups have given up: object_denied"
+              runbook_url: docs/operations.md#there-are-dead-letters
+  - name: a backlog alerts once it has been old for a while
+    input_series:
+      - {series: 'reconciler_oldest_due_age_seconds', values: 0+60x40}
+    alert_rule_test:
+      - {eval_time: 24m, alertname: ReconcilerBacklogAgeing}
+      - eval_time: 27m
+        alertname: ReconcilerBacklogAgeing
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "A cleanup has been due for over 15 minutes"
+              runbook_url: docs/operations.md#the-backlog-is-ageing
+  - name: waits without limit alert and retries that will end do not
+    input_series:
+      - {series: 'reconciler_waiting_events{reason="row_busy"}', values: 1x40}
+      - {series: 'reconciler_waiting_events{reason="object_failed"}', values: 1x40}
+    alert_rule_test:
+      - {eval_time: 29m, alertname: ReconcilerEventsWaiting}
+      - eval_time: 31m
+        alertname: ReconcilerEventsWaiting
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: row_busy}
+            exp_annotations:
+              summary: "Cleanups have been waiting for 30 minutes: row_busy"
+              runbook_url: docs/operations.md#events-keep-waiting
+  - name: a short pause is quiet and a long one alerts
+    input_series:
+      - {series: 'reconciler_store_paused{store="s3"}', values: 1x5 0x5 1x20}
+      - {series: 'reconciler_store_paused{store="local"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: ReconcilerStorePaused}
+      - eval_time: 25m
+        alertname: ReconcilerStorePaused
+        exp_alerts:
+          - exp_labels: {severity: critical, store: s3}
+            exp_annotations:
+              summary: "The s3 store is paused, so its objects are not being deleted"
+              runbook_url: docs/operations.md#a-store-is-paused
+  - name: one stale replica is enough
+    input_series:
+      - {series: 'reconciler_snapshot_age_seconds{pod="a"}', values: 0+60x20}
+      - {series: 'reconciler_snapshot_age_seconds{pod="b"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: ReconcilerSnapshotStale}
+      - eval_time: 12m
+        alertname: ReconcilerSnapshotStale
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "A replica cannot read the queue, so the other alerts may be blind"
+              runbook_url: docs/operations.md#the-snapshot-is-stale
+  - name: the last replica disappears
+    input_series:
+      - {series: 'reconciler_snapshot_age_seconds', values: 1x10 stale}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: ReconcilerNoReplica}
+      - eval_time: 18m
+        alertname: ReconcilerNoReplica
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No replica is being scraped"
+              runbook_url: docs/operations.md#no-replica-is-running

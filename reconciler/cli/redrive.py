@@ -1,0 +1,88 @@
+import sys
+from typing import Annotated
+from uuid import UUID
+
+import asyncpg
+import typer
+from rich.console import Console
+from rich.progress import track
+
+from reconciler.cli.common import Actor, AsJson, Organization, RequestId, parse_id, print_json, with_database
+from reconciler.database import operations
+from reconciler.database.connection import Connection
+from reconciler.errors import UsageError
+
+_REFUSALS = {
+    "KL404": "resource.hidden: no dead letter of this organization, or the actor has no role in it",
+    "55P03": "locked by another transaction: try again",
+    "40P01": "locked by another transaction: try again",
+}
+_LISTED = 10
+
+
+def redrive(
+    organization: Organization,
+    event: Annotated[str, typer.Option(metavar="ID", help="The dead letter, or - for one id a line on stdin.")],
+    actor: Actor,
+    abandon_unreachable: Annotated[
+        bool,
+        typer.Option("--abandon-unreachable", help="Finish without objects that must not be touched. They stay."),
+    ] = False,
+    request_id: RequestId = None,
+    as_json: AsJson = False,
+) -> None:
+    """Put dead letters back in the queue, each in its own audited transaction.
+
+    \b
+    Example:
+      reconciler events list --organization $ORG --status dead_lettered --ids |
+        reconciler redrive --organization $ORG --actor $ME --event -
+    """
+    events = _read_ids() if event == "-" else [_id(event, "--event")]
+    redriven = 0
+    refused: dict[UUID, str] = {}
+
+    async def redrive_all(connection: Connection) -> None:
+        nonlocal redriven
+        quiet = len(events) < 2 or not sys.stderr.isatty()
+        for each in track(events, "Redriving", console=Console(stderr=True), transient=True, disable=quiet):
+            try:
+                await operations.redrive(connection, organization, actor, each, request_id, abandon_unreachable)
+                redriven += 1
+            except asyncpg.PostgresError as error:
+                if error.sqlstate not in _REFUSALS:
+                    raise
+                refused[each] = error.sqlstate
+
+    try:
+        with_database(redrive_all)
+    finally:
+        # Also after Ctrl-C or a lost connection, since what was done until then stands.
+        _summarize(len(events), redriven, refused, as_json)
+    raise typer.Exit(1 if refused else 0)
+
+
+def _id(text: str, place: str) -> UUID:
+    try:
+        return parse_id(text)
+    except typer.BadParameter:
+        raise UsageError(
+            f"{place} is not an event id, so nothing was redriven. `events list --ids` prints ids."
+        ) from None
+
+
+def _read_ids() -> list[UUID]:
+    lines = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace").splitlines()
+    return list(dict.fromkeys(_id(line, f"line {n} of stdin") for n, line in enumerate(lines, 1) if line.strip()))
+
+
+def _summarize(total: int, redriven: int, refused: dict[UUID, str], as_json: bool) -> None:
+    if as_json:
+        refusals = [{"id": event, "sqlstate": sqlstate} for event, sqlstate in refused.items()]
+        print_json({"total": total, "redriven": redriven, "refused": refusals})
+        return
+    for event, sqlstate in list(refused.items())[:_LISTED]:
+        print(f"{event}: {_REFUSALS[sqlstate]}", file=sys.stderr)
+    if len(refused) > _LISTED:
+        print(f"and {len(refused) - _LISTED:,} more; --json lists them all", file=sys.stderr)
+    print(f"Redrove {redriven:,} of {total:,}" + (f"; {len(refused):,} refused." if refused else "."))

@@ -1,0 +1,81 @@
+import json
+import sys
+import time
+from datetime import UTC, datetime
+from typing import Annotated
+
+import anyio
+import typer
+from rich.console import Group, RenderableType
+
+from reconciler.cli.common import AsJson, console, duration, moment, print_json, table, with_database
+from reconciler.database import operations
+from reconciler.database.connection import Connection
+from reconciler.reasons import EventType, Status
+from reconciler.telemetry.metrics import Backlog
+
+_REFRESH_SECONDS = 2
+
+
+def status(
+    as_json: AsJson = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Refresh every two seconds, until Ctrl-C.")] = False,
+) -> None:
+    """Show the backlog, what is waiting or dead and why, and what to do about it.
+
+    \b
+    Example:
+      reconciler status --watch
+    """
+
+    async def show(connection: Connection) -> None:
+        while True:
+            backlog = await operations.backlog(connection)
+            if not as_json:
+                if watch:
+                    console().clear()
+                console().print(_as_text(backlog))
+            elif watch:
+                print(json.dumps(_as_data(backlog)))
+            else:
+                print_json(_as_data(backlog))
+            if not watch:
+                return
+            sys.stdout.flush()
+            await anyio.sleep(_REFRESH_SECONDS)
+
+    with_database(show)
+
+
+def _last_success(backlog: Backlog) -> datetime | None:
+    return None if backlog.last_success is None else datetime.fromtimestamp(backlog.last_success, UTC)
+
+
+def _as_data(backlog: Backlog) -> dict[str, object]:
+    last_success = _last_success(backlog)
+    return {
+        "events": {kind: {status: backlog.events[status, kind] for status in Status} for kind in EventType},
+        "oldest_due_age_seconds": backlog.oldest_due_seconds,
+        "last_success_at": last_success and last_success.isoformat(),
+        **{
+            name: [{"reason": reason, "events": n, "remedy": reason.remedy} for reason, n in sorted(tally.items())]
+            for name, tally in (("waiting", backlog.waiting), ("dead", backlog.dead))
+        },
+    }
+
+
+def _as_text(backlog: Backlog) -> RenderableType:
+    counts = ([status, *(backlog.events[status, kind] for kind in EventType)] for status in Status)
+    last_success = "none on record"
+    if when := _last_success(backlog):
+        last_success = f"{moment(when)}, {duration(time.time() - when.timestamp())} ago"
+    parts: list[RenderableType] = [
+        table(["Status", "Documents", "Knowledge bases", "Old versions"], counts),
+        f"\nOldest due event: {duration(backlog.oldest_due_seconds) if backlog.oldest_due_seconds else 'none'}",
+        f"Last success:     {last_success}",
+    ]
+    for title, tally in (("Waiting", backlog.waiting), ("Dead", backlog.dead)):
+        if tally:
+            rows = ((reason, count, reason.remedy) for reason, count in tally.most_common())
+            parts += ["", table([title, "Events", "Remedy"], rows, prose=["Remedy"])]
+    return Group(*parts)

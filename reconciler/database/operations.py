@@ -1,0 +1,87 @@
+"""Typed calls of the operator's SQL functions."""
+
+import json
+from collections.abc import AsyncIterator
+from typing import Any
+from uuid import UUID
+
+import anyio
+import asyncpg
+
+from reconciler.database.backlog import read_backlog
+from reconciler.database.connection import Connection
+from reconciler.reasons import Reason
+from reconciler.telemetry.metrics import Backlog
+
+RECEIPT_COUNTS = (
+    "documents_deleted",
+    "chunks_deleted",
+    "objects_deleted",
+    "objects_missing",
+    "objects_shared",
+    "objects_version_kept",
+    "objects_abandoned",
+)
+_PAGE = 10_000
+_HOLD_TRIES = 10
+
+
+async def _call(connection: Connection, query: str, *arguments: object) -> Any:
+    async with connection.transaction(isolation="read_committed"):
+        return await connection.fetchval(query, *arguments)
+
+
+async def backlog(connection: Connection) -> Backlog:
+    return read_backlog(json.loads(await _call(connection, "SELECT knowledge_lifecycle.queue_status()")))
+
+
+async def events(
+    connection: Connection, limit: int | None, *, history: bool = False, **filters: object
+) -> AsyncIterator[dict[str, Any]]:
+    """Only what is ours to show: a reason from the closed set, and a receipt of counts."""
+    filters["known_reasons"] = list(Reason)
+    while limit is None or limit > 0:
+        size = min(limit or _PAGE, _PAGE)
+        rows = await connection.fetch(
+            "SELECT knowledge_lifecycle.list_events($1, $2, $3)", json.dumps(filters, default=str), size, history
+        )
+        for row in rows:
+            event = json.loads(row[0])
+            stored = event["receipt"]
+            event["receipt"] = {name: stored[name] if type(stored.get(name)) is int else 0 for name in RECEIPT_COUNTS}
+            event["receipt"]["target_missing"] = stored.get("target_missing") is True
+            event["reason"] = event["reason"] and Reason.of(event["reason"])
+            if not history:
+                del event["history"]
+            filters["after"] = event["id"]
+            yield event
+        if len(rows) < size:
+            return
+        limit = limit and limit - size
+
+
+async def redrive(
+    connection: Connection, organization: UUID, actor: UUID, event: UUID, request_id: str | None, abandon: bool
+) -> None:
+    query = "SELECT knowledge_lifecycle.redrive($1, $2, $3, $4, $5)"
+    await _call(connection, query, organization, actor, event, request_id, abandon)
+
+
+async def change_hold(
+    connection: Connection, place: bool, organization: UUID, actor: UUID, kb: UUID | None, request_id: str | None
+) -> bool:
+    """Returns whether anything changed. Outwaits deletes that are being committed."""
+    query = f"SELECT knowledge_lifecycle.{'place' if place else 'release'}_hold($1, $2, $3, $4)"
+    tries = _HOLD_TRIES
+    while True:
+        try:
+            return bool(await _call(connection, query, organization, actor, kb, request_id))
+        except asyncpg.LockNotAvailableError:
+            if not (tries := tries - 1):
+                raise
+            await anyio.sleep(0.2)
+
+
+async def holds(connection: Connection, organization: UUID | None) -> list[dict[str, Any]]:
+    rows = await connection.fetch("SELECT * FROM knowledge_lifecycle.list_holds($1)", organization)
+    return [dict(row) for row in rows]

@@ -1,0 +1,28 @@
+"""The preflight: looks at the database and the stores, and changes nothing."""
+
+from reconciler.database.connection import DatabaseError, connect
+from reconciler.doctor import database, locators, stores
+from reconciler.doctor.finding import Finding
+from reconciler.settings import Settings
+from reconciler.storage.locators import Places
+from reconciler.storage.pool import open_stores
+from reconciler.telemetry.metrics import Metrics
+
+
+async def examine(settings: Settings, sample_size: int) -> list[Finding]:
+    findings: list[Finding] = []
+    sample = None
+    try:
+        async with (
+            connect(settings.dsn, settings.database_timeout_seconds) as connection,
+            connection.transaction(isolation="read_committed", readonly=True),
+        ):
+            findings += [finding async for finding in database.examine(connection)]
+            sample = await locators.draw(connection, sample_size)
+    except DatabaseError as error:
+        findings.append(Finding("database", "problem", "It cannot be examined.", f"{error}."))
+
+    async with open_stores(settings, Metrics()) as gates:
+        findings += [finding async for finding in stores.examine(gates)]
+        findings += [finding async for finding in locators.examine(sample, Places.of(settings), gates)]
+    return findings

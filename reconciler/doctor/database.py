@@ -1,0 +1,94 @@
+"""What is installed, who may use it, and what else depends on the rows that we delete."""
+
+from collections.abc import AsyncIterator
+
+from reconciler.database import catalog
+from reconciler.database.catalog import SCHEMA_VERSION
+from reconciler.database.connection import Connection
+from reconciler.doctor.finding import Finding
+
+_MIGRATE = "Run `reconciler migrate` as the owner of the host's tables."
+
+
+async def examine(connection: Connection) -> AsyncIterator[Finding]:
+    if missing := await catalog.missing_host_tables(connection):
+        detail = f"The host's tables are missing: {', '.join(missing)}."
+        yield Finding("database", "problem", detail, "Point RECONCILER_DATABASE_URL at the host's database.")
+        return
+    version = connection.get_server_version().major
+    if version < 14:
+        yield Finding("database", "problem", f"PostgreSQL {version}.", "Upgrade to PostgreSQL 14 or later.")
+        return
+    yield Finding("database", "ok", f"PostgreSQL {version}, with the host's tables.")
+    async for finding in _foreign_keys(connection):
+        yield finding
+
+    schema = await connection.fetchrow(
+        """SELECT has_schema_privilege(oid, 'USAGE') AS usable, pg_has_role(nspowner, 'USAGE') AS owned
+           FROM pg_namespace WHERE nspname = 'knowledge_lifecycle'"""
+    )
+    if schema is None:
+        yield Finding("schema", "problem", "reconciler is not installed.", _MIGRATE)
+        return
+    if schema["usable"]:
+        yield await _schema(connection)
+    else:
+        yield Finding("privileges", "problem", "This login has no grant.", "Run `reconciler grant` for it.")
+    for check, fault, broken in (
+        ("indexes", "Missing or invalid", await catalog.broken_indexes(connection)),
+        ("guards", "Missing or disabled", await catalog.broken_triggers(connection)),
+    ):
+        if broken:
+            yield Finding(check, "problem", f"{fault}: {', '.join(each.name for each in broken)}.", _MIGRATE)
+        else:
+            yield Finding(check, "ok", "All in place.")
+    async for finding in _privileges(connection, owned=schema["owned"]):
+        yield finding
+
+
+async def _schema(connection: Connection) -> Finding:
+    installed = await catalog.installed(connection)
+    detail = f"Version {installed.ready_version}; this release needs {SCHEMA_VERSION}."
+    if installed.ready_version < SCHEMA_VERSION:
+        return Finding("schema", "problem", detail, _MIGRATE)
+    if installed.oldest_served > SCHEMA_VERSION:
+        return Finding("schema", "problem", f"{detail} It is no longer served.", "Upgrade reconciler.")
+    return Finding("schema", "ok", detail)
+
+
+async def _foreign_keys(connection: Connection) -> AsyncIterator[Finding]:
+    unknown = await connection.fetch((catalog.SQL / "doctor/unknown_foreign_keys.sql").read_text())
+    for key in unknown:
+        name = f"{key['name']!r} of {key['child']!r}"
+        if key["blocks"]:
+            fix = "Make it ON DELETE CASCADE or SET NULL, or remove its rows before each delete."
+            yield Finding("foreign_keys", "problem", f"{name} will block deletes from {key['parent']}.", fix)
+        else:
+            fix = "Check that this is intended, that its column is indexed, and that few rows refer to each."
+            yield Finding("foreign_keys", "warning", f"{name} follows deletes from {key['parent']}, unpaged.", fix)
+    if not unknown:
+        yield Finding("foreign_keys", "ok", "Only known ones point at the tables that are purged.")
+
+
+async def _privileges(connection: Connection, *, owned: bool) -> AsyncIterator[Finding]:
+    open_to_all = await connection.fetchval(
+        """SELECT count(*) FROM pg_proc WHERE pronamespace = 'knowledge_lifecycle'::regnamespace
+           AND has_function_privilege('public', oid, 'EXECUTE')"""
+    )
+    findings = []
+    if open_to_all:
+        findings.append(Finding("privileges", "problem", f"PUBLIC can execute {open_to_all} functions.", _MIGRATE))
+    logins = await connection.fetch((catalog.SQL / "doctor/logins.sql").read_text()) if owned else []
+    for login in logins:
+        who = f"The {login['job']} login {login['login']!r}"
+        if login["dropped"]:
+            fix = "Create it again and run `reconciler migrate`, or run `reconciler grant` with --revoke."
+            findings.append(Finding("privileges", "warning", f"{who} no longer exists.", fix))
+        elif login["lacking"]:
+            findings.append(Finding("privileges", "problem", f"{who} cannot call all of its functions.", _MIGRATE))
+        elif login["reads_content"] and login["job"] != "gateway":
+            fix = "Revoke its rights on the host's tables, or use a login of its own."
+            findings.append(Finding("privileges", "warning", f"{who} can read the host's content.", fix))
+    detail = "PUBLIC can execute nothing." + (f" Logins granted: {len(logins)}." if owned else "")
+    for finding in findings or [Finding("privileges", "ok", detail)]:
+        yield finding
