@@ -10,7 +10,7 @@ export PATH := $(PROGRAMS)/postgres-$(POSTGRES)/bin:$(PATH)
 export TEST_PROGRAMS := $(PROGRAMS)
 export TEST_POSTGRES := $(POSTGRES)
 
-.PHONY: demo test test-seaweedfs test-environments drill mutations lint postgres servers
+.PHONY: demo test test-seaweedfs test-environments test-kubernetes test-packaging drill mutations lint postgres servers
 
 demo: postgres .venv/.product
 	@$(BIN)/reconciler demo
@@ -28,6 +28,13 @@ test-environments: servers
 	PATH=$$PATH:/usr/sbin $(PYTEST) -m pgbouncer
 	$(MAKE) test POSTGRES=14
 	$(MAKE) test POSTGRES=18
+
+test-kubernetes: servers
+	@$(INSTALL) $(PROGRAMS)/kubernetes kubernetes-server kubernetes-client etcd
+	$(PYTEST) -m kubernetes
+
+test-packaging: servers
+	$(PYTEST) -m packaging
 
 drill: servers
 	$(BIN)/python -m tests.drill $(ARGS)
@@ -48,6 +55,7 @@ servers: postgres .venv/.dev
 	@$(INSTALL) $(PROGRAMS)/minio minio-server
 	@$(INSTALL) $(PROGRAMS)/prometheus prometheus
 	@scripts/install-promtool $(PROGRAMS)/promtool
+	@$(INSTALL) $(PROGRAMS)/redis redis-server
 
 .venv/.product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -2,6 +2,7 @@
 rule_files: [rules.yml]
 tests:
   - name: two replicas that report the same dead letters give one alert
+    interval: 1m
     input_series:
       - {series: 'reconciler_dead_events{pod="a",reason="object_denied"}', values: 0x10 3x20}
       - {series: 'reconciler_dead_events{pod="b",reason="object_denied"}', values: 0x10 3x20}
@@ -16,6 +17,7 @@ tests:
               summary: "3 cleanups have given up: object_denied"
               runbook_url: docs/operations.md#there-are-dead-letters
   - name: a backlog alerts once it has been old for a while
+    interval: 1m
     input_series:
       - {series: 'reconciler_oldest_due_age_seconds', values: 0+60x40}
     alert_rule_test:
@@ -28,6 +30,7 @@ tests:
               summary: "A cleanup has been due for over 15 minutes"
               runbook_url: docs/operations.md#the-backlog-is-ageing
   - name: waits without limit alert and retries that will end do not
+    interval: 1m
     input_series:
       - {series: 'reconciler_waiting_events{reason="row_busy"}', values: 1x40}
       - {series: 'reconciler_waiting_events{reason="object_failed"}', values: 1x40}
@@ -41,6 +44,7 @@ tests:
               summary: "Cleanups have been waiting for 30 minutes: row_busy"
               runbook_url: docs/operations.md#events-keep-waiting
   - name: a short pause is quiet and a long one alerts
+    interval: 1m
     input_series:
       - {series: 'reconciler_store_paused{store="s3"}', values: 1x5 0x5 1x20}
       - {series: 'reconciler_store_paused{store="local"}', values: 0x30}
@@ -54,6 +58,7 @@ tests:
               summary: "The s3 store is paused, so its objects are not being deleted"
               runbook_url: docs/operations.md#a-store-is-paused
   - name: one stale replica is enough
+    interval: 1m
     input_series:
       - {series: 'reconciler_snapshot_age_seconds{pod="a"}', values: 0+60x20}
       - {series: 'reconciler_snapshot_age_seconds{pod="b"}', values: 1x20}
@@ -67,6 +72,7 @@ tests:
               summary: "A replica cannot read the queue, so the other alerts may be blind"
               runbook_url: docs/operations.md#the-snapshot-is-stale
   - name: the last replica disappears
+    interval: 1m
     input_series:
       - {series: 'reconciler_snapshot_age_seconds', values: 1x10 stale}
     alert_rule_test:

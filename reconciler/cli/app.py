@@ -6,7 +6,20 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli import adopt_volume, demo, doctor, events, grant, hold, migrate, redrive, run, status, verify
+from reconciler.cli import (
+    adopt_volume,
+    demo,
+    doctor,
+    events,
+    grant,
+    hold,
+    migrate,
+    redrive,
+    run,
+    status,
+    uninstall,
+    verify,
+)
 from reconciler.errors import ReconcilerError
 from reconciler.telemetry import logs
 
@@ -28,6 +41,7 @@ app.command()(verify.verify)
 app.add_typer(hold.app, name="hold")
 app.command()(grant.grant)
 app.command()(adopt_volume.adopt_volume)
+app.command()(uninstall.uninstall)
 
 
 def _print_version(asked: bool) -> None:

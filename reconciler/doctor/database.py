@@ -57,7 +57,7 @@ async def _schema(connection: Connection) -> Finding:
 
 
 async def _foreign_keys(connection: Connection) -> AsyncIterator[Finding]:
-    unknown = await connection.fetch((catalog.SQL / "doctor/unknown_foreign_keys.sql").read_text())
+    unknown = await connection.fetch((catalog.SQL / "checks/unknown_foreign_keys.sql").read_text())
     for key in unknown:
         name = f"{key['name']!r} of {key['child']!r}"
         if key["blocks"]:
@@ -78,7 +78,7 @@ async def _privileges(connection: Connection, *, owned: bool) -> AsyncIterator[F
     findings = []
     if open_to_all:
         findings.append(Finding("privileges", "problem", f"PUBLIC can execute {open_to_all} functions.", _MIGRATE))
-    logins = await connection.fetch((catalog.SQL / "doctor/logins.sql").read_text()) if owned else []
+    logins = await connection.fetch((catalog.SQL / "checks/logins.sql").read_text()) if owned else []
     for login in logins:
         who = f"The {login['job']} login {login['login']!r}"
         if login["dropped"]:

@@ -17,3 +17,9 @@ def snippets(name, language):
 def anchors(name):
     headings = re.findall(r"^#+ (.*)$", page(name), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def run_snippet(name, number):
+    """Runs one of a page's Python blocks, and returns what it defined."""
+    exec(snippets(name, "python")[number], names := {})
+    return names

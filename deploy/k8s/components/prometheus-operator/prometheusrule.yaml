@@ -1,0 +1,51 @@
+# The spec is deploy/prometheus/rules.yml; a test keeps them equal.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: reconciler
+spec:
+  groups:
+    - name: reconciler
+      rules:
+        - alert: ReconcilerDeadLetters
+          expr: max by (reason) (reconciler_dead_events) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $value }} cleanups have given up: {{ $labels.reason }}"
+            runbook_url: docs/operations.md#there-are-dead-letters
+        - alert: ReconcilerBacklogAgeing
+          expr: max(reconciler_oldest_due_age_seconds) > 900
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: A cleanup has been due for over 15 minutes
+            runbook_url: docs/operations.md#the-backlog-is-ageing
+        - alert: ReconcilerEventsWaiting
+          expr: max by (reason) (reconciler_waiting_events{reason=~"row_busy|store_slow|s3_.*|volume_.*"}) > 0
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: "Cleanups have been waiting for 30 minutes: {{ $labels.reason }}"
+            runbook_url: docs/operations.md#events-keep-waiting
+        - alert: ReconcilerStorePaused
+          expr: max by (store) (reconciler_store_paused) == 1
+          for: 10m
+          labels: {severity: critical}
+          annotations:
+            summary: "The {{ $labels.store }} store is paused, so its objects are not being deleted"
+            runbook_url: docs/operations.md#a-store-is-paused
+        - alert: ReconcilerSnapshotStale
+          expr: max(reconciler_snapshot_age_seconds) > 300
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: A replica cannot read the queue, so the other alerts may be blind
+            runbook_url: docs/operations.md#the-snapshot-is-stale
+        - alert: ReconcilerNoReplica
+          expr: absent(reconciler_snapshot_age_seconds)
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: No replica is being scraped
+            runbook_url: docs/operations.md#no-replica-is-running

@@ -1,0 +1,23 @@
+from typing import Annotated
+
+import anyio
+import typer
+
+from reconciler.cli.migrate import Timeout, report
+from reconciler.database import uninstall as removal
+from reconciler.errors import UsageError
+from reconciler.settings import Settings
+
+
+def uninstall(yes: Annotated[bool, typer.Option("--yes", help="Confirm.")] = False, timeout: Timeout = 3600) -> None:
+    """Remove the functions, guards, indexes, grants and holds that `migrate` added.
+
+    Audit rows and events stay. It refuses while a purge is unfinished or dead.
+
+    \b
+    Example:
+      reconciler uninstall --yes
+    """
+    if not yes:
+        raise UsageError("this removes the lifecycle functions, guards and legal holds: add --yes to go ahead")
+    anyio.run(removal.uninstall, Settings.load().dsn, report, timeout)

@@ -1,0 +1,29 @@
+import sys
+
+from reconciler.sandbox.postgres import free_port
+from tests.support import servers
+from tests.support.docs import snippets
+from tests.support.process import until
+
+
+async def test_beat_and_a_worker_clean_up_and_report_a_failed_run(world, tmp_path):
+    port = free_port()
+    (tmp_path / "your_app.py").write_text(
+        f"from celery import Celery\ncelery_app = Celery(broker='redis://127.0.0.1:{port}')\n"
+    )
+    (tmp_path / "host.py").write_text(snippets("docs/deployment.md", "python")[0].replace("seconds=30", "seconds=2"))
+    celery = (sys.executable, "-m", "celery", "--workdir", tmp_path, "--app", "host:celery_app")
+    redis = [servers.program("redis", "redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    event = await world.deleted(file := world.file("canary.pdf"))
+    with servers.server(redis, port, cwd=tmp_path):
+        worker = world.start((*celery, "worker", "--queues", "knowledge", "--concurrency", "1", "--loglevel", "debug"))
+        beat = world.start((*celery, "beat"))
+        try:
+            await world.reaches(event, "succeeded")
+            await world.db.execute("DROP SCHEMA knowledge_lifecycle CASCADE")
+            await until(lambda: "exited with 1" in worker.output)
+        finally:
+            await beat.stop()
+            await worker.stop()
+    assert not file.exists() and "canary" not in worker.output
+    assert "knowledge.cleanup_outbox.process" in worker.output and "reconciler migrate" in worker.output
