@@ -78,7 +78,11 @@ async def _once(worker: Worker, runner: Runner) -> None:
     await exhaust(partial(recover, worker.queue, worker.metrics))
     async with anyio.create_task_group() as batches:
         claims = Claims(worker, batches, runner.health, once=True)
-        await exhaust(claims.one_pass)
+        try:
+            await exhaust(claims.one_pass)
+        except DatabaseError as error:
+            # The batches in flight still get to finish.
+            claims.failure = error
     if claims.failure:
         raise claims.failure
     await exhaust(partial(retain, worker.queue, worker.metrics))

@@ -87,7 +87,7 @@ MUTATIONS = {
         "test_the_guarantees_hold_after_every_step",
     ),
     "8-suspects-share-batches": (
-        f"{FUNCTIONS}/queue/leases.sql",
+        f"{FUNCTIONS}/queue/recover.sql",
         """'{"claim_alone": true}'""",
         "'{}'",
         "test_an_event_that_kills_its_worker",

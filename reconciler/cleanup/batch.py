@@ -121,7 +121,9 @@ class Batch:
         if any(verdict.reason is Reason.ROW_BUSY for verdict in self._verdicts.values()):
             # Its first retries are due at once; this gives the other transaction time to end.
             await anyio.sleep(0.1)
-        left = self._verdicts
+        await self._apply(self._verdicts)
+
+    async def _apply(self, left: dict[str, Verdict]) -> None:
         for _ in range(_SETTLE_TRIES):
             if not left:
                 return
@@ -129,7 +131,13 @@ class Batch:
                 statuses = await self._lease.persist(partial(self._queue.settle, self._lease.fence, left))
             except StatementFailed as error:
                 if not error.busy:
-                    raise
+                    # One that cannot be settled is left for its lease to expire.
+                    self._rows.failure = describe(error)
+                    verdicts = list(left.items())
+                    if len(verdicts) > 1:
+                        await self._apply(dict(verdicts[::2]))
+                        await self._apply(dict(verdicts[1::2]))
+                    return
                 statuses = dict.fromkeys(left)
             self._statuses |= {event: status for event, status in statuses.items() if status}
             if left := {event: left[event] for event, status in statuses.items() if status is None}:

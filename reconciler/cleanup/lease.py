@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import anyio
 
-from reconciler.database.connection import DatabaseError
-from reconciler.database.pool import Unavailable
+from reconciler.database.connection import DatabaseError, explain
+from reconciler.database.pool import NoConnection, StatementFailed, Unavailable
 from reconciler.database.queue import Claim, Queue
 from reconciler.storage.store import Permit
 from reconciler.telemetry.logs import describe, log
@@ -69,17 +69,32 @@ class Lease:
             self._renew_at = asked_at + self._seconds / (3 if complete else 10)
 
     async def persist(self, call: Callable[[], Awaitable[T]]) -> T:
-        """Repeats a fenced call through a database outage of up to one lease."""
+        """Repeats a fenced call through a database outage of up to one lease.
+
+        A call that twice times out or loses its connection while the database answers others has failed.
+        """
         until = time.monotonic() + self._seconds
         delay = 0.05
+        strikes = 0
         while True:
             try:
                 return await call()
-            except Unavailable:
-                if time.monotonic() > until:
+            except Unavailable as error:
+                if not isinstance(error, NoConnection) and await self._database_answers():
+                    strikes += 1
+                    if strikes == 2:
+                        raise StatementFailed(error.sqlstate, explain("57014")) from error
+                elif time.monotonic() > until:
                     raise
             await anyio.sleep(delay)
             delay = min(delay * 2, 1)
+
+    async def _database_answers(self) -> bool:
+        try:
+            await self._queue.renew(self.fence, ())
+        except DatabaseError:
+            return False
+        return True
 
     def _update_permits(self) -> None:
         for permit in self._permits:

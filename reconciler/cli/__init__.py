@@ -7,7 +7,8 @@ import sys
 def main() -> None:
     # Loading takes a moment, in which a pod may already be told to stop. Nothing is held yet.
     if sys.argv[1:2] == ["run"]:
-        signal.signal(signal.SIGTERM, lambda _number, _frame: sys.exit(0))
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda _number, _frame: sys.exit(0))
 
     from reconciler.cli.app import run_app
 

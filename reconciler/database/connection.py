@@ -50,6 +50,7 @@ class DatabaseError(ReconcilerError):
     def __init__(self, sqlstate: str | None, message: str) -> None:
         super().__init__(message)
         self.sqlstate = sqlstate
+        self.step: str | None = None
 
 
 def explain(sqlstate: str | None, error: BaseException | None = None) -> str:

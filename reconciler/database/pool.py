@@ -17,6 +17,10 @@ class Unavailable(DatabaseError):
     """The database is down, silent, full or no longer the primary. The call may still have committed."""
 
 
+class NoConnection(Unavailable):
+    """The call was never sent."""
+
+
 class WrongSchema(DatabaseError):
     """This release cannot work with what is installed."""
 
@@ -58,10 +62,12 @@ class Pool:
                 reply = await self._send(step, json.dumps({"schema": SCHEMA_VERSION, **arguments}))
                 if "sqlstate" in reply:
                     raise _inside_step(reply["sqlstate"])
-            except Unavailable:
-                self._health.note_database(answered=False)
-                # The others lead to the same silent or demoted server.
-                await self._pool.expire_connections()
+            except DatabaseError as error:
+                error.step = step
+                if isinstance(error, Unavailable):
+                    self._health.note_database(answered=False)
+                    # The others lead to the same silent or demoted server.
+                    await self._pool.expire_connections()
                 raise
         self._health.note_database(answered=True)
         return reply["result"]
@@ -73,7 +79,7 @@ class Pool:
             raise unusable_url() from None
         except FAILURES as error:
             sqlstate = getattr(error, "sqlstate", None)
-            raise Unavailable(sqlstate, explain(sqlstate, error)) from error
+            raise NoConnection(sqlstate, explain(sqlstate, error)) from error
         try:
             return json.loads(await connection.fetchval("CALL knowledge_lifecycle.work($1, $2, NULL)", step, arguments))
         except FAILURES as error:

@@ -146,9 +146,13 @@ class Queue:
         reply = await self._loops.call("release", owner=self.owner)
         return reply["released"], reply["locked"]
 
-    async def recover(self, size: int) -> list[tuple[EventType, Status]]:
+    async def recover(self, size: int) -> tuple[list[tuple[EventType, Status]], list[str]]:
+        """Returns what was recovered, and the SQLSTATE of each event that could not be."""
         rows = await self._loops.call("recover", types=self.settings.event_types, size=size)
-        return [(EventType(event_type), Status(status)) for event_type, status in rows]
+        return (
+            [(EventType(event_type), Status(status)) for event_type, status in rows if event_type],
+            [sqlstate for event_type, sqlstate in rows if not event_type],
+        )
 
     async def wake(self, reasons: Collection[Reason], size: int) -> int:
         return int(await self._loops.call("wake", reasons=list(reasons), size=size))

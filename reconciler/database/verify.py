@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import asyncpg
+
 from reconciler.database import catalog
 from reconciler.database.connection import NOT_INSTALLED, Connection
 from reconciler.errors import ReconcilerError
@@ -32,10 +34,15 @@ async def verify(connection: Connection, limit_seconds: float) -> list[Check]:
             await connection.execute(
                 """SELECT set_config('search_path', 'pg_catalog, knowledge_lifecycle', true),
                           set_config('max_parallel_workers_per_gather', '0', true), set_config('jit', 'off', true),
+                          -- Statistics from before a burst of deletes would make the joins quadratic.
+                          set_config('enable_nestloop', 'off', true),
                           set_config('lock_timeout', '2s', true), set_config('statement_timeout', $1, true)""",
                 str(int(limit_seconds * 1000)),
             )
-            found = await connection.fetchval(common + (catalog.SQL / f"verify/{name}.sql").read_text())
+            try:
+                found = await connection.fetchval(common + (catalog.SQL / f"verify/{name}.sql").read_text())
+            except asyncpg.QueryCanceledError:
+                raise ReconcilerError(f"the check {name} took over {limit_seconds:g} s: raise --timeout") from None
         checks.append(Check(name, found, meaning))
     guards = len(await catalog.broken_triggers(connection))
     return [*checks, Check("broken_guards", guards, "guard triggers that are missing or disabled")]

@@ -11,7 +11,10 @@ _PAGE = 1000
 
 
 async def recover(queue: Queue, metrics: Metrics) -> float:
-    recovered = await queue.recover(_PAGE)
+    recovered, refused = await queue.recover(_PAGE)
+    if refused:
+        metrics.loop_failures.labels("recovery").inc()
+        log.error("leases_not_recovered", events=len(refused), sqlstate=refused[0])
     for (event_type, status), count in Counter(recovered).items():
         metrics.recoveries.labels(event_type).inc(count)
         if status is Status.DEAD_LETTERED:

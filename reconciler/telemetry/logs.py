@@ -9,6 +9,8 @@ from pathlib import PurePath
 
 import structlog
 
+from reconciler.errors import ReconcilerError
+
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 
 _PACKAGE = PurePath(__file__).parents[1]
@@ -22,6 +24,8 @@ def describe(error: BaseException) -> dict[str, str]:
     sqlstate = getattr(error, "sqlstate", None)
     if isinstance(sqlstate, str) and re.fullmatch(r"[0-9A-Z]{5}", sqlstate):
         facts["sqlstate"] = sqlstate
+    if isinstance(error, ReconcilerError) and (step := getattr(error, "step", None)):
+        facts["step"] = step
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         path = PurePath(frame.f_code.co_filename)
         if path.is_relative_to(_PACKAGE):

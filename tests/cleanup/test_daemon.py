@@ -113,14 +113,15 @@ async def test_sigterm_finishes_or_releases_what_is_in_flight(world, bucket, pro
 
 async def test_a_failing_loop_backs_off_and_the_others_go_on(world):
     await world.add_event(status="'leased'", lease_expires_at="now()")
-    repair = await world.add_trigger("knowledge_ingestion_outbox", "NEW.status = 'retry_scheduled'", on="UPDATE")
+    when = "NEW.status = 'retry_scheduled'"
+    repair = await world.add_trigger("knowledge_ingestion_outbox", when, "RAISE internal_error", on="UPDATE")
     daemon = world.start()
     await until(lambda: daemon.metric("reconciler_loop_failures_total", loop="recovery"))
     await world.reaches(await world.deleted(), "succeeded")
     assert await daemon.answers("/healthz")
     await world.db.execute(repair)
     await until(lambda: daemon.metric("reconciler_recoveries_total"))
-    assert daemon.lines("loop_failed")[0]["sqlstate"] == "P0001"
+    assert daemon.lines("loop_failed")[0].items() >= {"sqlstate": "XX000", "step": "recover"}.items()
 
 
 async def test_a_stuck_loop_fails_healthz(unused_tcp_port):

@@ -126,8 +126,10 @@ class Model(RuleBasedStateMachine):
 
     @rule(owner=st.sampled_from(OWNERS), size=st.integers(1, 3), alone=st.booleans())
     def claim(self, owner, size, alone=False):
+        attempts = "SELECT sum(attempt_count) FROM knowledge_ingestion_outbox"
+        before = self.run(self.db.fetchval(attempts))
         reply = self.work("claim", owner=owner, size=size, lane="", alone=alone, lease_seconds=600)
-        assert len(reply["events"]) <= size
+        assert self.run(self.db.fetchval(attempts)) - before == len(reply["events"]) <= size
         if reply["events"]:
             self.claims.append(claim := Claim(owner, reply["fence"], reply["events"]))
             claim.prepared = self.work("prepare", claim, size=2)
@@ -138,6 +140,7 @@ class Model(RuleBasedStateMachine):
         claim = self.latest_claim(pick)
         documents = [(event[0], row[0], row[3]) for event in claim.prepared for row in event[6]]
         checked = self.work("live_locators", claim, checking=[id for _, id, _ in documents], size=10)["checked"]
+        assert not (claim.stale and checked), "a stale owner was allowed a storage call"
         if storage_works:
             self.objects -= set(checked)
         outcomes = [(*each, None if each[1] in self.objects else "deleted") for each in documents]

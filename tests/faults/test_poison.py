@@ -72,13 +72,42 @@ async def test_an_event_that_kills_its_worker_makes_one_dead_letter(world, bucke
     assert await world.events("status = 'succeeded' AND attempt_count = 3") == 10
 
 
-async def test_an_event_that_kills_its_connection_makes_one_dead_letter(world):
-    poison, mate = await world.deleted("", chunks=0), await world.deleted()
-    await world.db.execute("UPDATE knowledge_ingestion_outbox SET max_attempts = 3")
-    await world.add_trigger("documents", "OLD.file_path = ''", "PERFORM pg_terminate_backend(pg_backend_pid())")
-    world.start(lease_seconds=1)
-    await world.reaches(poison, "dead_lettered")
-    await world.reaches(mate, "succeeded")
+@pytest.mark.parametrize("fault", ["pg_terminate_backend(pg_backend_pid())", "pg_sleep(60)"])
+async def test_a_document_that_kills_or_stalls_its_statement_holds_up_only_itself(world, fault):
+    await world.document("")
+    await world.document()
+    event = await world.org.delete_kb(world.kb)
+    await world.add_trigger("documents", "OLD.file_path = ''", f"PERFORM {fault}")
+    await world.drain(database_timeout_seconds=1)
+    assert await world.state(event) == ("retry_scheduled", "statement_failed")
+    assert (await world.count("documents"), await world.count("document_chunks")) == (1, 0)
+
+
+@pytest.mark.parametrize("refused", ["NEW.status = 'leased'", "NEW.status = 'dead_lettered'", "true"])
+async def test_an_event_whose_row_cannot_be_updated_stops_no_other(world, refused):
+    poison = await world.add_event(target_ref={}, max_attempts=1)
+    mates = [await world.deleted("../dead.pdf"), await world.deleted()]
+    await world.add_trigger("knowledge_ingestion_outbox", f"NEW.id = '{poison}' AND {refused}", on="UPDATE")
+    await world.drain()
+    assert [(await world.state(mate))[0] for mate in mates] == ["dead_lettered", "succeeded"]
+    crashed = await world.add_event(status="'leased'")
+    await world.expire_leases()
+    await world.drain()
+    assert (await world.state(crashed))[0] == "succeeded"
+    assert (await world.state(poison) == ("dead_lettered", "statement_failed")) == ("leased" in refused)
+
+
+@pytest.mark.parametrize("table", ["document_chunks", "documents", "knowledge_bases"])
+async def test_a_delete_that_a_trigger_skips_gives_no_receipt(world, table):
+    await world.org.ingest(document := await world.document())
+    await world.org.ingest(document)
+    await world.org.delete_kb(world.kb)
+    await world.db.execute(
+        f"""CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RETURN NULL; END $$;
+            CREATE TRIGGER skip BEFORE DELETE ON {table} FOR EACH ROW EXECUTE FUNCTION skip()"""
+    )
+    await world.drain()
+    assert await world.events("status = 'retry_scheduled' AND attempt_count = 1") == 1 + (table == "document_chunks")
 
 
 async def test_a_suspect_holds_up_fresh_work_for_a_bounded_time(world, bucket, proxy):

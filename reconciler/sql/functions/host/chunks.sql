@@ -31,6 +31,7 @@ BEGIN
     DELETE FROM public.document_chunks c
     WHERE c.id = ANY (v_page) AND CASE WHEN p_versions THEN c.document_version_id ELSE c.document_id END = p_owner;
     GET DIAGNOSTICS v_deleted = ROW_COUNT;
+    PERFORM require_deleted(v_deleted > 0);
     RETURN v_deleted;
 END $$;
 

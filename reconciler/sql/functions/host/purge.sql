@@ -79,6 +79,8 @@ DECLARE
     v_unused uuid[] := ARRAY(SELECT id FROM unnest(v_locked) id WHERE NOT version_in_use(id));
     v_chunks record := delete_chunks(true, v_unused, p_budget, p_until);
 BEGIN
+    PERFORM require_deleted(NOT EXISTS (
+        SELECT FROM public.document_chunks c WHERE c.document_version_id = ANY (v_chunks.emptied)));
     chunks := v_chunks.deleted;
     states := (
         SELECT jsonb_object_agg(id, CASE

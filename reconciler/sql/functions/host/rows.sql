@@ -1,6 +1,15 @@
 -- Deleting documents and KBs that the caller has locked and emptied. What refers to them can be a long
 -- history, so each call clears at most `p_limit` rows of a kind, and returns false if it must be called again.
 
+-- A trigger or a row policy of the host's can skip a delete without an error.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.require_deleted(p_deleted boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT p_deleted THEN
+        RAISE triggered_action_exception USING MESSAGE = 'a delete was skipped';
+    END IF;
+END $$;
+
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.delete_document_rows(p_documents uuid[], p_limit integer)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
@@ -11,7 +20,7 @@ DECLARE
         WHERE v.legacy_document_id = ANY (p_documents)
             AND NOT EXISTS (SELECT FROM public.document_chunks c WHERE c.document_version_id = v.id OFFSET 0)
         LIMIT p_limit);
-    v_jobs integer;
+    v_changed integer;
 BEGIN
     -- Both links in one update: a second would recheck the job's KB, and wait for an ingestion there.
     UPDATE public.knowledge_document_ingestion_jobs j
@@ -20,13 +29,15 @@ BEGIN
     WHERE j.id = ANY (ARRAY(
         SELECT s.id FROM public.knowledge_document_ingestion_jobs s
         WHERE s.document_id = ANY (p_documents) LIMIT p_limit));
-    GET DIAGNOSTICS v_jobs = ROW_COUNT;
+    GET DIAGNOSTICS v_changed = ROW_COUNT;
     DELETE FROM public.document_versions v WHERE v.id = ANY (v_versions);
-    IF p_limit IN (v_jobs, cardinality(v_versions)) THEN
+    IF p_limit IN (v_changed, cardinality(v_versions)) THEN
         RETURN false;
     END IF;
 
     DELETE FROM public.documents d WHERE d.id = ANY (p_documents);
+    GET DIAGNOSTICS v_changed = ROW_COUNT;
+    PERFORM require_deleted(v_changed = cardinality(p_documents));
     RETURN true;
 END $$;
 
@@ -60,5 +71,7 @@ BEGIN
     END LOOP;
 
     DELETE FROM public.knowledge_bases kb WHERE kb.id = ANY (p_kbs);
+    GET DIAGNOSTICS v_changed = ROW_COUNT;
+    PERFORM require_deleted(v_changed = cardinality(p_kbs));
     RETURN true;
 END $$;

@@ -1,3 +1,4 @@
+-- Returns those that it leased. If the host refuses the update of one event, that costs only this one.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.lease_events(
     p_events uuid[], p_owner text, p_fence text, p_lease_seconds float8)
 RETURNS uuid[] LANGUAGE plpgsql AS $$
@@ -10,6 +11,29 @@ BEGIN
         attempt_count = least(e.attempt_count, 2147483646) + 1, updated_at = v_now
     WHERE e.id = ANY (p_events);
     RETURN p_events;
+EXCEPTION WHEN data_exception OR integrity_constraint_violation OR plpgsql_error THEN
+    IF cardinality(p_events) > 1 THEN
+        RETURN lease_events(p_events[:cardinality(p_events) / 2], p_owner, p_fence, p_lease_seconds)
+            || lease_events(p_events[cardinality(p_events) / 2 + 1:], p_owner, p_fence, p_lease_seconds);
+    END IF;
+    PERFORM fail_unclaimable(p_events[1]);
+    RETURN '{}';
+END $$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.fail_unclaimable(p_event uuid)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    v_now timestamptz := clock_timestamp();
+BEGIN
+    UPDATE public.knowledge_ingestion_outbox e
+    SET attempt_count = least(e.attempt_count, 2147483646) + 1, safe_reason_code = 'statement_failed',
+        retryable = e.attempt_count < e.max_attempts - 1, updated_at = v_now,
+        status = CASE WHEN e.attempt_count < e.max_attempts - 1 THEN 'retry_scheduled' ELSE 'dead_lettered' END,
+        next_retry_at = CASE WHEN e.attempt_count < e.max_attempts - 1 THEN v_now + backoff(e.attempt_count, 1, 60) END,
+        dead_lettered_at = CASE WHEN e.attempt_count >= e.max_attempts - 1 THEN v_now END
+    WHERE e.id = p_event;
+EXCEPTION WHEN data_exception OR integrity_constraint_violation OR plpgsql_error THEN
+    -- It cannot be changed at all. It stays due, which the alert on the backlog's age reports.
 END $$;
 
 -- Due events of one type, oldest first: those to be claimed alone, or the others.
