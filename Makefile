@@ -10,7 +10,7 @@ export PATH := $(PROGRAMS)/postgres-$(POSTGRES)/bin:$(PATH)
 export TEST_PROGRAMS := $(PROGRAMS)
 export TEST_POSTGRES := $(POSTGRES)
 
-.PHONY: demo test test-seaweedfs test-environments test-kubernetes test-packaging drill mutations lint postgres servers
+.PHONY: demo test test-seaweedfs test-environments test-kubernetes test-packaging drill bench mutations lint postgres servers
 
 demo: postgres .venv/.product
 	@$(BIN)/reconciler demo
@@ -38,6 +38,10 @@ test-packaging: servers
 
 drill: servers
 	$(BIN)/python -m tests.drill $(ARGS)
+
+bench: servers
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 mutations: servers
 	$(BIN)/python -m tests.mutations $(ARGS)

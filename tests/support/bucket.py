@@ -24,10 +24,10 @@ def s3_client(endpoint):
 
 
 class Bucket:
-    def __init__(self, client, **options):
+    def __init__(self, client, name=None, **options):
         self.client = client
         self.endpoint = client.meta.endpoint_url
-        self.name = f"test-{uuid.uuid4().hex[:12]}"
+        self.name = name or f"test-{uuid.uuid4().hex[:12]}"
         client.create_bucket(Bucket=self.name, **options)
 
     def url(self, key):

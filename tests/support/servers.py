@@ -16,6 +16,12 @@ from reconciler.sandbox.postgres import Postgres, free_port
 
 ACCESS_KEY = "test-access-key"
 SECRET_KEY = "test-secret-key"
+_MINIO = {
+    "MINIO_ROOT_USER": ACCESS_KEY,
+    "MINIO_ROOT_PASSWORD": SECRET_KEY,
+    "MINIO_UPDATE": "off",
+    "MINIO_BROWSER": "off",
+}
 
 
 def isolate_environment():
@@ -87,25 +93,24 @@ def postgres_url():
 
 @contextmanager
 def minio_url():
-    env = {
-        "MINIO_ROOT_USER": ACCESS_KEY,
-        "MINIO_ROOT_PASSWORD": SECRET_KEY,
-        "MINIO_UPDATE": "off",
-        "MINIO_BROWSER": "off",
-    }
     if docker_answers():
         from testcontainers.core.container import DockerContainer
 
         image = "minio/minio:RELEASE.2025-01-20T14-49-07Z"
-        with DockerContainer(image, command="server /data", env=env, ports=[9000]) as container:
+        with DockerContainer(image, command="server /data", env=_MINIO, ports=[9000]) as container:
             yield f"http://{container.get_container_host_ip()}:{container.get_exposed_port(9000)}"
     else:
-        port = free_port()
-        with tempfile.TemporaryDirectory() as folder:
-            address = f"127.0.0.1:{port}"
-            command = [program("minio", "minio"), "server", "--quiet", "--address", address, "data"]
-            with server([*command, "--certs-dir", "certs"], port, env, cwd=folder):
-                yield f"http://{address}"
+        with tempfile.TemporaryDirectory() as folder, local_minio(folder) as url:
+            yield url
+
+
+@contextmanager
+def local_minio(folder):
+    port = free_port()
+    address = f"127.0.0.1:{port}"
+    command = [program("minio", "minio"), "server", "--quiet", "--address", address, "--certs-dir", "certs", "data"]
+    with server(command, port, _MINIO, cwd=folder):
+        yield f"http://{address}"
 
 
 @contextmanager
