@@ -47,8 +47,11 @@ def test_the_operators_rules_are_the_tested_ones():
     assert resource["spec"] == yaml.safe_load(page("deploy/prometheus/rules.yml"))
 
 
-async def test_the_runbooks_query_finds_a_transaction_that_holds_rows(world):
+async def test_the_runbooks_queries_find_locators_and_a_transaction_that_holds_rows(world):
     holder = await world.in_transaction()
     await holder.add_kb()
-    (query,) = snippets("docs/operations.md", "sql")
+    await world.deleted("../a.pdf")
+    locators, query = snippets("docs/operations.md", "sql")
+    rows = await world.db.fetch(locators.replace(":'organization_id'", "$1"), world.org.id)
+    assert [row["file_path"] for row in rows] == ["../a.pdf"]
     assert holder.connection.get_server_pid() in [row["pid"] for row in await world.db.fetch(query)]

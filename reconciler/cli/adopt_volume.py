@@ -1,3 +1,6 @@
+import os
+import sys
+
 import anyio
 
 from reconciler.errors import ReconcilerError, UsageError
@@ -25,4 +28,7 @@ def adopt_volume() -> None:
         anyio.run(store.adopt)
     except Outage as outage:
         raise ReconcilerError(f"cannot write {MARKER} in RECONCILER_LOCAL_ROOT. {outage.reason.remedy}") from None
-    print(f"The volume is trusted: it holds {MARKER}. Waiting events will finish at their next try.")
+    print(f"The volume is trusted, and waiting events will finish. To undo this, remove {MARKER} from its root.")
+    with os.scandir(settings.local_root) as entries:
+        if all(entry.name in (MARKER, "lost+found") for entry in entries):
+            print("warning: it is empty. If the mount is missing, undo this now.", file=sys.stderr)

@@ -5,7 +5,7 @@ import anyio
 
 
 def demo() -> None:
-    """Show a delete, a crash and the cleanup, on a throwaway PostgreSQL and folder.
+    """Show a delete, a crash and the cleanup on throwaway data.
 
     Needs PostgreSQL with pgvector on PATH; in a checkout, `make demo` installs it. Ignores your settings.
 

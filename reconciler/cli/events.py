@@ -41,11 +41,17 @@ _RECEIPT_WORDS = {
 @app.command("list")
 def list_events(
     organization: OnlyOrganization = None,
-    status: Annotated[list[Status] | None, typer.Option(case_sensitive=False, help="May be repeated.")] = None,
+    status: Annotated[
+        list[Status] | None,
+        typer.Option("--status", case_sensitive=False, metavar="NAME", help=f"Any of: {', '.join(Status)}."),
+    ] = None,
     reason: Annotated[
         Reason | None, typer.Option(case_sensitive=False, metavar="CODE", help="A code that `status` shows.")
     ] = None,
-    event_type: Annotated[EventType | None, typer.Option("--type", case_sensitive=False)] = None,
+    event_type: Annotated[
+        EventType | None,
+        typer.Option("--type", case_sensitive=False, metavar="NAME", help=f"One of: {', '.join(EventType)}."),
+    ] = None,
     document: Annotated[UUID | None, id_option("--document", "Events that remove this document.")] = None,
     kb: Annotated[UUID | None, id_option("--knowledge-base", "Events of this KB and its documents.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help=f"Default: {_PAGE}, or all with --ids.")] = None,
@@ -99,6 +105,8 @@ def _print_page(events: list[dict[str, Any]], following: str | None) -> None:
         page = table(["Event", "Target", "Status", "Reason", "Requested"], rows)
         if output.width < 120:
             page.columns.pop()
+        if output.width < 90:
+            del page.columns[1]
         page.columns[0].no_wrap = True
         output.print(f"Organization {organization}", page, "", sep="\n")
     if following:

@@ -67,7 +67,8 @@ def release(
     if as_json:
         print_json({"changed": True})
     else:
-        print("Hold released.")
+        others = len(with_database(lambda db: operations.holds(db, organization)))
+        print("Hold released." + (f" Still in force in this organization: {others}." if others else ""))
 
 
 @app.command("list")
@@ -84,11 +85,10 @@ def list_holds(organization: OnlyOrganization = None, as_json: AsJson = False) -
     elif not holds:
         print("No holds.")
     else:
-        rows = (
-            (
-                f"{hold['organization_id']}\n{hold['knowledge_base_id'] or '(all its KBs)'}",
-                f"{moment(hold['placed_at'])}\n{hold['placed_by']}",
+        for hold in holds:
+            rows = (
+                ("Organization", hold["organization_id"]),
+                ("Knowledge base", hold["knowledge_base_id"] or "all"),
+                ("Placed", f"{moment(hold['placed_at'])} by {hold['placed_by']}"),
             )
-            for hold in holds
-        )
-        console().print(table(["Organization, KB", "Placed at, by"], rows))
+            console().print(table(["", ""], rows), "")

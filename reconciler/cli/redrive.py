@@ -5,12 +5,12 @@ from uuid import UUID
 import asyncpg
 import typer
 from rich.console import Console
-from rich.progress import track
+from rich.progress import MofNCompleteColumn, Progress
 
 from reconciler.cli.common import Actor, AsJson, Organization, RequestId, parse_id, print_json, with_database
 from reconciler.database import operations
 from reconciler.database.connection import Connection
-from reconciler.errors import UsageError
+from reconciler.errors import ReconcilerError, UsageError
 
 _REFUSALS = {
     "KL404": "resource.hidden: no dead letter of this organization, or the actor has no role in it",
@@ -31,7 +31,7 @@ def redrive(
     request_id: RequestId = None,
     as_json: AsJson = False,
 ) -> None:
-    """Put dead letters back in the queue, each in its own audited transaction.
+    """Put dead letters back in the queue, each one audited.
 
     \b
     Example:
@@ -45,19 +45,23 @@ def redrive(
     async def redrive_all(connection: Connection) -> None:
         nonlocal redriven
         quiet = len(events) < 2 or not sys.stderr.isatty()
-        for each in track(events, "Redriving", console=Console(stderr=True), transient=True, disable=quiet):
-            try:
-                await operations.redrive(connection, organization, actor, each, request_id, abandon_unreachable)
-                redriven += 1
-            except asyncpg.PostgresError as error:
-                if error.sqlstate not in _REFUSALS:
-                    raise
-                refused[each] = error.sqlstate
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=Console(stderr=True), transient=True, disable=quiet) as progress:
+            for each in progress.track(events, description="Redriving"):
+                try:
+                    await operations.redrive(connection, organization, actor, each, request_id, abandon_unreachable)
+                    redriven += 1
+                except asyncpg.PostgresError as error:
+                    if error.sqlstate not in _REFUSALS:
+                        raise
+                    refused[each] = error.sqlstate
 
     try:
         with_database(redrive_all)
+    except KeyboardInterrupt:
+        raise ReconcilerError("interrupted; the one under way may have been redriven too") from None
     finally:
-        # Also after Ctrl-C or a lost connection, since what was done until then stands.
+        # What was done before an interruption or a lost connection stands.
         _summarize(len(events), redriven, refused, as_json)
     raise typer.Exit(1 if refused else 0)
 
@@ -72,6 +76,8 @@ def _id(text: str, place: str) -> UUID:
 
 
 def _read_ids() -> list[UUID]:
+    if sys.stdin.isatty():
+        print("Reading event ids, one a line. End with Ctrl-D.", file=sys.stderr)
     lines = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace").splitlines()
     return list(dict.fromkeys(_id(line, f"line {n} of stdin") for n, line in enumerate(lines, 1) if line.strip()))
 

@@ -1,16 +1,15 @@
 import json
-import sys
 import time
+from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from typing import Annotated
 
-import anyio
 import typer
 from rich.console import Group, RenderableType
 
 from reconciler.cli.common import AsJson, console, duration, moment, print_json, table, with_database
 from reconciler.database import operations
-from reconciler.database.connection import Connection
+from reconciler.database.connection import DatabaseError
 from reconciler.reasons import EventType, Status
 from reconciler.telemetry.metrics import Backlog
 
@@ -21,30 +20,37 @@ def status(
     as_json: AsJson = False,
     watch: Annotated[bool, typer.Option("--watch", help="Refresh every two seconds, until Ctrl-C.")] = False,
 ) -> None:
-    """Show the backlog, what is waiting or dead and why, and what to do about it.
+    """Show what is waiting or dead, why, and what to do.
 
     \b
     Example:
       reconciler status --watch
     """
 
-    async def show(connection: Connection) -> None:
-        while True:
-            backlog = await operations.backlog(connection)
-            if not as_json:
-                if watch:
-                    console().clear()
-                console().print(_as_text(backlog))
-            elif watch:
-                print(json.dumps(_as_data(backlog)))
-            else:
-                print_json(_as_data(backlog))
-            if not watch:
-                return
-            sys.stdout.flush()
-            await anyio.sleep(_REFRESH_SECONDS)
+    if not watch:
+        backlog = with_database(operations.backlog)
+        if as_json:
+            print_json(_as_data(backlog))
+        else:
+            console().print(_as_text(backlog))
+        return
 
-    with_database(show)
+    # A wrong login ends the command. Once it has worked, an outage is shown and outlasted.
+    with_database(operations.backlog)
+    output = console()
+    full_screen = output.is_terminal and not as_json
+    with suppress(KeyboardInterrupt), output.screen() if full_screen else nullcontext() as screen:
+        while True:
+            try:
+                backlog = with_database(operations.backlog)
+                frame: RenderableType = json.dumps(_as_data(backlog)) if as_json else _as_text(backlog)
+            except DatabaseError as error:
+                frame = json.dumps({"error": str(error)}) if as_json else f"error: {error}"
+            if as_json:
+                print(frame, flush=True)
+            else:
+                (screen.update if screen else output.print)(Group(moment(datetime.now(UTC)), "", frame))
+            time.sleep(_REFRESH_SECONDS)
 
 
 def _last_success(backlog: Backlog) -> datetime | None:
@@ -54,6 +60,7 @@ def _last_success(backlog: Backlog) -> datetime | None:
 def _as_data(backlog: Backlog) -> dict[str, object]:
     last_success = _last_success(backlog)
     return {
+        "organizations": backlog.organizations,
         "events": {kind: {status: backlog.events[status, kind] for status in Status} for kind in EventType},
         "oldest_due_age_seconds": backlog.oldest_due_seconds,
         "last_success_at": last_success and last_success.isoformat(),
@@ -74,6 +81,8 @@ def _as_text(backlog: Backlog) -> RenderableType:
         f"\nOldest due event: {duration(backlog.oldest_due_seconds) if backlog.oldest_due_seconds else 'none'}",
         f"Last success:     {last_success}",
     ]
+    if backlog.organizations is not None:
+        parts.append(f"Organizations:    only the {backlog.organizations} that this login's user manages")
     for title, tally in (("Waiting", backlog.waiting), ("Dead", backlog.dead)):
         if tally:
             rows = ((reason, count, reason.remedy) for reason, count in tally.most_common())

@@ -7,7 +7,7 @@ from reconciler.telemetry.metrics import Backlog
 
 
 def read_backlog(snapshot: Any) -> Backlog:
-    backlog = Backlog()
+    backlog = Backlog(organizations=snapshot.get("organizations"))
     for group in snapshot["groups"]:
         status = Status(group["status"])
         backlog.events[status, EventType(group["event_type"])] += group["events"]

@@ -1,5 +1,6 @@
 """Connections for commands, and what may be said when the database fails."""
 
+import errno
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -57,6 +58,10 @@ def explain(sqlstate: str | None, error: BaseException | None = None) -> str:
     if sqlstate in _EXPLANATIONS:
         return f"{_EXPLANATIONS[sqlstate]} (SQLSTATE {sqlstate})"
     facts = summary(error) if error else f"sqlstate {sqlstate}"
+    if isinstance(error, TimeoutError):
+        return "the database did not answer in time: check RECONCILER_DATABASE_URL, the server, and its locks"
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        return "there is no space left for the output"
     if sqlstate is None or sqlstate.startswith(("08", "57P")):
         return f"cannot reach the database: check RECONCILER_DATABASE_URL and the server ({facts})"
     return f"the database reported an error ({facts})"

@@ -28,8 +28,14 @@ async def grant(connection: Connection, job: Job, login: str, user: UUID | None)
         if job is Job.OPERATOR:
             if role["owns"]:
                 raise ReconcilerError(f"{login!r} owns the schema or is a superuser, so it cannot be bound to a user")
-            if not await connection.fetchval("SELECT true FROM public.users WHERE id = $1", user):
-                raise ReconcilerError("--as-user names no row of the host's users")
+            active = "SELECT true FROM public.users WHERE id = $1 AND deactivated_at IS NULL"
+            if not await connection.fetchval(active, user):
+                raise ReconcilerError("--as-user names no active user of the host's")
+            if not role["rolcanlogin"]:
+                raise ReconcilerError(f"{login!r} cannot log in, and the members of a group are not bound by it")
+        mixed = "SELECT job FROM knowledge_lifecycle.logins WHERE login = $1 AND (job = 'operator') <> $2"
+        if other := await connection.fetchval(mixed, login, job is Job.OPERATOR):
+            raise ReconcilerError(f"{login!r} has the {other} grant, and an operator needs a login of its own")
         await connection.execute(
             """INSERT INTO knowledge_lifecycle.logins VALUES ($1, $2, $3)
                ON CONFLICT (login, job) DO UPDATE SET user_id = excluded.user_id""",
@@ -56,7 +62,8 @@ async def _role(connection: Connection, login: str) -> Record | None:
     if (await catalog.installed(connection)).version == 0:
         raise ReconcilerError(NOT_INSTALLED)
     return await connection.fetchrow(
-        """SELECT quote_ident(r.rolname) AS quoted, pg_has_role(r.oid, n.nspowner, 'MEMBER') AS owns
+        """SELECT quote_ident(r.rolname) AS quoted, r.rolcanlogin,
+               pg_has_role(r.oid, n.nspowner, 'MEMBER') AS owns
            FROM pg_roles r, pg_namespace n WHERE r.rolname::text = $1 AND n.nspname = 'knowledge_lifecycle'""",
         login,
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 
-from reconciler.database import catalog
+from reconciler.database import catalog, operations
 from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.database.connection import Connection
 from reconciler.doctor.finding import Finding
@@ -32,6 +32,8 @@ async def examine(connection: Connection) -> AsyncIterator[Finding]:
         return
     if schema["usable"]:
         yield await _schema(connection)
+        async for finding in _queue(connection):
+            yield finding
     else:
         yield Finding("privileges", "problem", "This login has no grant.", "Run `reconciler grant` for it.")
     for check, fault, broken in (
@@ -54,6 +56,20 @@ async def _schema(connection: Connection) -> Finding:
     if installed.oldest_served > SCHEMA_VERSION:
         return Finding("schema", "problem", f"{detail} It is no longer served.", "Upgrade reconciler.")
     return Finding("schema", "ok", detail)
+
+
+async def _queue(connection: Connection) -> AsyncIterator[Finding]:
+    """What the daemon has already run into, which this login or this machine may be unable to see."""
+    callable_ = "SELECT has_function_privilege(to_regprocedure('knowledge_lifecycle.queue_status()'), 'EXECUTE')"
+    if not await connection.fetchval(callable_):
+        return
+    backlog = await operations.backlog(connection)
+    if backlog.organizations == 0:
+        fix = "Bind it to an active manager with `reconciler grant operator`."
+        yield Finding("privileges", "warning", "This login sees no organization.", fix)
+    for reason, count in backlog.waiting.items():
+        if reason.startswith(("volume_", "s3_")):
+            yield Finding("queue", "problem", f"Events that wait with {reason}: {count}.", reason.remedy)
 
 
 async def _foreign_keys(connection: Connection) -> AsyncIterator[Finding]:

@@ -31,7 +31,9 @@ async def draw(connection: Connection, size: int) -> list[str] | None:
 
 async def examine(sample: list[str] | None, places: Places, gates: Gates) -> AsyncIterator[Finding]:
     if sample is None:
-        yield Finding("locators", "skipped", "The documents cannot be read.", "Run this as the tables' owner.")
+        yield Finding(
+            "locators", "skipped", "The documents cannot be read.", "That takes the login of the tables' owner."
+        )
         return
     obstacles: Counter[Reason] = Counter()
     by_store: defaultdict[type[Locator], list[Locator]] = defaultdict(list)

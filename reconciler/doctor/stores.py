@@ -38,7 +38,7 @@ async def _volume(gate: Gate) -> Finding:
     except Outage as outage:
         if outage.reason is not Reason.VOLUME_NOT_TRUSTED:
             return _failure("volume", outage)
-        fix = "If the sample below finds its files, run `reconciler adopt-volume`. If not, repair the mount."
+        fix = "If the root holds the host's uploads, run `reconciler adopt-volume`. If not, restore the mount."
         return Finding("volume", "warning", "Writable, but without the marker: a missing file will wait.", fix)
     return Finding("volume", "ok", "Writable, and it has the marker.")
 

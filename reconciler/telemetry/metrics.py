@@ -19,6 +19,8 @@ class Backlog:
     dead: Tally[Reason] = field(default_factory=Tally)
     oldest_due_seconds: float = 0
     last_success: float | None = None
+    # How many organizations it covers, if not all.
+    organizations: int | None = None
 
 
 class _BacklogCollector(Collector):

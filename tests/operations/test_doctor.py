@@ -77,3 +77,10 @@ async def test_it_runs_before_migrate(empty_database, tmp_path):
         await db.execute(catalog.HOST_SCHEMA)
     done = await run_command("doctor", "--json", database_url=empty_database, local_root=tmp_path)
     assert list(troubles(done)) == ["schema"] and {"foreign_keys", "locators"} <= troubles(done, "ok").keys()
+
+
+async def test_a_missing_mount_shows_to_a_login_that_cannot_sample(world):
+    await world.deleted("a.pdf")
+    await world.drain()
+    found = troubles(await world.cli("doctor", "--json", database_url=await world.login("worker")))
+    assert "volume_not_trusted" in found["queue"]["detail"]

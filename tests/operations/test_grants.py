@@ -61,6 +61,8 @@ async def test_an_operator_sees_and_acts_only_as_their_user(world):
     assert (await cli("events", "list", "--ids")).out.split() == [str(own)]
     assert (await cli("status", "--json")).json["events"]["document.purge"]["dead_lettered"] == 1
     assert ((await cli("events", "show", foreign)).code, (await cli("hold", "list")).out) == (1, "No holds.\n")
+    assert (await cli("hold", "list", "--organization", other.id)).code == 1
+    assert (await world.cli("grant", "gateway", urlsplit(url).username)).code == 1
     forged = ("--organization", other.id, "--actor", other.manager)
     for done in (await cli("redrive", *forged, "--event", foreign), await cli("hold", "release", *forged)):
         assert done.code == 1 and "permission.denied" in done.err
@@ -96,7 +98,7 @@ async def test_grants_outlast_migrate_until_they_are_revoked_whatever_the_logins
         (["worker", "public"], 1, "no login"),
         (["operator", "postgres"], 2, "--as-user"),
         (["operator", "postgres", "--as-user", "0" * 32], 1, "superuser"),
-        (["operator", "pg_monitor", "--as-user", "0" * 32], 1, "names no row"),
+        (["operator", "pg_monitor", "--as-user", "0" * 32], 1, "no active user"),
     ],
 )
 async def test_a_grant_that_cannot_be_made_says_why(world, arguments, code, words):

@@ -33,6 +33,15 @@ BEGIN
         WHERE organization_role(candidate.id, v_user) = 'manager');
 END $$;
 
+-- For a filter. An empty answer would pass for "there is none".
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.require_visible(p_organization uuid, p_visible uuid[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF p_organization <> ALL (p_visible) AND p_organization IS NOT NULL THEN
+        PERFORM refuse('resource.hidden');
+    END IF;
+END $$;
+
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.require_acting_manager(p_organization uuid, p_actor uuid)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

@@ -1,6 +1,7 @@
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.queue_status()
 RETURNS json LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
-    SELECT snapshot(visible_organizations())
+    SELECT (snapshot(visible)::jsonb || jsonb_build_object('organizations', cardinality(visible)))::json
+    FROM visible_organizations() visible
 $$;
 
 -- One page of our events, newest first. `p_filter` may hold event, organization, statuses, reason, type,
@@ -18,6 +19,7 @@ BEGIN
     SELECT * INTO f FROM jsonb_to_record(p_filter) AS (
         event uuid, organization uuid, statuses text[], reason text, known_reasons text[], type text,
         document uuid, knowledge_base uuid, after uuid);
+    PERFORM require_visible(f.organization, v_visible);
     v_kb_of_document := (SELECT d.knowledge_base_id FROM public.documents d WHERE d.id = f.document);
     SELECT e.created_at INTO v_after_time FROM public.knowledge_ingestion_outbox e
     WHERE e.id = f.after AND (v_visible IS NULL OR e.organization_id = ANY (v_visible));

@@ -53,6 +53,7 @@ $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.list_holds(p_organization uuid DEFAULT NULL)
 RETURNS SETOF knowledge_lifecycle.legal_holds LANGUAGE sql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
+    SELECT require_visible(p_organization, visible_organizations());
     SELECT h.* FROM legal_holds h, visible_organizations() visible
     WHERE (visible IS NULL OR h.organization_id = ANY (visible))
         AND (p_organization IS NULL OR h.organization_id = p_organization)
