@@ -11,6 +11,7 @@ from reconciler.database.migrate import migrate
 from tests.support import servers
 from tests.support.bucket import Bucket, s3_client
 from tests.support.s3_proxy import s3_proxy
+from tests.support.tcp_proxy import tcp_proxy
 from tests.support.world import World
 
 servers.isolate_environment()
@@ -71,4 +72,12 @@ async def proxy(world, bucket):
     """Puts the fault proxy between the product and the bucket."""
     async with s3_proxy(bucket.endpoint) as proxy:
         world.use_bucket(bucket, proxy)
+        yield proxy
+
+
+@pytest.fixture
+async def link(world):
+    """Puts a TCP proxy between the product and the database."""
+    async with tcp_proxy(world.dsn) as proxy:
+        world.settings["database_url"] = proxy.dsn
         yield proxy

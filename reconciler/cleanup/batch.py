@@ -17,7 +17,7 @@ from reconciler.cleanup.rows import Rows, reason_for
 from reconciler.database.connection import DatabaseError
 from reconciler.database.pool import StatementFailed
 from reconciler.database.queue import Queue, Verdict
-from reconciler.reasons import Action, Reason, Status
+from reconciler.reasons import Action, EventType, Reason, Status
 from reconciler.settings import Settings
 from reconciler.storage.locators import Places
 from reconciler.storage.pool import Gates
@@ -157,11 +157,12 @@ class Batch:
 
     def _report(self, seconds: float) -> None:
         metrics = self._worker.metrics
+        histograms = {event_type: metrics.request_to_receipt.labels(event_type) for event_type in EventType}
         outcomes: Counter[tuple[str, Status]] = Counter()
         for round in self._rounds:
             if round.succeeded_after is not None:
                 self._statuses[round.id] = Status.SUCCEEDED
-                metrics.request_to_receipt.labels(round.event.event_type).observe(round.succeeded_after)
+                histograms[round.event.event_type].observe(round.succeeded_after)
             if round.id in self._statuses:
                 outcomes[round.event.event_type, self._statuses[round.id]] += 1
         for labels, count in outcomes.items():

@@ -1,3 +1,4 @@
+import gc
 from functools import partial
 from typing import Annotated
 
@@ -21,4 +22,7 @@ def run(
 
     settings = Settings.load()
     logs.configure(settings.log_level)
+    # A batch makes thousands of short-lived objects, and each collection would walk all that was imported.
+    gc.freeze()
+    gc.set_threshold(20_000)
     anyio.run(partial(daemon.run, settings, once=once))

@@ -62,7 +62,9 @@ class _Functions(ABC, Generic[Done, EventId, Answer]):
         request_id: str | None = None,
         abandon_unreachable: bool = False,
     ) -> Done:
-        done: Done = self._call("redrive", _ids(organization_id, actor_id, event_id), request_id, abandon_unreachable)
+        done: Done = self._call(
+            "redrive", _ids(organization_id, actor_id, event_id), request_id, bool(abandon_unreachable)
+        )
         return done
 
     def under_legal_hold(self, organization_id: Id, knowledge_base_id: Id | None = None) -> Answer:
@@ -81,7 +83,7 @@ class Lifecycle(_Functions[None, UUID, bool]):
         self._session = session
 
     def _call(self, function: str, ids: list[str], *more: object) -> Any:
-        arguments = (*ids, *more)
+        arguments = _arguments(ids, more)
         query = f"SELECT knowledge_lifecycle.{function}({', '.join(['%s'] * len(arguments))})"
         # The function must see what the session has changed, and the session what the function has.
         self._session.flush()
@@ -101,7 +103,7 @@ class AsyncLifecycle(_Functions[Awaitable[None], Awaitable[UUID], Awaitable[bool
     async def _call(self, function: str, ids: list[str], *more: object) -> Any:
         if not self._connection.is_in_transaction():
             raise RuntimeError("call this inside `async with connection.transaction()`: it would commit by itself")
-        arguments = (*ids, *more)
+        arguments = _arguments(ids, more)
         query = f"SELECT knowledge_lifecycle.{function}({', '.join(f'${n + 1}' for n in range(len(arguments)))})"
         with _typed_errors():
             async with self._connection.transaction():
@@ -111,6 +113,11 @@ class AsyncLifecycle(_Functions[Awaitable[None], Awaitable[UUID], Awaitable[bool
 def _ids(*ids: Id) -> list[str]:
     """Raises ValueError for text that is no UUID."""
     return [str(UUID(str(each).strip())) for each in ids]
+
+
+def _arguments(ids: list[str], more: tuple[object, ...]) -> tuple[object, ...]:
+    """A request id is often a UUID object."""
+    return (*ids, *(each if each is None or isinstance(each, bool) else str(each) for each in more))
 
 
 def _plain(result: object) -> UUID | bool | None:

@@ -1,5 +1,7 @@
+import asyncio
 import sys
 
+from reconciler.celery import process
 from reconciler.sandbox.postgres import free_port
 from tests.support import servers
 from tests.support.docs import snippets
@@ -27,3 +29,11 @@ async def test_beat_and_a_worker_clean_up_and_report_a_failed_run(world, tmp_pat
             await worker.stop()
     assert not file.exists() and "canary" not in worker.output
     assert "knowledge.cleanup_outbox.process" in worker.output and "reconciler migrate" in worker.output
+
+
+async def test_a_run_that_reaches_its_limit_releases_its_events(world, monkeypatch):
+    event = await world.deleted(chunks=1000)
+    for name, value in (world.settings | {"max_rows_per_second": 4, "shutdown_seconds": 0}).items():
+        monkeypatch.setenv(f"RECONCILER_{name.upper()}", str(value))
+    await asyncio.to_thread(process, 3)
+    assert await world.events("id = $1 AND status = 'pending' AND attempt_count = 0", event)

@@ -117,6 +117,7 @@ def test_the_documented_overlay_with_every_component(kubectl, tmp_path):
     job, deployment = install(kubectl, "mine", mine)
     (container,) = deployment["containers"]
     assert container["image"] == job["containers"][0]["image"] == "your-registry/reconciler:0.1.0"
+    assert "PGPASSWORD" not in str(container["env"])
     settings = kubectl.get("mine", "configmap", container["envFrom"][0]["configMapRef"]["name"])["data"]
     assert settings["RECONCILER_EVENT_TYPES"] == "document.purge"
     assert all(kubectl.get("mine", kind, "reconciler") for kind in ("servicemonitor", "prometheusrule", "scaledobject"))

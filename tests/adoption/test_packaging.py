@@ -30,7 +30,7 @@ def from_wheel(venv, source):
 
 
 def from_git(venv, _source):
-    pip_install(venv, f"reconciler[celery,sqlalchemy] @ git+{ROOT.as_uri()}")
+    pip_install(venv, f"reconciler[celery,sqlalchemy] @ git+file://localhost{ROOT}")
 
 
 def from_dockerfile(venv, source):

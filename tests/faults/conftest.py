@@ -2,16 +2,7 @@ import pytest
 
 from reconciler.database.migrate import migrate
 from reconciler.sandbox.postgres import Postgres
-from tests.support.tcp_proxy import tcp_proxy
 from tests.support.world import World
-
-
-@pytest.fixture
-async def link(world):
-    """Puts a TCP proxy between the product and the database."""
-    async with tcp_proxy(world.dsn) as proxy:
-        world.settings["database_url"] = proxy.dsn
-        yield proxy
 
 
 @pytest.fixture

@@ -5,16 +5,24 @@ from contextlib import asynccontextmanager, suppress
 from urllib.parse import urlsplit
 
 
+def _as_parameter(step):
+    return len(step).to_bytes(4, "big") + step.encode()
+
+
 class TcpProxy:
     def __init__(self, dsn):
         self.target = urlsplit(dsn)
         self.silent = False
         self._trap = None
         self._links = set()
+        self._sent = bytearray()
+
+    def calls_of(self, step):
+        return self._sent.count(_as_parameter(step))
 
     def before_reply_to(self, step, action):
         """Once, when the server has committed this step: runs `action()`, and drops the link if that is true."""
-        self._trap = (len(step).to_bytes(4, "big") + step.encode(), action)
+        self._trap = (_as_parameter(step), action)
 
     async def serve(self, client_reader, client_writer):
         self._links.add(asyncio.current_task())
@@ -25,6 +33,8 @@ class TcpProxy:
                 while data := await reader.read(1 << 16):
                     if self.silent:
                         await asyncio.Event().wait()
+                    if to_server:
+                        self._sent += data
                     if to_server and self._trap and self._trap[0] in data:
                         armed.append(self._trap[1])
                         self._trap = None

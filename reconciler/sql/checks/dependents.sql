@@ -5,6 +5,8 @@ WHERE d.deptype = 'n'
     AND (d.refclassid, d.refobjid) IN (
         SELECT 'pg_proc'::regclass, oid FROM pg_proc WHERE pronamespace = 'knowledge_lifecycle'::regnamespace
         UNION ALL
+        SELECT 'pg_type'::regclass, oid FROM pg_type WHERE typnamespace = 'knowledge_lifecycle'::regnamespace
+        UNION ALL
         SELECT 'pg_class'::regclass, oid FROM pg_class WHERE relnamespace = 'knowledge_lifecycle'::regnamespace)
     AND dependent.identity !~ '(^|on )knowledge_lifecycle\.'
     AND NOT (dependent.type = 'trigger' AND dependent.identity LIKE 'reconciler\_%')

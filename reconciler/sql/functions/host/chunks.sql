@@ -31,59 +31,76 @@ BEGIN
     DELETE FROM public.document_chunks c
     WHERE c.id = ANY (v_page) AND CASE WHEN p_versions THEN c.document_version_id ELSE c.document_id END = p_owner;
     GET DIAGNOSTICS v_deleted = ROW_COUNT;
-    PERFORM require_deleted(v_deleted > 0);
+    PERFORM require_deleted(v_deleted > 0 OR v_page = '{}');
     RETURN v_deleted;
 END $$;
 
+-- Counts the chunks of owners, in the order of their ids, from the index alone, and stops after `p_limit`.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.count_chunks(p_versions boolean, p_owners uuid[], p_limit integer)
+RETURNS TABLE (owner uuid, chunks bigint) LANGUAGE sql STABLE AS $$
+    SELECT s.id, count(*) FROM (
+        (SELECT c.document_id FROM public.document_chunks c
+            WHERE NOT p_versions AND c.document_id = ANY (p_owners) ORDER BY 1 LIMIT p_limit)
+        UNION ALL
+        (SELECT c.document_version_id FROM public.document_chunks c
+            WHERE p_versions AND c.document_version_id = ANY (p_owners) ORDER BY 1 LIMIT p_limit)
+    ) s (id) GROUP BY s.id
+$$;
+
 -- Deletes pages until about `p_budget` chunks are gone or `p_until` has passed. `deleted` maps owners to
--- counts; `emptied` lists those with no chunk left.
+-- counts; `emptied` lists those with no chunk left. Owners with more than a page come last, and take turns.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.delete_chunks(
     p_versions boolean, p_owners uuid[], p_budget integer, p_until timestamptz,
     OUT deleted jsonb, OUT emptied uuid[])
 LANGUAGE plpgsql AS $$
 DECLARE
-    c_page CONSTANT integer := least(p_budget, 2000);
-    v_queue uuid[] := p_owners;
+    c_page CONSTANT integer := least(p_budget, 5000);
+    v_waiting uuid[] := ARRAY(SELECT DISTINCT unnest(p_owners) ORDER BY 1);
+    v_large uuid[] := '{}';
     v_total integer := 0;
-    v_fitting integer;
     v_counts jsonb;
+    v_cut uuid;
+    v_fitting uuid[];
     v_count integer;
+    v_deleted integer;
 BEGIN
     deleted := '{}';
     emptied := '{}';
-    WHILE cardinality(v_queue) > 0 LOOP
-        -- The owners before the one that holds the first chunk past a page.
-        v_fitting := coalesce((
-            SELECT o.n - 1
-            FROM unnest(v_queue) WITH ORDINALITY o (id, n),
-                LATERAL (SELECT FROM chunks_of(p_versions, o.id) LIMIT c_page + 1) c
-            OFFSET c_page LIMIT 1), cardinality(v_queue));
-
-        IF v_fitting = 0 THEN
-            v_count := delete_chunk_page(p_versions, v_queue[1], c_page);
-            v_counts := jsonb_build_object(v_queue[1], v_count + as_count(deleted -> v_queue[1]::text));
-            -- To the back, so that one large owner does not use up the time of the others.
-            v_queue := v_queue[2:] || v_queue[1];
+    WHILE cardinality(v_waiting) + cardinality(v_large) > 0 LOOP
+        IF v_waiting = '{}' THEN
+            v_count := delete_chunk_page(p_versions, v_large[1], c_page);
+            v_counts := jsonb_build_object(v_large[1], v_count + as_count(deleted -> v_large[1]::text));
+            emptied := emptied || CASE WHEN v_count = 0 THEN v_large[:1] END;
+            v_large := v_large[2:] || CASE WHEN v_count > 0 THEN v_large[:1] END;
         ELSE
-            WITH of_documents AS (
-                DELETE FROM public.document_chunks c
-                WHERE NOT p_versions AND c.document_id = ANY (v_queue[:v_fitting]) RETURNING c.document_id
-            ), of_versions AS (
-                DELETE FROM public.document_chunks c
-                WHERE p_versions AND c.document_version_id = ANY (v_queue[:v_fitting])
-                RETURNING c.document_version_id)
-            SELECT coalesce(jsonb_object_agg(g.id, g.n + as_count(deleted -> g.id::text)), '{}'),
-                coalesce(sum(g.n), 0)
-            INTO v_counts, v_count
-            FROM (
-                SELECT gone.id, count(*) FROM (TABLE of_documents UNION ALL TABLE of_versions) gone (id) GROUP BY 1
-            ) g (id, n);
-            emptied := emptied || v_queue[:v_fitting];
-            v_queue := v_queue[v_fitting + 1:];
+            -- The owner that holds the first chunk past a page is cut; those before it go whole.
+            SELECT coalesce(jsonb_object_agg(c.owner, c.chunks), '{}'), coalesce(sum(c.chunks), 0),
+                CASE WHEN sum(c.chunks) > c_page THEN max(c.owner::text COLLATE "C") END
+            INTO v_counts, v_count, v_cut FROM count_chunks(p_versions, v_waiting, c_page + 1) c;
+            v_fitting := coalesce(v_waiting[:array_position(v_waiting, v_cut) - 1], v_waiting);
+            v_count := v_count - as_count(v_counts -> v_cut::text);
+            v_counts := v_counts - coalesce(v_cut::text, '');
+            v_waiting := v_waiting[cardinality(v_fitting) + 1:];
+            IF v_cut IS NOT NULL AND v_count = 0 THEN
+                v_large := v_large || v_cut;
+                v_waiting := v_waiting[2:];
+            END IF;
+
+            IF p_versions THEN
+                DELETE FROM public.document_chunks c WHERE c.document_version_id = ANY (v_fitting);
+            ELSE
+                DELETE FROM public.document_chunks c WHERE c.document_id = ANY (v_fitting);
+            END IF;
+            GET DIAGNOSTICS v_deleted = ROW_COUNT;
+            IF v_deleted <> v_count THEN
+                PERFORM require_deleted(NOT EXISTS (SELECT FROM count_chunks(p_versions, v_fitting, 1)));
+                RAISE serialization_failure USING MESSAGE = 'someone else deleted chunks after we counted them';
+            END IF;
+            emptied := emptied || v_fitting;
         END IF;
 
         deleted := deleted || v_counts;
         v_total := v_total + v_count;
-        EXIT WHEN v_total >= p_budget OR clock_timestamp() > p_until;
+        EXIT WHEN v_total >= p_budget OR v_total > 0 AND clock_timestamp() > p_until;
     END LOOP;
 END $$;

@@ -17,7 +17,8 @@ DECLARE
     v_outcomes text[];
     v_locked boolean[];
     v_has_locator boolean[];
-    v_chunks record;
+    v_chunks jsonb;
+    v_emptied uuid[];
     v_gone uuid[];
 BEGIN
     SELECT array_agg(i.event), array_agg(i.id), array_agg(i.outcome), array_agg(d.id IS NOT NULL),
@@ -35,12 +36,11 @@ BEGIN
             AND (d.file_path IS NULL OR hashtext(d.file_path) = i.locator_hash)) IS TRUE
         FOR UPDATE SKIP LOCKED) d ON true;
 
-    v_chunks := delete_chunks(false, ARRAY(
-        SELECT DISTINCT i.id FROM unnest(v_documents, v_locked) i (id, locked) WHERE i.locked ORDER BY 1),
-        p_budget, p_until);
+    SELECT * INTO v_chunks, v_emptied FROM delete_chunks(
+        false, ARRAY(SELECT i.id FROM unnest(v_documents, v_locked) i (id, locked) WHERE i.locked), p_budget, p_until);
 
     v_gone := ARRAY(
-        SELECT unnest(v_chunks.emptied) INTERSECT
+        SELECT unnest(v_emptied) INTERSECT
         SELECT i.id FROM unnest(v_documents, v_outcomes) i (id, outcome) WHERE i.outcome IS NOT NULL);
     IF NOT delete_document_rows(v_gone, least(p_budget, 4000)) THEN
         v_gone := '{}';
@@ -58,11 +58,11 @@ BEGIN
             WHEN i.id IN (SELECT unnest(v_gone)) THEN 'gone'
             WHEN NOT i.locked THEN
                 coalesce((SELECT 'row_busy' FROM public.documents d WHERE d.id = i.id), 'gone')
-            WHEN i.id NOT IN (SELECT unnest(v_chunks.emptied)) THEN 'more'
+            WHEN i.id NOT IN (SELECT unnest(v_emptied)) THEN 'more'
             WHEN i.outcome IS NULL THEN 'kept'
             ELSE 'detaching'
         END,
-        as_count(v_chunks.deleted -> i.id::text),
+        as_count(v_chunks -> i.id::text),
         CASE WHEN i.has_locator THEN i.outcome END,
         -- Two events of one batch can cover one document.
         i.locked AND row_number() OVER (PARTITION BY i.id ORDER BY i.locked DESC, i.outcome IS NULL, i.n) = 1
@@ -79,8 +79,6 @@ DECLARE
     v_unused uuid[] := ARRAY(SELECT id FROM unnest(v_locked) id WHERE NOT version_in_use(id));
     v_chunks record := delete_chunks(true, v_unused, p_budget, p_until);
 BEGIN
-    PERFORM require_deleted(NOT EXISTS (
-        SELECT FROM public.document_chunks c WHERE c.document_version_id = ANY (v_chunks.emptied)));
     chunks := v_chunks.deleted;
     states := (
         SELECT jsonb_object_agg(id, CASE

@@ -14,19 +14,20 @@ RETURNS bigint LANGUAGE sql IMMUTABLE AS $$
     END
 $$;
 
--- The fingerprint under which another name for this locator's object can stand, besides 0.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.search_fingerprint(p_locator text)
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.decoded_fingerprint(p_locator text)
 RETURNS bigint LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    v_fingerprint bigint := locator_fingerprint(p_locator);
 BEGIN
-    IF v_fingerprint <> 0 THEN
-        RETURN v_fingerprint;
-    END IF;
     RETURN locator_fingerprint((
         SELECT string_agg(coalesce(chr(('x' || m.part[1])::bit(8)::integer), m.part[2]), '' ORDER BY m.n)
         FROM regexp_matches(p_locator, '%([2-7][0-9A-Fa-f])|(.)', 'g') WITH ORDINALITY m (part, n)));
 END $$;
+
+-- The fingerprint under which another name for this locator's object can stand, besides 0.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.search_fingerprint(p_locator text)
+RETURNS bigint LANGUAGE sql IMMUTABLE AS $$
+    SELECT coalesce(
+        nullif(knowledge_lifecycle.locator_fingerprint(p_locator), 0), knowledge_lifecycle.decoded_fingerprint(p_locator))
+$$;
 
 -- The last check before objects are deleted. `checked` lists those of `p_documents` that are still hidden and
 -- still have a locator, provided that the owner holds all of `p_events`. `locators` is one page of what live

@@ -1,0 +1,104 @@
+"""Speed is kept by counting calls, requests and pages read, never by timing."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from reconciler.database.catalog import SCHEMA_VERSION
+from reconciler.reasons import EventType
+from tests.benchmarks import data
+from tests.benchmarks.queue_costs import add_events
+from tests.support.bulk import add_documents, delete_each_document
+
+CLAIM = {"owner": "o", "types": list(EventType), "size": 100, "lane": "", "alone": False, "lease_seconds": 600}
+
+
+@pytest.mark.parametrize("encoded", [False, True])
+async def test_a_batch_costs_four_calls_and_one_request_and_a_look_up_for_each_escape(
+    world, bucket, proxy, link, encoded
+):
+    await add_documents(world.db, world.kb, [bucket.url(f"uploads/{n}{' ' * encoded}.pdf") for n in range(200)])
+    await delete_each_document(world.org)
+    await world.drain(batch_size=100, lease_seconds=600, poll_seconds=600)
+    assert await world.events("status = 'succeeded'") == 200
+    calls = {step: link.calls_of(step) for step in ("prepare", "live_locators", "complete", "settle", "renew")}
+    assert calls == {"prepare": 2, "live_locators": 2, "complete": 2, "settle": 0, "renew": 0}
+    assert (proxy.count("delete_objects"), proxy.count("head_object")) == (2, 200 * encoded)
+    assert len(proxy.requests) <= 4 + 200 * encoded
+
+
+async def work(db, step, **arguments):
+    """Returns the step's result and the pages that it read. A trial run, rolled back, has loaded the catalogs."""
+    call, arguments = "SELECT knowledge_lifecycle.work_step($1, $2)::jsonb", {"schema": SCHEMA_VERSION, **arguments}
+    for query in (call, f"EXPLAIN (ANALYZE, BUFFERS, FORMAT YAML) {call}"):
+        await db.execute("BEGIN")
+        plan = await db.fetchval(query, step, arguments)
+        await db.execute("ROLLBACK")
+    pages = sum(int(plan.partition(f"Shared {kind} Blocks: ")[2].split()[0]) for kind in ("Hit", "Read"))
+    return (await db.fetchval(call, step, arguments))["result"], pages
+
+
+async def without_autovacuum(db):
+    for table in ("knowledge_ingestion_outbox", "documents", "document_chunks", "document_versions", "knowledge_bases"):
+        await db.execute(f"ALTER TABLE {table} SET (autovacuum_enabled = off)")
+
+
+@pytest.mark.parametrize("statistics", ["of an empty table", "of receipts only", "of one organization"])
+async def test_a_claim_on_a_large_table_reads_as_little_as_on_a_small_one(world, statistics):
+    db = world.db
+    await without_autovacuum(db)
+    await data.add_organizations(db, 2000)
+    if statistics != "of an empty table":
+        await add_events(db, 2000, status="succeeded" if "receipts" in statistics else "pending")
+    await db.execute("ANALYZE")
+    await add_events(db, 300, "n % 3")
+    _, small = await work(db, "claim", **CLAIM)
+
+    await add_events(db, 30_000, "n % 2000", "succeeded")
+    await add_events(db, 60_000, "n % 3")
+    claim, large = await work(db, "claim", **CLAIM)
+    assert len(claim["events"]) == 100 and large < 2 * small < 15_000
+    for step, arguments in (("recover", {}), ("retain", {"days": 30})):
+        assert (await work(db, step, types=list(EventType), size=100, **arguments))[1] < 100, step
+
+
+async def test_an_idle_poll_does_not_visit_organizations_that_have_only_future_retries(world):
+    await data.add_organizations(world.db, 10_000)
+    await add_events(world.db, 10_000, "n - 1", "retry_scheduled", "now() + interval '1 day'")
+    claim, pages = await work(world.db, "claim", **CLAIM)
+    assert claim["events"] == [] and pages < 40
+
+
+@pytest.mark.parametrize("deletes", ["documents", "kbs", "one kb"])
+@pytest.mark.parametrize("analyzed", ["when empty", "when full"])
+async def test_a_batch_reads_a_bounded_number_of_pages_for_each_document(world, deletes, analyzed):
+    db, workload = world.db, data.Workload("", 10_000, chunks=2, deletes=deletes)
+    await without_autovacuum(db)
+    manager = await data.add_organizations(db, 100)
+    await db.execute("ANALYZE")
+    await data.add_rows(db, workload, "/root", manager)
+    if analyzed == "when full":
+        await db.execute("ANALYZE")
+    await data.request_deletes(db, replace(workload, documents=100), manager)
+
+    claim, _ = await work(db, "claim", **CLAIM)
+    lease = {"owner": "o", "fence": claim["fence"], "events": claim["events"]}
+    prepared, preparing = await work(db, "prepare", **lease, size=100 if deletes == "one kb" else 200)
+    documents = [(event[0], row[0], row[3], "deleted") for event in prepared for row in event[6]]
+    _, checking = await work(db, "live_locators", **lease, checking=[each[1] for each in documents], size=100)
+    done, completing = await work(db, "complete", **lease, closing=claim["events"], documents=documents, size=5000)
+    assert done["counts"]["documents_deleted"] == 100
+    assert max(preparing, checking) < 100 * 20 and completing < 100 * 250
+
+
+async def test_the_rate_limit_spaces_small_transactions(world):
+    await world.db.execute("CREATE TABLE deletions (transaction bigint, at timestamptz)")
+    note = "INSERT INTO public.deletions VALUES (txid_current(), clock_timestamp())"
+    await world.add_trigger("document_chunks", "true", note)
+    await world.deleted(chunks=1000)
+    await world.drain(max_rows_per_second=1000)
+    rows = await world.db.fetch("SELECT count(*), min(at) FROM deletions GROUP BY transaction ORDER BY 2")
+    assert [row[0] for row in rows] == [250] * 4
+    # A lower bound, which no slow machine can break.
+    assert rows[-1][1] - rows[1][1] > timedelta(seconds=0.25)
