@@ -10,7 +10,7 @@ export PATH := $(PROGRAMS)/postgres-$(POSTGRES)/bin:$(PATH)
 export TEST_PROGRAMS := $(PROGRAMS)
 export TEST_POSTGRES := $(POSTGRES)
 
-.PHONY: demo test test-seaweedfs test-environments test-kubernetes test-packaging drill bench mutations lint postgres servers
+.PHONY: demo test test-seaweedfs test-environments test-database test-kubernetes test-packaging drill bench mutations lint postgres servers
 
 demo: postgres .venv/.product
 	@$(BIN)/reconciler demo
@@ -26,8 +26,13 @@ test-seaweedfs: servers
 test-environments: servers
 	@PATH=$$PATH:/usr/sbin command -v pgbouncer >/dev/null || { echo "Run: apt-get install pgbouncer" >&2; exit 1; }
 	PATH=$$PATH:/usr/sbin $(PYTEST) -m pgbouncer
-	$(MAKE) test POSTGRES=14
-	$(MAKE) test POSTGRES=18
+	$(MAKE) test-database POSTGRES=14
+	$(MAKE) test-database POSTGRES=18
+
+test-database: servers
+	$(PYTEST) -n 3 tests/lifecycle tests/cleanup tests/commands tests/storage/test_locators.py \
+		$(addprefix tests/faults/test_,model.py database.py environments.py) \
+		$(addprefix tests/operations/test_,grants.py holds.py redrive.py) tests/adoption/test_backing_out.py
 
 test-kubernetes: servers
 	@$(INSTALL) $(PROGRAMS)/kubernetes kubernetes-server kubernetes-client etcd

@@ -1,17 +1,19 @@
 """The cycle for one claim: prepare, storage, complete, and a verdict for whatever has not succeeded."""
 
 import time
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 import anyio
+from anyio.abc import TaskGroup
 
 from reconciler.cleanup.lease import Lease
 from reconciler.cleanup.objects import remove_objects
 from reconciler.cleanup.pace import Pace
-from reconciler.cleanup.parts import Part, split
+from reconciler.cleanup.parts import Item, Part, split
 from reconciler.cleanup.rounds import Document, Round
 from reconciler.cleanup.rows import Rows, reason_for
 from reconciler.database.connection import DatabaseError
@@ -26,7 +28,10 @@ from reconciler.telemetry.logs import describe, log
 from reconciler.telemetry.metrics import Metrics
 
 # A KB's page is this many parts, which are worked on side by side.
-_PARTS_PER_PAGE = 8
+_PARTS_PER_PAGE = 2
+# A round takes no further page after either limit, and its KB goes to the back of its lane.
+_PAGES_PER_ROUND = 16
+_ROUND_SECONDS = 2
 _SETTLE_TRIES = 10
 
 
@@ -58,6 +63,8 @@ class Batch:
         self._verdicts: dict[str, Verdict] = {}
         self._statuses: dict[str, Status] = {}
         self._lost = 0
+        self._running = 0
+        self._part_ended = anyio.Event()
 
     async def run(self) -> None:
         """If this raises, the leases are left to expire, as after a crash."""
@@ -67,8 +74,8 @@ class Batch:
             try:
                 await self._prepare(self._lease.events)
                 async with anyio.create_task_group() as parts:
-                    for part in split(self._rounds, self._worker.batch_size):
-                        parts.start_soon(self._clean, part)
+                    await self._start(parts, self._first_items())
+                    await self._read_ahead(parts, until=started + _ROUND_SECONDS)
                 await self._settle()
                 succeeded = sum(round.succeeded_after is not None for round in self._rounds)
                 self._lost = len(self._lease.events) - len(self._statuses) - succeeded
@@ -95,10 +102,44 @@ class Batch:
         else:
             self._rounds += [Round(event, self._worker.places) for event in prepared]
 
+    def _first_items(self) -> Iterator[Item]:
+        for round in self._rounds:
+            if not round.reason and not round.documents:
+                yield round
+            yield from round.documents
+
+    async def _read_ahead(self, parts: TaskGroup, until: float) -> None:
+        """A large KB's next pages are fetched while its parts run, so that the database is never idle."""
+        size = self._worker.batch_size * _PARTS_PER_PAGE
+        unfinished = deque(round for round in self._rounds if round.next_page)
+        for _ in range(_PAGES_PER_ROUND):
+            if not unfinished or time.monotonic() > until:
+                return
+            round = unfinished.popleft()
+            try:
+                pages = await self._queue.prepare(self._lease.fence, [round.id], size, round.next_page)
+            except DatabaseError:
+                return  # The next round meets the same failure, or none.
+            if pages and pages[0].state == "ready":
+                await self._start(parts, round.add_page(pages[0], self._worker.places))
+                if round.next_page:
+                    unfinished.append(round)
+
+    async def _start(self, parts: TaskGroup, items: Iterable[Item]) -> None:
+        """Returns once few enough parts are running to make room for another page."""
+        for part in split(items, self._worker.batch_size):
+            self._running += 1
+            parts.start_soon(self._clean, part)
+        while self._running > self._worker.settings.concurrency + 1:
+            self._part_ended = anyio.Event()
+            await self._part_ended.wait()
+
     async def _clean(self, part: Part) -> None:
         if part.locator_type is not None:
             await self._remove_objects(part, [item for item in part.items if isinstance(item, Document)])
         await self._rows.remove([item for item in part.items if isinstance(item, Round) or item.ready_for_rows])
+        self._running -= 1
+        self._part_ended.set()
 
     async def _remove_objects(self, part: Part, documents: list[Document]) -> None:
         try:

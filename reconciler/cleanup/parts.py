@@ -1,6 +1,7 @@
 """Splits a batch into parts that need one store each, so that a slow store holds up only its own."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,18 +21,15 @@ class Part:
     items: list[Item]
 
 
-def split(rounds: list[Round], size: int) -> list[Part]:
+def split(items: Iterable[Item], size: int) -> list[Part]:
     by_store: defaultdict[type | None, list[Item]] = defaultdict(list)
-    for round in rounds:
-        if round.reason:
-            continue
-        if not round.documents:
-            by_store[None].append(round)
-        for document in round.documents:
-            if not document.finished:
-                by_store[type(document.locator) if document.locator else None].append(document)
+    for item in items:
+        if isinstance(item, Round):
+            by_store[None].append(item)
+        elif not item.finished:
+            by_store[type(item.locator) if item.locator else None].append(item)
     return [
-        Part(locator_type, items[start : start + size])
-        for locator_type, items in by_store.items()
-        for start in range(0, len(items), size)
+        Part(locator_type, alike[start : start + size])
+        for locator_type, alike in by_store.items()
+        for start in range(0, len(alike), size)
     ]

@@ -62,10 +62,20 @@ class Round:
         self.uncounted = set(map(str, uncounted)) if isinstance(uncounted, list) else set()
         self.documents = [self._document(row, places) for row in event.documents]
 
+    @property
+    def next_page(self) -> str | None:
+        return None if self.event.last_page else _after(self.documents[-1].row.id)
+
+    def add_page(self, page: Prepared, places: Places) -> list[Document]:
+        self.event = page
+        added = [self._document(row, places) for row in page.documents]
+        self.documents += added
+        return added
+
     def _document(self, row: DocumentRow, places: Places) -> Document:
         document = Document(self, row)
         parsed = places.parse(row.locator)
-        if not row.hidden:
+        if row.status != "delete_pending":
             document.stop(Reason.LIVE_DOCUMENT)
         elif parsed is None:
             # Not counted: the database counts an object only for a row with a locator.
@@ -97,8 +107,7 @@ class Round:
             if document.reason:
                 reasons.append(document.reason)
         else:
-            if not self.event.last_page:
-                cursor = _after(self.documents[-1].row.id)
+            cursor = self.next_page
         failure = min(reasons, key=lambda reason: _PRECEDENCE.index(reason.action), default=None)
 
         if cursor is not None:

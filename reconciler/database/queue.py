@@ -26,9 +26,9 @@ class Claim(NamedTuple):
 
 class DocumentRow(NamedTuple):
     id: str
-    hidden: bool
+    status: str
     locator: str | None
-    locator_hash: int | None
+    locator_hash: str | None
 
 
 class Prepared(NamedTuple):
@@ -80,8 +80,10 @@ class Queue:
         )
         return Claim(**reply)
 
-    async def prepare(self, fence: str, events: list[str], documents: int) -> list[Prepared]:
-        rows = await self._batches.call("prepare", owner=self.owner, fence=fence, events=events, size=documents)
+    async def prepare(self, fence: str, events: list[str], documents: int, cursor: str | None = None) -> list[Prepared]:
+        rows = await self._batches.call(
+            "prepare", owner=self.owner, fence=fence, events=events, size=documents, cursor=cursor
+        )
         return [
             Prepared(id, EventType(kind), state, abandon, progress, last, [DocumentRow(*row) for row in page])
             for id, kind, state, abandon, progress, last, page in rows
@@ -115,7 +117,7 @@ class Queue:
         fence: str,
         events: list[str],
         closing: list[str],
-        documents: list[tuple[str, str, int | None, str | None]],
+        documents: list[tuple[str, str, str | None, str | None]],
         budget: int,
     ) -> Completion:
         reply = await self._batches.call(

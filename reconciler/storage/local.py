@@ -57,6 +57,8 @@ class LocalStore:
     async def named_by(
         self, objects: Collection[LocalPath], file_paths: Collection[str], permit: Permit
     ) -> set[LocalPath]:
+        if not file_paths:
+            return set()
         names = {posixpath.basename(file.path) for file in objects}
         paths = {posixpath.join(self._root, path) for path in file_paths if posixpath.basename(path) in names}
         if not paths:

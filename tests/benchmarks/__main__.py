@@ -1,8 +1,7 @@
-"""python -m tests.benchmarks [--repeats N] [--no-peer] [NAME...]. BENCH_BATCH_SIZE and the like tune the daemon."""
+"""python -m tests.benchmarks --help. BENCH_BATCH_SIZE and the like become settings of the daemon."""
 
 import argparse
 import asyncio
-from dataclasses import replace
 
 from tests.benchmarks import drain, host_costs, queue_costs
 from tests.benchmarks.rig import open_rig
@@ -24,8 +23,8 @@ async def main(options):
         print(f"Medians of {options.repeats}, with the least and the most.\n\n{drain.HEADER}", flush=True)
         for name in chosen:
             if workload := drain.WORKLOADS.get(name):
-                workload = replace(workload, peer=workload.peer and not options.no_peer)
-                print(drain.report(workload, await drain.compare(rig, workload, options.repeats)), flush=True)
+                results = await drain.compare(rig, workload, options.repeats, options.peer_repeats)
+                print(drain.report(workload, results), flush=True)
         print("\n| Measure | Result |\n|---|---|", flush=True)
         for name in chosen:
             if name in COSTS:
@@ -36,7 +35,7 @@ async def main(options):
 parser = argparse.ArgumentParser(prog="make bench ARGS=...")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of: {', '.join(NAMES)}")
 parser.add_argument("--repeats", type=int, default=3)
-parser.add_argument("--no-peer", action="store_true")
+parser.add_argument("--peer-repeats", type=int, default=3, help="at most; the peer takes most of the time")
 options = parser.parse_args()
 if set(options.names) - set(NAMES) or options.repeats < 1:
     parser.error(f"--repeats is at least 1, and the names are: {', '.join(NAMES)}")

@@ -26,6 +26,11 @@ FUNCTION = """
         IF kbs <> '{}' THEN
             DELETE FROM knowledge_bases WHERE id = ANY (kbs);
         END IF;
+    END $$;
+    CREATE FUNCTION bare_mark(ids uuid[], new_status text) RETURNS void LANGUAGE plpgsql
+    SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+    BEGIN
+        UPDATE knowledge_ingestion_outbox SET status = new_status, updated_at = now() WHERE id = ANY (ids);
     END $$
 """
 

@@ -21,6 +21,7 @@ class Workload:
     dimensions: int = 3
     replicas: int = 1
     peer: bool = True
+    marking_floor: bool = False
 
     @property
     def look_ups(self):

@@ -12,6 +12,8 @@ from tests.benchmarks import bare, data, peer
 from tests.benchmarks.rig import peak_memory, started_at
 from tests.support.process import until
 
+_EVENTS = "SELECT array_agg(id::text ORDER BY created_at) FROM knowledge_ingestion_outbox"
+
 
 async def prepare(rig, workload):
     """Makes the template `workload`, and returns the plan of what is to be deleted."""
@@ -24,13 +26,16 @@ async def prepare(rig, workload):
         return await data.plan(db, workload)
 
 
-async def compare(rig, workload, repeats):
+async def compare(rig, workload, repeats, peer_repeats):
     """Returns each contender's seconds in every repeat, and reconciler's memory and longest transaction."""
     items = await prepare(rig, workload)
     contenders = ["floor", "reconciler", *["peer"] * workload.peer, *["plain floor"] * workload.look_ups]
+    contenders += ["marking floor"] * workload.marking_floor
     results = defaultdict(list)
     for repeat in range(repeats):
         for contender in contenders[:: -1 if repeat % 2 else 1]:
+            if contender == "peer" and repeat >= peer_repeats:
+                continue
             async with rig.copy("workload") as db:
                 await rig.put_objects(workload, [name for _, _, name in items])
                 if contender == "reconciler":
@@ -49,6 +54,7 @@ async def _reconciler(rig, workload, db, results):
 
     async def done():
         await asyncio.sleep(0.5)
+        assert not any('"level": "error"' in daemon.output for daemon in daemons), daemons[0].output[-2000:]
         return sum(line.get("succeeded", 0) for daemon in daemons for line in daemon.lines("batch")) >= events
 
     try:
@@ -77,6 +83,7 @@ async def _other(rig, workload, db, items, contender):
         "look_ups": workload.look_ups and contender != "plain floor",
         "versioned": workload.versioned,
         "items": items,
+        "events": await db.fetchval(_EVENTS) if contender == "marking floor" else [],
     }
     (file := rig.postgres.folder / "job.json").write_text(json.dumps(job))
     await rig.settle(db)
@@ -102,6 +109,8 @@ async def _require_all_gone(rig, workload, db, contender):
 
 
 def spread(values, unit="s", digits=2):
+    if len(values) == 1:
+        return f"{values[0]:.{digits}f} {unit}"
     return f"{median(values):.{digits}f} {unit} ({min(values):.{digits}f}-{max(values):.{digits}f})"
 
 
@@ -110,11 +119,12 @@ def report(workload, results):
     cells = [
         workload.name,
         spread(results["floor"]),
-        spread(results["peer"]) if workload.peer else "-",
+        spread(results["peer"]) if results["peer"] else "-",
         spread(results["reconciler"]),
         f"{median(results['floor']) / ours:.0%}"
-        + (f" (plain {median(results['plain floor']) / ours:.0%})" if workload.look_ups else ""),
-        f"{median(results['peer']) / ours:.1f}x" if workload.peer else "-",
+        + (f" (plain {median(results['plain floor']) / ours:.0%})" if workload.look_ups else "")
+        + (f" (marking {median(results['marking floor']) / ours:.0%})" if workload.marking_floor else ""),
+        f"{median(results['peer']) / ours:.1f}x" if results["peer"] else "-",
         f"{max(results['transaction']):.2f} s",
         f"{max(results['memory']):.0f} MiB",
     ]
@@ -126,10 +136,10 @@ HEADER = """| Workload | Floor | PgQueuer | reconciler | Of floor | Times peer |
 
 _FIRST = data.Workload("20,000 documents, volume", 20_000)
 WORKLOADS = {
-    "documents": _FIRST,
+    "documents": replace(_FIRST, marking_floor=True),
     "minio": replace(_FIRST, name="20,000 documents, MinIO", store="minio"),
     "delayed": replace(_FIRST, name="20,000 documents, MinIO + 20 ms", store="minio+20ms"),
-    "kbs": replace(_FIRST, name="20,000 KBs of one document", deletes="kbs"),
+    "kbs": replace(_FIRST, name="20,000 KBs of one document", deletes="kbs", marking_floor=True),
     "large-kb": data.Workload("One KB of 100,000 documents", 100_000, deletes="one kb"),
     "large-document": data.Workload("One document of 500,000 linked chunks", 1, 500_000, linked=True),
     "encoded": data.Workload("3,000 encoded names, MinIO", 3000, store="minio", encoded=True),

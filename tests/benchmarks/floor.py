@@ -6,15 +6,22 @@ import os
 from tests.benchmarks.bare import contend
 
 BATCH = int(os.environ.get("FLOOR_BATCH", 1000))
-WORKERS = int(os.environ.get("FLOOR_WORKERS", 3))
+WORKERS = int(os.environ.get("FLOOR_WORKERS", 4))
 
 
 async def work(bare, items):
-    batches = (items[start : start + BATCH] for start in range(0, len(items), BATCH))
+    # Smaller batches let look-ups and deletes overlap.
+    size = BATCH // 4 if bare.job["look_ups"] else BATCH
+    starts, events = iter(range(0, len(items), size)), bare.job["events"]
 
     async def worker():
-        for batch in batches:
-            await bare.delete(batch)
+        for start in starts:
+            # With events, this is the least that any worker must add: one write to lease each, and one to end it.
+            if events:
+                await bare.pool.execute("SELECT bare_mark($1, 'leased')", events[start : start + size])
+            await bare.delete(items[start : start + size])
+            if events:
+                await bare.pool.execute("SELECT bare_mark($1, 'succeeded')", events[start : start + size])
 
     await asyncio.gather(*(worker() for _ in range(WORKERS)))
 

@@ -10,8 +10,8 @@ from pgqueuer.domain.types import QueueExecutionMode
 
 from tests.benchmarks.bare import contend
 
-BATCH = int(os.environ.get("PEER_BATCH", 200))
-CONNECTIONS = int(os.environ.get("PEER_CONNECTIONS", 8))
+BATCH = int(os.environ.get("PEER_BATCH", 1000))
+CONNECTIONS = int(os.environ.get("PEER_CONNECTIONS", 16))
 
 
 async def enqueue(db, items):

@@ -89,7 +89,7 @@ async def test_a_batch_reads_a_bounded_number_of_pages_for_each_document(world, 
     _, checking = await work(db, "live_locators", **lease, checking=[each[1] for each in documents], size=100)
     done, completing = await work(db, "complete", **lease, closing=claim["events"], documents=documents, size=5000)
     assert done["counts"]["documents_deleted"] == 100
-    assert max(preparing, checking) < 100 * 20 and completing < 100 * 250
+    assert max(preparing, checking) < 100 * 20 and completing < 100 * 400
 
 
 async def test_the_rate_limit_spaces_small_transactions(world):

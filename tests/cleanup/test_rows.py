@@ -127,7 +127,7 @@ async def test_a_kb_of_many_pages_goes_past_a_bad_document_and_is_judged_at_the_
         await world.document(world.file())
     await world.org.add_document(world.kb, "../outside.pdf", id="00000000-0000-0000-0000-000000000001")
     event = await world.org.delete_kb(world.kb)
-    await world.drain(batch_size=2)
+    await world.drain(batch_size=1)
     row = await world.event(event)
     assert (row["status"], row["safe_reason_code"]) == ("dead_lettered", "locator_traversal")
     assert row["safe_metadata"] == {"documents_deleted": 40, "objects_deleted": 40, "chunks_deleted": 123}

@@ -21,14 +21,14 @@ async def test_a_completion_that_fails_at_commit_counts_once(world, failures):
 
 @pytest.mark.parametrize("step", ["claim", "prepare", "complete", "settle"])
 async def test_a_reply_that_is_lost_after_the_commit_counts_once(world, link, step):
-    for _ in range(20):
+    for _ in range(40):
         await world.document(world.file())
     event = await world.org.delete_kb(world.kb)
     dropped = []
     link.before_reply_to(step, lambda: dropped.append(step) or True)
-    world.start(batch_size=2, lease_seconds=2)
+    world.start(batch_size=1, lease_seconds=2)
     receipt = (await world.reaches(event, "succeeded"))["safe_metadata"]
-    assert dropped and receipt == {name: count * 20 for name, count in ONE_DOCUMENT.items()}
+    assert dropped and receipt == {name: count * 40 for name, count in ONE_DOCUMENT.items()}
 
 
 async def test_recovery_leaves_an_event_that_finishes_under_it(world):

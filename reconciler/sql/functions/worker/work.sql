@@ -14,7 +14,7 @@ BEGIN
     SELECT * INTO a FROM jsonb_to_record(p_arguments) AS (
         schema integer, owner text, fence text, events uuid[], closing uuid[], checking uuid[], types text[],
         reasons text[], documents jsonb, verdicts jsonb, start jsonb, size integer, days integer, lane text,
-        alone boolean, retries_before timestamptz, lease_seconds float8, base_seconds float8, max_seconds float8);
+        cursor uuid, alone boolean, retries_before timestamptz, lease_seconds float8, base_seconds float8, max_seconds float8);
 
     -- A demoted primary would still answer the steps that only read, from data that is out of date.
     IF current_setting('transaction_read_only') = 'on' THEN
@@ -27,7 +27,7 @@ BEGIN
 
     RETURN json_build_object('result', CASE p_step
         WHEN 'claim' THEN claim(a.owner, a.lease_seconds, a.types, a.size, a.lane, a.alone, a.retries_before)
-        WHEN 'prepare' THEN prepare(a.owner, a.fence, a.events, a.size)
+        WHEN 'prepare' THEN prepare(a.owner, a.fence, a.events, a.size, a.cursor)
         WHEN 'live_locators' THEN live_locators(a.owner, a.fence, a.events, a.checking, a.start, a.size)
         WHEN 'renew' THEN renew(a.owner, a.fence, a.events, a.lease_seconds)
         WHEN 'complete' THEN complete(a.owner, a.fence, a.events, a.closing, a.documents, a.size)
