@@ -113,7 +113,7 @@ class Batch:
         size = self._worker.batch_size * _PARTS_PER_PAGE
         unfinished = deque(round for round in self._rounds if round.next_page)
         for _ in range(_PAGES_PER_ROUND):
-            if not unfinished or time.monotonic() > until:
+            if not unfinished or self._rows.failure or time.monotonic() > until:
                 return
             round = unfinished.popleft()
             try:

@@ -8,7 +8,7 @@ from reconciler.reasons import Action, EventType, Reason
 from reconciler.storage.locators import Locator, Places
 from reconciler.storage.store import Outcome, Result
 
-_MAX_UNCOUNTED = 500
+_MAX_UNCOUNTED = 4000
 _PRECEDENCE = list(Action)
 
 

@@ -92,7 +92,9 @@ class Rows:
         )
         async with self.pace.turn():
             done: Completion = await self.lease.persist(call)
-            self.pace.charge(done.counts.get("chunks_deleted", 0) + done.counts.get("documents_deleted", 0))
+            rows = done.counts.get("chunks_deleted", 0) + done.counts.get("documents_deleted", 0)
+            # A page of history is in no receipt, but is as much work.
+            self.pace.charge(rows + self.pace.budget * any(state == "detaching" for _, _, state in done.left))
         self.counts.update(done.counts)
 
         for event, seconds in done.succeeded:

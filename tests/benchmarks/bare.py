@@ -94,10 +94,11 @@ def contend(work, connections):
                 client = AioSession().create_client("s3", endpoint_url=job["endpoint"], config=config)
                 s3 = await stack.enter_async_context(client)
             pool = await asyncpg.create_pool(job["dsn"], min_size=connections, max_size=connections, reset=nothing)
-            finished = await work(Bare(job, pool, s3), job["items"])
+            finished = await work(Bare(job, pool, s3), job["items"]) or time.monotonic()
+            closing = time.monotonic()
             if job["deletes"] == "one kb":
                 await pool.execute("SELECT bare_delete('{}', $1)", [job["items"][0][1]])
-            print(finished - started if finished and job["deletes"] != "one kb" else time.monotonic() - started)
+            print(finished - started + time.monotonic() - closing)
             pool.terminate()
 
     uvloop.run(timed())

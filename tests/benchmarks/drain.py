@@ -66,7 +66,11 @@ async def _reconciler(rig, workload, db, results):
             await daemon.stop()
     results["transaction"].append(rig.longest_transaction())
     last = max(line["timestamp"] for daemon in daemons for line in daemon.lines("batch"))
-    assert await db.fetchval("SELECT bool_and(status = 'succeeded') FROM knowledge_ingestion_outbox")
+    receipts = await db.fetchrow(
+        """SELECT sum((safe_metadata -> 'objects_deleted')::int), sum((safe_metadata -> 'chunks_deleted')::int)
+           FROM knowledge_ingestion_outbox WHERE status = 'succeeded'"""
+    )
+    assert tuple(receipts) == (workload.documents, workload.documents * workload.chunks)
     return (datetime.fromisoformat(last) - started).total_seconds()
 
 

@@ -10,8 +10,8 @@ WORKERS = int(os.environ.get("FLOOR_WORKERS", 4))
 
 
 async def work(bare, items):
-    # Smaller batches let look-ups and deletes overlap.
-    size = BATCH // 4 if bare.job["look_ups"] else BATCH
+    # At least three batches for each worker, so that storage and SQL overlap and no core idles at the end.
+    size = min(BATCH, -(-len(items) // (3 * WORKERS)))
     starts, events = iter(range(0, len(items), size)), bare.job["events"]
 
     async def worker():

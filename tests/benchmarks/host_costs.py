@@ -71,17 +71,19 @@ async def writes(rig, repeats):
         await uninstall(rig.postgres.url("without"), lambda _: None, 60)
         await rig.settle(db)
     encoded = replace(plain, store="minio", encoded=True)
-    for label, statement in (
-        ("inserts a document", _INSERT.format(plain.locator_pattern(rig.root))),
-        ("inserts one with an encoded URL", _INSERT.format(encoded.locator_pattern(""))),
-        ("updates a document", _UPDATE),
+    for label, statement, durable in (
+        ("inserts a document", _INSERT.format(plain.locator_pattern(rig.root)), "on"),
+        ("inserts one with an encoded URL", _INSERT.format(encoded.locator_pattern("")), "on"),
+        ("updates a document", _UPDATE, "on"),
+        ("inserts an encoded URL and does not wait for the disk", _INSERT.format(encoded.locator_pattern("")), "off"),
     ):
         (script := rig.postgres.folder / "script.sql").write_text(f"\\set n random(1, 20000)\n{statement};\n")
+        options = {"PGOPTIONS": f"-c synchronous_commit={durable}"}
         times = {"run": [], "without": []}
         for repeat in range(3 * repeats):
             for name in list(times)[:: -1 if repeat % 2 else 1]:
                 command = [rig.postgres.programs / "pgbench", "-n", "-t", "1000", "-f", script, rig.postgres.url(name)]
-                output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+                output = subprocess.run(command, env=options, capture_output=True, text=True, check=True).stdout
                 times[name].append(float(output.partition("latency average = ")[2].split()[0]))
         more = median(times["run"]) / median(times["without"]) - 1
         yield f"The host {label}", f"{spread(times['run'], 'ms', 3)}, {more:+.0%} on {median(times['without']):.3f} ms"
@@ -110,6 +112,7 @@ async def retrieval(rig, _repeats):
             while await db.fetchval("SELECT count(*) > 1 FROM documents") if daemon else len(times) < 100:
                 times.append(await _milliseconds(db.fetch(query, vector)))
                 await asyncio.sleep(0.02)
+                assert time.monotonic() - started < 300, "the drain did not finish"
             took = f", for {time.monotonic() - started:.1f} s" if daemon else ""
             if daemon:
                 await daemon.stop()

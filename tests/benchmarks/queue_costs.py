@@ -105,7 +105,7 @@ async def claims(rig, _repeats):
             await data.add_organizations(db, 10_000)
             if "receipts" in case:
                 await add_events(db, 1_000_000, "n % 100", "succeeded")
-            await add_events(db, 10_000, "n - 1" if "organizations" in case else "n % 10")
+            await add_events(db, 20_000, "n % 10000" if "organizations" in case else "n % 10")
             if "open" in case:
                 await add_events(db, 50_000, "n % 10")
             await db.execute("VACUUM ANALYZE")

@@ -25,7 +25,7 @@ DURABLE = {
     "shared_buffers": "2GB",
     "max_wal_size": "16GB",
     "checkpoint_timeout": "1h",
-    "log_min_duration_statement": 50,
+    "log_min_duration_statement": 10,
     "log_parameter_max_length": 0,
 }
 DELAY = 0.02
@@ -90,8 +90,7 @@ class Rig:
         self.postgres.log.write_text("")
 
     def longest_transaction(self):
-        durations = re.findall(r"duration: ([\d.]+) ms .*CALL", self.postgres.log.read_text())
-        return max(map(float, durations), default=DURABLE["log_min_duration_statement"]) / 1000
+        return max(map(float, re.findall(r"duration: ([\d.]+) ms .*CALL", self.postgres.log.read_text()))) / 1000
 
     def start(self, store="volume", **settings):
         stores = {"local_root": self.root}

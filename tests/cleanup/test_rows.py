@@ -4,6 +4,7 @@ import pytest
 
 from reconciler.sandbox.host import Organization
 from tests.support import host_rows as host
+from tests.support.bulk import add_documents
 
 ONE_DOCUMENT = {"documents_deleted": 1, "chunks_deleted": 3, "objects_deleted": 1}
 
@@ -218,3 +219,12 @@ async def test_a_foreign_key_that_we_do_not_know_keeps_the_row_but_not_the_text(
     await world.make_due()
     await world.drain()
     assert await world.receipt(event) == ONE_DOCUMENT
+
+
+async def test_a_kb_of_many_rounds_backs_off_while_its_store_is_away(world):
+    await add_documents(world.db, world.kb, ["s3://bucket/uploads/a.pdf"] * 80)
+    event = await world.org.delete_kb(world.kb)
+    for _ in range(3):
+        await world.make_due()
+        await world.drain(batch_size=1)
+    assert (await world.event(event))["safe_metadata"] == {"waits": 3}

@@ -67,7 +67,7 @@ BEGIN
     deleted := '{}';
     emptied := '{}';
     WHILE cardinality(v_waiting) + cardinality(v_large) > 0 LOOP
-        IF v_waiting = '{}' THEN
+        IF v_waiting = '{}' OR v_large <> '{}' AND clock_timestamp() > p_until THEN
             v_count := delete_chunk_page(p_versions, v_large[1], c_page);
             v_counts := jsonb_build_object(v_large[1], v_count + as_count(deleted -> v_large[1]::text));
             emptied := emptied || CASE WHEN v_count = 0 THEN v_large[:1] END;

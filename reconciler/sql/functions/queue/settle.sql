@@ -39,7 +39,9 @@ BEGIN
                         ELSE v_now + backoff(w.waits, p_base, p_max)
                     END,
                     (without_setbacks(e.safe_metadata) - 'progress') || jsonb_strip_nulls(jsonb_build_object(
-                        'progress', v.progress, 'waits', CASE WHEN v.action = 'wait' THEN w.waits + 1 END))
+                        'progress', v.progress,
+                        -- A large KB waits only at the end of a pass, so the rounds between keep the count.
+                        'waits', CASE v.action WHEN 'wait' THEN w.waits + 1 WHEN 'continue' THEN nullif(w.waits, 0) END))
                 FROM jsonb_to_record(p_verdicts -> e.id::text) v (action text, reason text, progress jsonb),
                     LATERAL (SELECT as_count(e.safe_metadata -> 'waits')) w (waits),
                     LATERAL (SELECT CASE
