@@ -51,7 +51,7 @@ class Rig:
             yield db
 
     async def put_objects(self, workload, names):
-        """S3 objects are uploaded once, and from then on restored as links to MinIO's own files."""
+        """S3 objects are uploaded once, and from then on restored as copies of MinIO's own files."""
         if workload.store == "volume":
             shutil.rmtree(self.root, ignore_errors=True)
             self.root.mkdir()
@@ -68,11 +68,11 @@ class Rig:
                 self.bucket.set_versioning()
         key = (len(names), workload.encoded, workload.versioned)
         if key in self._uploaded:
-            subprocess.run(["cp", "-al", self._uploaded[key], self._bucket_folder / "uploads"], check=True)
+            subprocess.run(["cp", "-a", self._uploaded[key], self._bucket_folder / "uploads"], check=True)
         else:
             await upload(self.bucket, names)
             self._uploaded[key] = self.postgres.folder / f"objects{len(self._uploaded)}"
-            subprocess.run(["cp", "-al", self._bucket_folder / "uploads", self._uploaded[key]], check=True)
+            subprocess.run(["cp", "-a", self._bucket_folder / "uploads", self._uploaded[key]], check=True)
         assert len(os.listdir(self._bucket_folder / "uploads")) == len(names)
 
     def discard_versions(self):
