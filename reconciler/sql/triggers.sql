@@ -1,14 +1,12 @@
 -- `migrate` creates each trigger that is missing or disabled, and knows it by name: to change one, give it
 -- a new name and drop the old one in a migration.
--- Guards fire AFTER, so they judge the row as other triggers left it, and cost nothing when WHEN is false.
+-- Guards fire AFTER, so they judge the row as other triggers left it, and are not called when WHEN is false.
+-- PostgreSQL parses a WHEN clause anew for every statement, so those on the host's frequent updates are short.
 
 CREATE OR REPLACE TRIGGER reconciler_hidden_document_is_final
     AFTER UPDATE ON public.documents FOR EACH ROW
-    WHEN (OLD.status = 'delete_pending'
-        AND (NEW.id, NEW.status, NEW.knowledge_base_id, NEW.file_path)
-            IS DISTINCT FROM (OLD.id, OLD.status, OLD.knowledge_base_id, OLD.file_path)
-        AND current_setting('knowledge_lifecycle.purging', true) IS DISTINCT FROM 'on')
-    EXECUTE FUNCTION knowledge_lifecycle.guard_refuse();
+    WHEN (OLD.status = 'delete_pending')
+    EXECUTE FUNCTION knowledge_lifecycle.guard_hidden_document();
 
 CREATE OR REPLACE TRIGGER reconciler_hidden_document_awaits_purge
     AFTER DELETE ON public.documents FOR EACH ROW
@@ -21,7 +19,7 @@ CREATE OR REPLACE TRIGGER reconciler_new_document_needs_live_kb
     EXECUTE FUNCTION knowledge_lifecycle.guard_document_entry();
 
 CREATE OR REPLACE TRIGGER reconciler_moved_document_needs_live_kb
-    AFTER UPDATE ON public.documents FOR EACH ROW
+    AFTER UPDATE OF knowledge_base_id ON public.documents FOR EACH ROW
     WHEN (NEW.knowledge_base_id <> OLD.knowledge_base_id)
     EXECUTE FUNCTION knowledge_lifecycle.guard_document_entry();
 

@@ -6,6 +6,18 @@ BEGIN
     PERFORM refuse('resource.deleted', TG_NAME);
 END $$;
 
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.guard_hidden_document()
+RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
+BEGIN
+    IF (NEW.id, NEW.status, NEW.knowledge_base_id, NEW.file_path)
+            IS DISTINCT FROM (OLD.id, OLD.status, OLD.knowledge_base_id, OLD.file_path)
+        AND current_setting('knowledge_lifecycle.purging', true) IS DISTINCT FROM 'on'
+    THEN
+        PERFORM refuse('resource.deleted', TG_NAME);
+    END IF;
+    RETURN NULL;
+END $$;
+
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.guard_document_entry()
 RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
 DECLARE
