@@ -11,21 +11,10 @@ from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.database.connection import connect
 from reconciler.reasons import EventType
 from tests.benchmarks import data
+from tests.benchmarks.data import add_events
 from tests.benchmarks.drain import spread
 from tests.benchmarks.rig import started_at
 from tests.support.process import until
-
-
-async def add_events(db, count, organization="0", status="pending", next_retry_at="NULL"):
-    await db.execute(
-        f"""SET session_replication_role = replica;
-            INSERT INTO knowledge_ingestion_outbox (id, organization_id, event_type, idempotency_key, status,
-                next_retry_at, target_ref, created_at, updated_at)
-            SELECT id, md5('o' || {organization})::uuid, 'document.purge', id, '{status}', {next_retry_at},
-                jsonb_build_object('document_id', id), clock_timestamp(), clock_timestamp()
-            FROM (SELECT n, gen_random_uuid() AS id FROM generate_series(1, {count}) n) numbered;
-            RESET session_replication_role"""
-    )
 
 
 async def idle(rig, repeats):

@@ -8,7 +8,7 @@ import pytest
 from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.reasons import EventType
 from tests.benchmarks import data
-from tests.benchmarks.queue_costs import add_events
+from tests.benchmarks.data import add_events
 from tests.support.bulk import add_documents, delete_each_document
 
 CLAIM = {"owner": "o", "types": list(EventType), "size": 100, "lane": "", "alone": False, "lease_seconds": 600}
