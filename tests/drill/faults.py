@@ -54,7 +54,9 @@ class Faults:
         daemon = self.replicas[replica]
         daemon.signal(signal.SIGCONT)
         await until(lambda: daemon.lines("started"))
-        self.bad_exits += await daemon.stop() != 0
+        if code := await daemon.stop():
+            self.bad_exits += 1
+            print(f"A replica exited with {code}:\n{daemon.output[-1500:]}", flush=True)
         await self._replace(replica)
 
     async def sigstop(self, luck, spared):
