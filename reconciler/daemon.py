@@ -116,7 +116,8 @@ async def _release(queue: Queue) -> None:
                 if not locked:
                     return
                 await anyio.sleep(0.05)
-        except DatabaseError as error:
+        except Exception as error:
+            # Whatever it was, the leases expire by themselves.
             log.warning("release_failed", **describe(error))
             return
     log.warning("release_failed")
