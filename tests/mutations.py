@@ -167,7 +167,7 @@ MUTATIONS = {
 def caught(file, text, replacement, test):
     """Returns the test's complaint, if it has one."""
     with tempfile.TemporaryDirectory() as copy:
-        for folder in ("reconciler", "tests"):
+        for folder in ("reconciler", "tests", "deploy", "docs"):
             shutil.copytree(folder, Path(copy, folder), ignore=shutil.ignore_patterns("__pycache__"))
         shutil.copy("pyproject.toml", copy)
         path = Path(copy, "reconciler", file)
