@@ -1,8 +1,9 @@
 """Connections for commands, and what may be said when the database fails."""
 
 import errno
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import ssl
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import asyncpg
@@ -58,6 +59,8 @@ def explain(sqlstate: str | None, error: BaseException | None = None) -> str:
     if sqlstate in _EXPLANATIONS:
         return f"{_EXPLANATIONS[sqlstate]} (SQLSTATE {sqlstate})"
     facts = summary(error) if error else f"sqlstate {sqlstate}"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return "the database's certificate is expired, untrusted or for another name: check it and sslrootcert"
     if isinstance(error, TimeoutError):
         return "the database did not answer in time: check RECONCILER_DATABASE_URL, the server, and its locks"
     if isinstance(error, OSError) and error.errno == errno.ENOSPC:
@@ -67,18 +70,26 @@ def explain(sqlstate: str | None, error: BaseException | None = None) -> str:
     return f"the database reported an error ({facts})"
 
 
-def unusable_url() -> UsageError:
-    return UsageError("RECONCILER_DATABASE_URL (or a PG* variable) has an invalid port, sslmode or other option")
+@contextmanager
+def checking_url() -> Iterator[None]:
+    """Goes around a connection attempt, which is where the driver reads the URL."""
+    try:
+        yield
+    except OSError:
+        # A refused certificate is a ValueError too, but it is the server's to renew, and must not end a daemon.
+        raise
+    except (ValueError, OverflowError):
+        raise UsageError(
+            "RECONCILER_DATABASE_URL (or a PG* variable) has an invalid port, sslmode or other option"
+        ) from None
 
 
 @asynccontextmanager
 async def connect(dsn: str | None, timeout: float | None = 60) -> AsyncIterator[Connection]:
     """A connection whose failures come out as DatabaseError. `timeout` limits each statement."""
     try:
-        try:
+        with checking_url():
             connection = await asyncpg.connect(dsn, timeout=10, command_timeout=timeout, **CONNECT_OPTIONS)
-        except (ValueError, OverflowError):
-            raise unusable_url() from None
         try:
             yield connection
         finally:

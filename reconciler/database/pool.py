@@ -9,7 +9,7 @@ import anyio
 import asyncpg
 
 from reconciler.database.catalog import SCHEMA_VERSION
-from reconciler.database.connection import CONNECT_OPTIONS, FAILURES, DatabaseError, explain, unusable_url
+from reconciler.database.connection import CONNECT_OPTIONS, FAILURES, DatabaseError, checking_url, explain
 from reconciler.telemetry.health import Health
 
 
@@ -74,9 +74,8 @@ class Pool:
 
     async def _send(self, step: str, arguments: str) -> Any:
         try:
-            connection = await self._pool.acquire()
-        except (ValueError, OverflowError):
-            raise unusable_url() from None
+            with checking_url():
+                connection = await self._pool.acquire()
         except FAILURES as error:
             sqlstate = getattr(error, "sqlstate", None)
             raise NoConnection(sqlstate, explain(sqlstate, error)) from error

@@ -86,10 +86,10 @@ async def drill(s3, seed, deletes, fault_count):
         with suppress(TimeoutError):
             await asyncio.wait_for(keep_trying(dsn, converged), CONVERGE_SECONDS)
 
-        crashed = sum(daemon.process.poll() is not None for daemon in faults.replicas)
+        await faults.stop_all()
         async with connect(dsn, timeout=300) as db:
             await db.execute("ANALYZE")
             violations = await check(db, {*os.listdir(volume), *bucket.keys()})
             violations["findings of verify"] = sum(each.found for each in await verify(db, 240))
-        violations |= {"deleted chunks seen by retrieval": seen, "unclean exits": faults.bad_exits + crashed}
+        violations |= {"deleted chunks seen by retrieval": seen, "unclean exits": faults.bad_exits}
         return Result(done, dict(faults.injected), violations)

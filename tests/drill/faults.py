@@ -48,16 +48,14 @@ class Faults:
 
     async def sigkill(self, _luck, replica):
         self.replicas[replica].process.kill()
-        await self._replace(replica)
+        await self._replace(replica, -signal.SIGKILL)
 
     async def sigterm(self, _luck, replica):
         daemon = self.replicas[replica]
         daemon.signal(signal.SIGCONT)
-        await until(lambda: daemon.lines("started"))
-        if code := await daemon.stop():
-            self.bad_exits += 1
-            print(f"A replica exited with {code}:\n{daemon.output[-1500:]}", flush=True)
-        await self._replace(replica)
+        await until(lambda: daemon.lines("started") or daemon.process.poll() is not None)
+        daemon.signal(signal.SIGTERM)
+        await self._replace(replica, 0)
 
     async def sigstop(self, luck, spared):
         frozen = [daemon for n, daemon in enumerate(self.replicas) if n != spared]
@@ -86,8 +84,17 @@ class Faults:
             daemon.process.kill()
             daemon.process.wait()
 
-    async def _replace(self, replica):
-        await self.replicas[replica].exit_code()
+    async def stop_all(self):
+        for replica in range(len(self.replicas)):
+            await self.sigterm(0, replica)
+
+    async def _replace(self, replica, expected_code):
+        daemon = self.replicas[replica]
+        code = await daemon.exit_code()
+        # One that stopped by itself may have done so with 0.
+        if code != expected_code or (code == 0 and not daemon.lines("stopping")):
+            self.bad_exits += 1
+            print(f"A replica exited with {code}:\n{daemon.output[-3000:]}", flush=True)
         self.replicas[replica] = Daemon(self.settings)
 
     def _point_mount_at(self, folder):

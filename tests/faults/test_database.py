@@ -1,4 +1,6 @@
 import asyncio
+import os
+import subprocess
 
 import pytest
 
@@ -97,6 +99,31 @@ async def test_a_daemon_that_starts_without_a_database_waits_and_a_single_run_fa
     await until(lambda: daemon.lines("loop_failed"))
     await unready_but_alive(daemon)
     assert await daemon.stop() == 0
+
+
+async def test_a_certificate_that_is_refused_is_an_outage(own_server, own_world):
+    def certificate(name):
+        path = own_server.data / name
+        options = ["-subj", "/CN=db", "-newkey", "rsa:2048", "-nodes", "-keyout", f"{path}.key", "-out", f"{path}.crt"]
+        subprocess.run(["openssl", "req", "-x509", *options], check=True, capture_output=True)
+        os.chown(f"{path}.key", own_server.data.stat().st_uid, -1)
+        return {"ssl": "on", "ssl_cert_file": f"{path}.crt", "ssl_key_file": f"{path}.key"}
+
+    def restart(settings):
+        own_server.stop()
+        own_server.settings |= settings
+        own_server.start()
+
+    restart(trusted := certificate("trusted"))
+    url = f"{own_server.url()}?sslmode=verify-ca&sslrootcert={trusted['ssl_cert_file']}"
+    daemon = own_world.start(database_url=url)
+    await until(lambda: daemon.answers("/readyz"))
+    restart(certificate("unknown"))
+    await until(lambda: "SSLCertVerificationError" in daemon.output or daemon.process.poll())
+    await unready_but_alive(daemon)
+    assert "certificate" in (await own_world.cli("status", database_url=url)).err
+    restart(trusted)
+    await until(lambda: daemon.answers("/readyz"))
 
 
 @pytest.mark.parametrize("then", ["it answers again", "SIGTERM"])
