@@ -35,8 +35,8 @@ async def remove_objects(documents: list[Document], gate: Gate, queue: Queue, le
                 start = None
                 while unshared:
                     page = await lease.persist(partial(queue.live_locators, lease.fence, events, ids, start))
-                    checked = set(page.checked)
-                    unshared = {found for found in unshared if all(d.row.id in checked for d in named[found])}
+                    if unchecked := set(ids).difference(page.checked):
+                        unshared = {found for found in unshared if not any(d.row.id in unchecked for d in named[found])}
                     shared = await gate.store.named_by(unshared, page.locators, permit)
                     results.update(dict.fromkeys(shared, Outcome.SHARED))
                     unshared -= shared

@@ -1,18 +1,17 @@
 """The completion step: fenced transactions that delete rows and write receipts."""
 
-from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from reconciler.cleanup.lease import Lease
 from reconciler.cleanup.pace import Pace
 from reconciler.cleanup.parts import Item, round_of
+from reconciler.cleanup.report import Report
 from reconciler.cleanup.rounds import Document, Round
 from reconciler.database.pool import StatementFailed
 from reconciler.database.queue import Completion, Queue
 from reconciler.reasons import Reason
-from reconciler.telemetry.logs import describe
 
 # What is left after this many goes to the back of its lane.
 _TRANSACTIONS = 8
@@ -39,8 +38,7 @@ class Rows:
     queue: Queue
     lease: Lease
     pace: Pace
-    counts: Counter[str] = field(default_factory=Counter)
-    failure: dict[str, str] = field(default_factory=dict)
+    report: Report
     _busy: int = 0
 
     async def remove(self, items: list[Item], tries: int = 2) -> None:
@@ -50,7 +48,7 @@ class Rows:
             try:
                 items = await self._complete(items)
             except StatementFailed as error:
-                self.failure = describe(error)
+                self.report.note_failure(error)
                 self._busy += error.busy
                 await self._isolate(items, error, tries)
                 return
@@ -95,7 +93,7 @@ class Rows:
             rows = done.counts.get("chunks_deleted", 0) + done.counts.get("documents_deleted", 0)
             # A page of history is in no receipt, but is as much work.
             self.pace.charge(rows + self.pace.budget * any(state == "detaching" for _, _, state in done.left))
-        self.counts.update(done.counts)
+        self.report.counts.update(done.counts)
 
         for event, seconds in done.succeeded:
             rounds[event].succeeded_after = seconds

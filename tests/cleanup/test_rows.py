@@ -55,6 +55,14 @@ async def test_a_kb_without_pointer_versions_or_files_goes_whole(world):
     assert await world.count("knowledge_bases") == 0
 
 
+async def test_a_document_with_the_id_of_its_kb_does_not_end_the_kbs_event(world):
+    await world.org.add_document(world.kb, None, id=world.kb)
+    await world.document("../outside.pdf")
+    event = await world.org.delete_kb(world.kb)
+    await world.drain()
+    assert await world.state(event) == ("dead_lettered", "locator_traversal")
+
+
 async def test_a_failed_document_takes_only_its_own_rows(world):
     failed, healthy = await world.document(world.file(), chunks=1), await world.document(kept := world.file(), 0)
     version = await world.org.ingest(healthy)

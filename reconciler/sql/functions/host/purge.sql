@@ -9,7 +9,7 @@
 -- [event, document, hash of the locator, what became of the object], the last null if the object failed.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_documents(
     p_targets jsonb, p_documents jsonb, p_budget integer, p_until timestamptz)
-RETURNS TABLE (event uuid, document uuid, state text, chunks bigint, outcome text, counted boolean)
+RETURNS TABLE (event uuid, document uuid, state text, documents integer, chunks integer, outcome text)
 LANGUAGE plpgsql AS $$
 DECLARE
     v_events uuid[];
@@ -53,21 +53,24 @@ BEGIN
         WHERE i.outcome IS NOT NULL AND i.has_locator EXCEPT SELECT unnest(v_gone)));
 
     RETURN QUERY
-    SELECT i.event, i.id,
-        CASE
-            WHEN i.id IN (SELECT unnest(v_gone)) THEN 'gone'
-            WHEN NOT i.locked THEN
-                coalesce((SELECT 'row_busy' FROM public.documents d WHERE d.id = i.id), 'gone')
-            WHEN i.id NOT IN (SELECT unnest(v_emptied)) THEN 'more'
-            WHEN i.outcome IS NULL THEN 'kept'
-            ELSE 'detaching'
-        END,
-        as_count(v_chunks -> i.id::text),
-        CASE WHEN i.has_locator THEN i.outcome END,
-        -- Two events of one batch can cover one document.
-        i.locked AND row_number() OVER (PARTITION BY i.id ORDER BY i.locked DESC, i.outcome IS NULL, i.n) = 1
-    FROM unnest(v_events, v_documents, v_outcomes, v_locked, v_has_locator)
-        WITH ORDINALITY i (event, id, outcome, locked, has_locator, n);
+    SELECT d.event, d.id, d.state, (d.counted AND d.state = 'gone')::integer,
+        CASE WHEN d.counted THEN (v_chunks -> d.id::text)::integer END,
+        CASE WHEN d.counted AND d.has_locator THEN d.outcome END
+    FROM (
+        SELECT i.*,
+            CASE
+                WHEN i.id IN (SELECT unnest(v_gone)) THEN 'gone'
+                WHEN NOT i.locked THEN
+                    coalesce((SELECT 'row_busy' FROM public.documents d WHERE d.id = i.id), 'gone')
+                WHEN i.id NOT IN (SELECT unnest(v_emptied)) THEN 'more'
+                WHEN i.outcome IS NULL THEN 'kept'
+                ELSE 'detaching'
+            END AS state,
+            -- Two events of one batch can cover one document.
+            i.locked AND row_number() OVER (PARTITION BY i.id ORDER BY i.locked DESC, i.outcome IS NULL, i.n) = 1
+                AS counted
+        FROM unnest(v_events, v_documents, v_outcomes, v_locked, v_has_locator)
+            WITH ORDINALITY i (event, id, outcome, locked, has_locator, n)) d;
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_versions(

@@ -20,10 +20,7 @@ $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.add_counts(p_metadata jsonb, p_counts jsonb)
 RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
-    IF p_metadata = '{}' THEN
-        RETURN p_counts;
-    END IF;
-    RETURN p_metadata || coalesce((
+    RETURN p_metadata || p_counts || coalesce((
         SELECT jsonb_object_agg(c.key, as_count(p_metadata -> c.key) + c.value::bigint)
-        FROM jsonb_each(p_counts) c), '{}');
+        FROM jsonb_each(p_counts) c WHERE jsonb_typeof(c.value) = 'number'), '{}');
 END $$;

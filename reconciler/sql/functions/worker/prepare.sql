@@ -4,7 +4,9 @@
 --   [event, type, state, abandon, progress, is this the last page, [[document, status, locator, its hash]]]
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.prepare(
     p_owner text, p_fence text, p_events uuid[], p_documents integer, p_cursor uuid)
-RETURNS json LANGUAGE plpgsql AS $$
+RETURNS json LANGUAGE plpgsql
+-- Or the planner may read and sort all of a KB for every page, by the host's index on the KB alone.
+SET enable_sort = off AS $$
 BEGIN
     RETURN (
         WITH targets AS MATERIALIZED (SELECT * FROM held_targets(p_owner, p_fence, p_events)),
@@ -24,7 +26,6 @@ BEGIN
                 UNION ALL
                 (SELECT d.id, d.status, d.file_path FROM public.documents d
                 WHERE t.state = 'ready' AND t.event_type = 'knowledge_base.purge'
-                    -- As a range, so that only the index on both columns can serve it.
                     AND (d.knowledge_base_id, d.id) >= (t.target, coalesce(
                         p_cursor, as_uuid(t.metadata #>> '{progress,cursor}'), '00000000-0000-0000-0000-000000000000'))
                     AND d.knowledge_base_id <= t.target
