@@ -1,54 +1,72 @@
-"""Times the floor, the peer and `reconciler run` on one workload."""
+"""One checked drain of a backlog, by the floor, the peer or `reconciler run`."""
 
 import asyncio
 import json
 import sys
-from collections import defaultdict
-from dataclasses import replace
+from contextlib import asynccontextmanager
 from datetime import datetime
-from statistics import median
+from typing import NamedTuple
 
+import psutil
+
+from reconciler.database.connection import connect
 from tests.benchmarks import bare, data, peer
-from tests.benchmarks.rig import peak_memory, started_at
+from tests.benchmarks.rig import peak_memory, processor_seconds, started_at
 from tests.support.process import until
 
 _EVENTS = "SELECT array_agg(id::text ORDER BY created_at) FROM knowledge_ingestion_outbox"
 
 
-async def prepare(rig, workload):
-    """Makes the template `workload`, and returns the plan of what is to be deleted."""
-    async with rig.copy("installed", "workload") as db:
+class Backlog(NamedTuple):
+    workload: data.Workload
+    template: str
+    items: list
+
+
+class Run(NamedTuple):
+    seconds: float
+    # The rest is measured for reconciler only.
+    memory: float = 0
+    transaction: float = 0
+    processor: float = 0
+
+
+async def live_template(rig, workload, template="workload"):
+    """Makes a template database in which nothing is deleted yet, and returns its organizations' manager."""
+    async with rig.copy("installed", template) as db:
         manager = await data.add_organizations(db, 100)
         await data.add_rows(db, workload, rig.root, manager)
-        await db.execute("ANALYZE")
+        await db.execute("VACUUM (ANALYZE, FREEZE)")
+    return manager
+
+
+async def prepare(rig, workload, template="workload"):
+    manager = await live_template(rig, workload, template)
+    async with connect(rig.postgres.url(template), None) as db:
         await data.request_deletes(db, workload, manager)
         await db.execute("VACUUM (ANALYZE, FREEZE)")
-        return await data.plan(db, workload)
+        return Backlog(workload, template, await data.plan(db, workload))
 
 
-async def compare(rig, workload, repeats, peer_repeats):
-    """Returns each contender's seconds in every repeat, and reconciler's memory and longest transaction."""
-    items = await prepare(rig, workload)
-    contenders = ["floor", "reconciler", *["peer"] * workload.peer, *["plain floor"] * workload.look_ups]
-    contenders += ["marking floor"] * workload.marking_floor
-    results = defaultdict(list)
-    for repeat in range(repeats):
-        for contender in contenders[:: -1 if repeat % 2 else 1]:
-            if contender == "peer" and repeat >= peer_repeats:
-                continue
-            async with rig.copy("workload") as db:
-                await rig.put_objects(workload, [name for _, _, name in items])
-                if contender == "reconciler":
-                    seconds = await _reconciler(rig, workload, db, results)
-                else:
-                    seconds = await _other(rig, workload, db, items, contender)
-                results[contender].append(seconds)
-                await _require_all_gone(rig, workload, db, contender)
-    return results
+@asynccontextmanager
+async def fresh(rig, backlog):
+    async with rig.copy(backlog.template) as db:
+        await rig.put_objects(backlog.workload, [name for _, _, name in backlog.items])
+        await rig.settle(db)
+        yield db
 
 
-async def _reconciler(rig, workload, db, results):
-    await rig.settle(db)
+async def run(rig, backlog, contender="reconciler"):
+    async with fresh(rig, backlog) as db:
+        if contender == "reconciler":
+            result = await reconciler(rig, backlog.workload, db)
+        else:
+            result = Run(await _other(rig, backlog.workload, db, backlog.items, contender))
+        await _require_all_gone(rig, backlog.workload, db, contender)
+    return result
+
+
+async def reconciler(rig, workload, db):
     events = await db.fetchval("SELECT count(*) FROM knowledge_ingestion_outbox")
     daemons = [rig.start(workload.store) for _ in range(workload.replicas)]
 
@@ -59,19 +77,20 @@ async def _reconciler(rig, workload, db, results):
 
     try:
         started = min([await started_at(daemon) for daemon in daemons])
+        processes = [psutil.Process(daemon.process.pid) for daemon in daemons]
+        imports = processor_seconds(processes)
         await until(done, 900)
-        results["memory"].append(max(map(peak_memory, daemons)))
+        memory, processor = max(map(peak_memory, daemons)), processor_seconds(processes) - imports
     finally:
         for daemon in daemons:
             await daemon.stop()
-    results["transaction"].append(rig.longest_transaction())
     last = max(line["timestamp"] for daemon in daemons for line in daemon.lines("batch"))
     receipts = await db.fetchrow(
         """SELECT sum((safe_metadata -> 'objects_deleted')::int), sum((safe_metadata -> 'chunks_deleted')::int)
            FROM knowledge_ingestion_outbox WHERE status = 'succeeded'"""
     )
     assert tuple(receipts) == (workload.documents, workload.documents * workload.chunks)
-    return (datetime.fromisoformat(last) - started).total_seconds()
+    return Run((datetime.fromisoformat(last) - started).total_seconds(), memory, rig.longest_transaction(), processor)
 
 
 async def _other(rig, workload, db, items, contender):
@@ -110,47 +129,3 @@ async def _require_all_gone(rig, workload, db, contender):
         assert not rig.bucket.keys()
         rig.discard_versions()
     assert not rig.objects_left(workload), f"{contender} left objects"
-
-
-def spread(values, unit="s", digits=2):
-    if len(values) == 1:
-        return f"{values[0]:.{digits}f} {unit}"
-    return f"{median(values):.{digits}f} {unit} ({min(values):.{digits}f}-{max(values):.{digits}f})"
-
-
-def report(workload, results):
-    ours = median(results["reconciler"])
-    cells = [
-        workload.name,
-        spread(results["floor"]),
-        spread(results["peer"]) if results["peer"] else "-",
-        spread(results["reconciler"]),
-        f"{median(results['floor']) / ours:.0%}"
-        + (f" (plain {median(results['plain floor']) / ours:.0%})" if workload.look_ups else "")
-        + (f" (marking {median(results['marking floor']) / ours:.0%})" if workload.marking_floor else ""),
-        f"{median(results['peer']) / ours:.1f}x" if results["peer"] else "-",
-        f"{max(results['transaction']):.2f} s",
-        f"{max(results['memory']):.0f} MiB",
-    ]
-    return f"| {' | '.join(cells)} |"
-
-
-HEADER = """| Workload | Floor | PgQueuer | reconciler | Of floor | Times peer | Longest transaction | Peak memory |
-|---|---|---|---|---|---|---|---|"""
-
-_FIRST = data.Workload("20,000 documents, volume", 20_000)
-WORKLOADS = {
-    "documents": replace(_FIRST, marking_floor=True),
-    "minio": replace(_FIRST, name="20,000 documents, MinIO", store="minio"),
-    "delayed": replace(_FIRST, name="20,000 documents, MinIO + 20 ms", store="minio+20ms"),
-    "kbs": replace(_FIRST, name="20,000 KBs of one document", deletes="kbs", marking_floor=True),
-    "large-kb": data.Workload("One KB of 100,000 documents", 100_000, deletes="one kb"),
-    "large-document": data.Workload("One document of 500,000 linked chunks", 1, 500_000, linked=True),
-    "encoded": data.Workload("3,000 encoded names, MinIO", 3000, store="minio", encoded=True),
-    "encoded-delayed": data.Workload("3,000 encoded names, MinIO + 20 ms", 3000, store="minio+20ms", encoded=True),
-    "versioned": data.Workload("3,000 in a versioned bucket, MinIO + 20 ms", 3000, store="minio+20ms", versioned=True),
-    "tenfold": replace(_FIRST, name="200,000 documents, volume", documents=200_000, peer=False),
-    "vectors": data.Workload("5,000 documents, 1,536 dimensions", 5000, dimensions=1536),
-    "two-replicas": replace(_FIRST, name="20,000 documents, 2 replicas", replicas=2, peer=False),
-    "four-replicas": replace(_FIRST, name="20,000 documents, 4 replicas", replicas=4, peer=False),
-}

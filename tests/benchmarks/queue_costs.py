@@ -12,8 +12,8 @@ from reconciler.database.connection import connect
 from reconciler.reasons import EventType
 from tests.benchmarks import data
 from tests.benchmarks.data import add_events
-from tests.benchmarks.drain import spread
-from tests.benchmarks.rig import started_at
+from tests.benchmarks.figures import spread
+from tests.benchmarks.rig import processor_seconds, started_at
 from tests.support.process import until
 
 
@@ -26,20 +26,13 @@ async def idle(rig, repeats):
     daemon = rig.start()
     await started_at(daemon)
     await asyncio.sleep(3)
-    shares = []
+    shares, process = [], [psutil.Process(daemon.process.pid)]
     for _ in range(repeats):
-        processes = [psutil.Process(daemon.process.pid), *rig.processes()]
-        before = _processor_seconds(processes)
+        before = rig.database_seconds() + processor_seconds(process)
         await asyncio.sleep(10)
-        shares.append((_processor_seconds(processes) - before) * 10)
+        shares.append((rig.database_seconds() + processor_seconds(process) - before) * 10)
     await daemon.stop()
     yield "Idle, 10,000 organizations with future retries: daemon and database", spread(shares, "% of a core", 1)
-
-
-def _processor_seconds(processes):
-    """The postmaster comes second, and its count includes the children that have ended."""
-    running = sum(sum(process.cpu_times()[:2]) for process in processes if process.is_running())
-    return running + sum(processes[1].cpu_times()[2:4])
 
 
 async def fairness(rig, repeats):
@@ -57,7 +50,7 @@ async def fairness(rig, repeats):
             await daemon.stop()
             earlier = "SELECT count(*) FROM knowledge_ingestion_outbox WHERE status = 'succeeded' AND updated_at < $1"
             ahead.append(await db.fetchval(earlier, when))
-    yield "One event behind another organization's 1,000,000: events finished before it", spread(ahead, "events", 0)
+    yield "One event behind another organization's 1,000,000: events finished before it", spread(ahead, " events", 0)
 
 
 async def _timed(db, step, **arguments):
@@ -105,5 +98,5 @@ async def claims(rig, _repeats):
             times = (await _claims(db, 18))[3:]
             small = small or median(times)
             snapshots = [(await _timed(db, "snapshot"))[0] for _ in range(5)]
-        yield f"A claim of 500, {case}", f"{spread(times, 'ms', 1)}, {median(times) / small:.1f}x"
-        yield f"A metrics snapshot, {case}", spread(snapshots, "ms", 1)
+        yield f"A claim of 500, {case}", f"{spread(times, ' ms', 1)}, {median(times) / small:.1f}x"
+        yield f"A metrics snapshot, {case}", spread(snapshots, " ms", 1)

@@ -27,6 +27,10 @@ DURABLE = {
     "checkpoint_timeout": "1h",
     "log_min_duration_statement": 10,
     "log_parameter_max_length": 0,
+    # Idle until a profile switches the last one on.
+    "shared_preload_libraries": "pg_stat_statements",
+    "pg_stat_statements.track": "all",
+    "compute_query_id": "off",
 }
 DELAY = 0.02
 
@@ -99,9 +103,18 @@ class Rig:
         tuning = {name.lower()[6:]: value for name, value in os.environ.items() if name.startswith("BENCH_")}
         return Daemon({"database_url": self.dsn} | stores | tuning | settings)
 
-    def processes(self):
+    def database_seconds(self):
+        """Processor time. The postmaster's count includes the children that have ended."""
         postmaster = psutil.Process(int((self.postgres.data / "postmaster.pid").read_text().split()[0]))
-        return [postmaster, *postmaster.children()]
+        return processor_seconds([postmaster, *postmaster.children()]) + sum(postmaster.cpu_times()[2:4])
+
+
+def processor_seconds(processes):
+    total = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:2])
+    return total
 
 
 async def started_at(daemon):

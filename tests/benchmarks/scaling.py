@@ -1,0 +1,34 @@
+"""The first workload with ten times the documents, and with more replicas."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from tests.benchmarks import drain
+from tests.benchmarks.figures import in_turns, ratios, spread
+from tests.benchmarks.profile import profile
+from tests.benchmarks.workloads import WORKLOADS
+
+
+async def tenfold(rig, repeats):
+    """Each large drain is compared with the mean of the small ones just before and after it."""
+    first = WORKLOADS["documents"]
+    small = await drain.prepare(rig, first)
+    large = await drain.prepare(rig, replace(first, documents=10 * first.documents), "tenfold")
+    runs = [await drain.run(rig, backlog) for backlog in [small, *[large, small] * min(repeats, 3)]]
+    for measure, unit, factor, label in (("seconds", " s", 0.1, "for each document"), ("memory", " MiB", 1, "in all")):
+        values = [getattr(run, measure) for run in runs]
+        around = [(before + after) / 2 for before, after in zip(values[:-1:2], values[2::2], strict=True)]
+        times = spread(ratios(values[1::2], around, factor), "x")
+        yield f"200,000 documents, {measure}", f"{spread(values[1::2], unit, 1)}; {times} that of 20,000, {label}"
+    yield "200,000 documents, longest transaction", f"{max(run.transaction for run in runs[1::2]):.2f} s"
+    yield "200,000 documents, profile", await profile(rig, large)
+
+
+async def replicas(rig, repeats):
+    backlog = await drain.prepare(rig, WORKLOADS["documents"])
+    seconds = defaultdict(list)
+    for _, count in in_turns((1, 2, 4), repeats):
+        workload = replace(backlog.workload, replicas=count)
+        seconds[count].append((await drain.run(rig, backlog._replace(workload=workload))).seconds)
+    for count, times in seconds.items():
+        yield f"20,000 documents, replicas: {count}", f"{spread(times)}; {spread(ratios(times, seconds[1]), 'x')}"
