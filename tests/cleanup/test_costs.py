@@ -92,6 +92,17 @@ async def test_a_batch_reads_a_bounded_number_of_pages_for_each_document(world, 
     assert max(preparing, checking) < 100 * 20 and completing < 100 * 400
 
 
+async def test_a_page_of_a_large_kb_reads_only_its_own_documents(world):
+    db, workload = world.db, data.Workload("", 10_000, chunks=1, deletes="one kb")
+    manager = await data.add_organizations(db, 1)
+    await data.add_rows(db, workload, "/root", manager)
+    await data.request_deletes(db, workload, manager)
+    await db.execute("VACUUM ANALYZE")
+    claim, _ = await work(db, "claim", **CLAIM)
+    _, pages = await work(db, "prepare", owner="o", fence=claim["fence"], events=claim["events"], size=10)
+    assert pages < 50
+
+
 async def test_the_rate_limit_spaces_small_transactions(world):
     await world.db.execute("CREATE TABLE deletions (transaction bigint, at timestamptz)")
     note = "INSERT INTO public.deletions VALUES (txid_current(), clock_timestamp())"

@@ -45,6 +45,28 @@ async def test_a_signal_between_any_two_steps_converges(world, bucket, proxy, li
         assert await world.event(event) == finished
 
 
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGSTOP", "SIGTERM"])
+@pytest.mark.parametrize("after", ["renew", "settle"])
+async def test_a_signal_in_a_kb_of_many_rounds_converges(world, link, name, after):
+    for _ in range(80):
+        await world.document(world.file())
+    event = await world.org.delete_kb(world.kb)
+    signalled = asyncio.Event()
+    link.before_reply_to(after, lambda: daemon.signal(signal.Signals[name]) or signalled.set())
+    # The rate makes the purge last longer than a third of the lease.
+    daemon = world.start(batch_size=1, lease_seconds=3, max_rows_per_second=100, shutdown_seconds=0)
+    await signalled.wait()
+    if name == "SIGTERM":
+        assert await daemon.exit_code() == 0
+        assert await world.events("status = 'pending' AND attempt_count = 0") == 1
+    await world.expire_leases()
+    await world.drain()
+    receipt = await world.receipt(event)
+    assert (receipt["documents_deleted"], receipt["chunks_deleted"]) == (80, 240)
+    assert receipt["objects_deleted"] + receipt.get("objects_missing", 0) == 80
+    assert not list(world.root.glob("*.pdf"))
+
+
 async def test_fifteen_kills_do_not_dead_letter_a_large_kb(world):
     for _ in range(200):
         await world.document(world.file(), chunks=10)
