@@ -2,6 +2,8 @@
 
 import argparse
 import asyncio
+import sys
+import traceback
 
 from tests.benchmarks import comparison, drain, host_costs, host_writes, queue_costs, scaling
 from tests.benchmarks.profile import profile
@@ -17,24 +19,37 @@ MEASURES = {
         *(host_costs.deletes, host_writes.writes, host_costs.retrieval),
     )
 }
-NAMES = [*WORKLOADS, *MEASURES]
+NAMES = [*MEASURES, *WORKLOADS]
+
+
+async def rows_of(rig, name, options):
+    if name in MEASURES:
+        async for label, result in MEASURES[name](rig, options.repeats):
+            yield label, result
+    else:
+        backlog = await drain.prepare(rig, WORKLOADS[name])
+        cells = await comparison.compare(rig, backlog, options.repeats, options.peer_repeats)
+        yield *cells, await profile(rig, backlog)
 
 
 async def main(options):
-    chosen = options.names or NAMES
-    profiles = {}
+    """Returns the names that failed. One failure does not cost the others their hour."""
+    chosen, failed = options.names or NAMES, []
+    print(f"Medians of up to {options.repeats}, with the least and the most.")
     async with open_rig() as rig:
-        print(f"Medians of up to {options.repeats}, with the least and the most.\n\n{comparison.HEADER}", flush=True)
-        for workload in filter(None, map(WORKLOADS.get, chosen)):
-            backlog = await drain.prepare(rig, workload)
-            print(await comparison.compare(rig, backlog, options.repeats, options.peer_repeats), flush=True)
-            profiles[workload.name] = await profile(rig, backlog)
-        print("\n| Measure | Result |\n|---|---|")
-        for name, result in profiles.items():
-            print(f"| {name}, profile | {result} |", flush=True)
-        for measure in filter(None, map(MEASURES.get, chosen)):
-            async for label, result in measure(rig, options.repeats):
-                print(f"| {label} | {result} |", flush=True)
+        for names, header in ((MEASURES, ("Measure", "Result")), (WORKLOADS, (*comparison.HEADER, "Profile"))):
+            if names := [name for name in names if name in chosen]:
+                print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|", flush=True)
+            for name in names:
+                try:
+                    async for cells in rows_of(rig, name, options):
+                        print(f"| {' | '.join(cells)} |", flush=True)
+                except Exception:
+                    traceback.print_exc()
+                    failed.append(name)
+                finally:
+                    rig.kill_daemons()
+    return failed
 
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=...")
@@ -45,4 +60,5 @@ options = parser.parse_args()
 if set(options.names) - set(NAMES) or options.repeats < 1:
     parser.error(f"--repeats is at least 1, and the names are: {', '.join(NAMES)}")
 servers.isolate_environment()
-asyncio.run(main(options))
+if failed := asyncio.run(main(options)):
+    sys.exit(f"failed: {', '.join(failed)}")

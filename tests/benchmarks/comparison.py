@@ -5,8 +5,7 @@ from collections import defaultdict
 from tests.benchmarks import drain
 from tests.benchmarks.figures import in_turns, ratios, spread
 
-HEADER = """| Workload | Floor | PgQueuer | reconciler | Of floor | Times peer | Longest transaction | Peak memory |
-|---|---|---|---|---|---|---|---|"""
+HEADER = ("Workload", "Floor", "PgQueuer", "reconciler", "Of floor", "Times peer", "Longest transaction", "Peak memory")
 
 
 async def compare(rig, backlog, repeats, peer_repeats):
@@ -22,7 +21,7 @@ async def compare(rig, backlog, repeats, peer_repeats):
     def of(floor):
         return spread(ratios(seconds[floor], ours, 100), "%", 0)
 
-    cells = [
+    return [
         workload.name,
         spread(seconds["floor"]),
         spread(peer) if peer else "-",
@@ -32,4 +31,3 @@ async def compare(rig, backlog, repeats, peer_repeats):
         f"{max(run.transaction for run in runs['reconciler']):.2f} s",
         f"{max(run.memory for run in runs['reconciler']):.0f} MiB",
     ]
-    return f"| {' | '.join(cells)} |"

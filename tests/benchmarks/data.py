@@ -25,13 +25,16 @@ class Workload:
 
     @property
     def look_ups(self):
-        return self.encoded or self.versioned
+        return self.store != "volume" and (self.encoded or self.versioned)
 
     @property
     def object_pattern(self):
         """For format(); %1$s is the document's number, as an id."""
         name = "%1$s_보고서 (최종).pdf" if self.encoded else "%1$s_report.pdf"
-        return name if self.store == "volume" else f"uploads/{name}"
+        if self.store != "volume":
+            return f"uploads/{name}"
+        # A path has no second reading, so the escapes are in the file's own name.
+        return "%1$s" + quote(name.removeprefix("%1$s")).replace("%", "%%")
 
     def locator_pattern(self, root):
         if self.store == "volume":

@@ -112,7 +112,11 @@ async def _other(rig, workload, db, items, contender):
     await rig.settle(db)
     module = f"tests.benchmarks.{contender.split()[-1]}"
     process = await asyncio.create_subprocess_exec(sys.executable, "-m", module, file, stdout=asyncio.subprocess.PIPE)
-    return float((await process.communicate())[0])
+    try:
+        return float((await asyncio.wait_for(process.communicate(), 900))[0])
+    finally:
+        if process.returncode is None:
+            process.kill()
 
 
 async def _require_all_gone(rig, workload, db, contender):

@@ -32,24 +32,28 @@ _PARTS = {
 
 async def writes(rig, repeats):
     await drain.live_template(rig, _PLAIN)
-    for part in _PARTS:
-        async with rig.copy("workload", part) as db:
-            await db.execute(";".join(statement for name, statement in _PARTS.items() if name != part))
-    async with rig.copy("workload"), rig.copy("workload", "without") as db:
-        await uninstall(rig.postgres.url("without"), lambda _: None, 60)
-        await rig.settle(db)
-
+    await _fresh_copies(rig)
     plain, encoded = _PLAIN.locator_pattern(rig.root), _ENCODED.locator_pattern("")
     for label, locator in (("inserts a document", plain), ("inserts an encoded URL", encoded), ("updates one", None)):
         yield f"SQLAlchemy {label}", _overhead(_through_sqlalchemy(rig, locator, 3 * repeats))
         statement = _INSERT.format(locator) if locator else _UPDATE
         yield f"pgbench {label}", _overhead(_through_pgbench(rig, statement, ("run", "without"), 3 * repeats, "on"))
 
+    await _fresh_copies(rig)
     times = _through_pgbench(rig, _INSERT.format(encoded), ("run", "without", *_PARTS), 3 * repeats, "off")
     yield "pgbench inserts an encoded URL and does not wait for the disk", _overhead(times)
     for part in _PARTS:
         added = [1000 * (ours - bare) for ours, bare in zip(times[part], times["without"], strict=True)]
         yield f"Of that, by itself: {part}", f"{median(added):.0f} microseconds"
+
+
+async def _fresh_copies(rig):
+    for part in _PARTS:
+        async with rig.copy("workload", part) as db:
+            await db.execute(";".join(statement for name, statement in _PARTS.items() if name != part))
+    async with rig.copy("workload"), rig.copy("workload", "without") as db:
+        await uninstall(rig.postgres.url("without"), lambda _: None, 60)
+        await rig.settle(db)
 
 
 def _overhead(times):

@@ -24,8 +24,9 @@ async def profile(rig, backlog):
                    WHERE query ~ $1 AND dbid = (SELECT oid FROM pg_database WHERE datname = 'run')"""
         calls, pages = await db.fetchrow(query, "^CALL")
         parts = {name: database * await db.fetchval(query, pattern) / calls for name, pattern in _PARTS.items()}
-    parts |= {"checks": database - sum(parts.values()), "daemon": run.processor, "MinIO": store}
+    parts |= {"checks and bookkeeping": database - sum(parts.values()), "daemon": run.processor, "MinIO": store}
     total = sum(parts.values())
     shares = ", ".join(f"{name} {seconds / total:.0%}" for name, seconds in parts.items())
     busy = total / run.seconds / psutil.cpu_count()
-    return f"{shares}; cores {busy:.0%} busy; {pages / backlog.workload.documents:,.0f} pages for each document"
+    each = pages / backlog.workload.documents
+    return f"{shares}; cores {busy:.0%} busy for {run.seconds:.1f} s; {each:,.0f} pages for each document"

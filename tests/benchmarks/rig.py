@@ -43,6 +43,7 @@ class Rig:
         self.dsn = postgres.url("run")
         self._bucket_folder = postgres.folder / "minio/data" / BUCKET
         self._uploaded = {}
+        self._daemons = []
         self.bucket = None
 
     @asynccontextmanager
@@ -88,7 +89,9 @@ class Rig:
         return len(self.bucket.versions()) + len(list(self._bucket_folder.rglob("xl.meta")))
 
     async def settle(self, db):
-        """So that no run pays for the writes that set it up."""
+        """So that no run pays for the writes that set it up, or for what MinIO has left of the last one."""
+        for trash in self.postgres.folder.glob("minio/data/.minio.sys/tmp/.trash/*"):
+            await asyncio.to_thread(shutil.rmtree, trash, ignore_errors=True)
         await db.execute("CHECKPOINT")
         await asyncio.to_thread(os.sync)
         self.postgres.log.write_text("")
@@ -101,7 +104,14 @@ class Rig:
         if store != "volume":
             stores = {"s3_bucket": BUCKET, "s3_endpoint_url": self.endpoints[store]}
         tuning = {name.lower()[6:]: value for name, value in os.environ.items() if name.startswith("BENCH_")}
-        return Daemon({"database_url": self.dsn} | stores | tuning | settings)
+        self._daemons.append(Daemon({"database_url": self.dsn} | stores | tuning | settings))
+        return self._daemons[-1]
+
+    def kill_daemons(self):
+        while self._daemons:
+            process = self._daemons.pop().process
+            process.kill()
+            process.wait()
 
     def database_seconds(self):
         """Processor time. The postmaster's count includes the children that have ended."""

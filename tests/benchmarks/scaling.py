@@ -14,13 +14,20 @@ async def tenfold(rig, repeats):
     first = WORKLOADS["documents"]
     small = await drain.prepare(rig, first)
     large = await drain.prepare(rig, replace(first, documents=10 * first.documents), "tenfold")
-    runs = [await drain.run(rig, backlog) for backlog in [small, *[large, small] * min(repeats, 3)]]
-    for measure, unit, factor, label in (("seconds", " s", 0.1, "for each document"), ("memory", " MiB", 1, "in all")):
-        values = [getattr(run, measure) for run in runs]
+    runs = defaultdict(list)
+    for backlog in [small, *[large, small] * min(repeats, 3)]:
+        for contender in ("floor", "reconciler"):
+            runs[contender].append(await drain.run(rig, backlog, contender))
+
+    def growth(contender, measure, unit, factor):
+        values = [getattr(run, measure) for run in runs[contender]]
         around = [(before + after) / 2 for before, after in zip(values[:-1:2], values[2::2], strict=True)]
-        times = spread(ratios(values[1::2], around, factor), "x")
-        yield f"200,000 documents, {measure}", f"{spread(values[1::2], unit, 1)}; {times} that of 20,000, {label}"
-    yield "200,000 documents, longest transaction", f"{max(run.transaction for run in runs[1::2]):.2f} s"
+        return f"{spread(values[1::2], unit, 1)}; {spread(ratios(values[1::2], around, factor), 'x')} that of 20,000"
+
+    for contender in runs:
+        yield f"200,000 documents, {contender}", f"{growth(contender, 'seconds', ' s', 0.1)} for each document"
+    yield "200,000 documents, peak memory", growth("reconciler", "memory", " MiB", 1)
+    yield "200,000 documents, longest transaction", f"{max(run.transaction for run in runs['reconciler'][1::2]):.2f} s"
     yield "200,000 documents, profile", await profile(rig, large)
 
 

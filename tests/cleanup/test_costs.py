@@ -28,6 +28,16 @@ async def test_a_batch_costs_four_calls_and_one_request_and_a_look_up_for_each_e
     assert len(proxy.requests) <= 4 + 200 * encoded
 
 
+async def test_a_batch_in_a_versioned_bucket_costs_one_listing_for_each_object_and_one_delete(world, bucket, proxy):
+    bucket.set_versioning()
+    bucket.put(*(keys := [f"uploads/{n}.pdf" for n in range(50)]))
+    await add_documents(world.db, world.kb, keys)
+    await delete_each_document(world.org)
+    await world.drain()
+    assert (proxy.count("list_versions"), proxy.count("delete_objects"), bucket.versions()) == (50, 1, [])
+    assert len(proxy.requests) <= 53
+
+
 async def work(db, step, **arguments):
     """Returns the step's result and the pages that it read. A trial run, rolled back, has loaded the catalogs."""
     call, arguments = "SELECT knowledge_lifecycle.work_step($1, $2)::jsonb", {"schema": SCHEMA_VERSION, **arguments}
