@@ -31,6 +31,24 @@ async def test_migrate_repairs_indexes_and_guards(world):
     assert await catalog.broken_indexes(world.db) == await catalog.broken_triggers(world.db) == []
 
 
+async def test_an_upgrade_from_version_1_ends_with_the_functions_of_a_fresh_install(world):
+    functions = """SELECT array_agg(pg_get_functiondef(oid) ORDER BY oid::regprocedure::text) FROM pg_proc
+                   WHERE pronamespace = 'knowledge_lifecycle'::regnamespace"""
+    fresh = await world.db.fetchval(functions)
+    event = await world.deleted(world.file())
+    await world.db.execute(
+        """UPDATE knowledge_lifecycle.schema_version SET version = 1, ready_version = 1;
+           DROP FUNCTION knowledge_lifecycle.purge_documents, knowledge_lifecycle.record_receipts;
+           CREATE FUNCTION knowledge_lifecycle.purge_documents(jsonb, jsonb, integer, timestamptz)
+               RETURNS TABLE (counted boolean) LANGUAGE sql AS 'SELECT true';
+           CREATE FUNCTION knowledge_lifecycle.record_receipts(text, text, jsonb) RETURNS json RETURN NULL::json"""
+    )
+    assert (await world.cli("migrate")).code == 0
+    assert await world.db.fetchval(functions) == fresh
+    await world.drain()
+    assert (await world.receipt(event))["objects_deleted"] == 1
+
+
 async def test_a_repeated_migrate_needs_no_lock_that_writers_hold(world):
     await (await world.in_transaction()).add_document(world.kb)
     assert (await world.cli("migrate", "--timeout", 20)).code == 0
