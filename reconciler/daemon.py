@@ -25,6 +25,7 @@ from reconciler.telemetry.logs import describe, log
 from reconciler.telemetry.metrics import Metrics
 
 _RELEASE_SECONDS = 3
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 async def run(settings: Settings, *, once: bool, handle_signals: bool = True) -> None:
@@ -126,12 +127,17 @@ async def _release(queue: Queue) -> None:
 @asynccontextmanager
 async def _stopping_on_signal(runner: Runner) -> AsyncIterator[None]:
     async def listen(task_status: TaskStatus[None]) -> None:
-        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-            task_status.started()
-            async for number in signals:
-                log.info("stopping", signal=number.name)
-                runner.health.stopping = True
-                runner.stop.set()
+        try:
+            with anyio.open_signal_receiver(*_SIGNALS) as signals:
+                task_status.started()
+                async for number in signals:
+                    log.info("stopping", signal=number.name)
+                    runner.health.stopping = True
+                    runner.stop.set()
+        finally:
+            # The process is about to exit, and a late signal must not change its exit code.
+            for number in _SIGNALS:
+                signal.signal(number, signal.SIG_IGN)
 
     async with anyio.create_task_group() as group:
         await group.start(listen)

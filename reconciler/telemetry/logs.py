@@ -20,7 +20,9 @@ def describe(error: BaseException) -> dict[str, str]:
     """What may be said of an exception: its root cause's class, its SQLSTATE, and where in our code."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    facts = describe(error.__cause__) if error.__cause__ else {"exception": type(error).__name__}
+    # A timeout's cause is only the cancellation that carried it out.
+    cause = None if isinstance(error, TimeoutError) else error.__cause__
+    facts = describe(cause) if cause else {"exception": type(error).__name__}
     sqlstate = getattr(error, "sqlstate", None)
     if isinstance(sqlstate, str) and re.fullmatch(r"[0-9A-Z]{5}", sqlstate):
         facts["sqlstate"] = sqlstate

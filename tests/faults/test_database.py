@@ -101,6 +101,12 @@ async def test_a_daemon_that_starts_without_a_database_waits_and_a_single_run_fa
     assert await daemon.stop() == 0
 
 
+async def test_a_connection_that_times_out_is_logged_as_a_timeout(world, link):
+    link.silent = True
+    daemon = world.start(database_timeout_seconds=1)
+    assert (await until(lambda: daemon.lines("loop_failed")))[0]["exception"] == "TimeoutError"
+
+
 async def test_a_certificate_that_is_refused_is_an_outage(own_server, own_world):
     def certificate(name):
         path = own_server.data / name

@@ -67,6 +67,24 @@ async def test_a_signal_in_a_kb_of_many_rounds_converges(world, link, name, afte
     assert not list(world.root.glob("*.pdf"))
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+async def test_a_signal_after_the_last_log_line_leaves_the_exit_code_alone(world, number):
+    daemon = world.start()
+    await until(lambda: daemon.lines("started"))
+    daemon.signal(number)
+    while '"stopped"' not in daemon.output:
+        await asyncio.sleep(0.001)
+    daemon.signal(number)
+    assert await daemon.exit_code() == 0
+
+
+async def test_a_signal_while_the_program_loads_is_not_lost(world, tmp_path):
+    # Stands in for a library, and is told to stop in a finalizer, where Python discards exceptions.
+    (tmp_path / "typer.py").write_text("import signal, weakref\nweakref.finalize(set(), signal.raise_signal, 15)")
+    daemon = world.start(PYTHONPATH=tmp_path)
+    assert (await daemon.exit_code(), daemon.output) == (0, "")
+
+
 async def test_fifteen_kills_do_not_dead_letter_a_large_kb(world):
     for _ in range(200):
         await world.document(world.file(), chunks=10)
