@@ -54,7 +54,7 @@ async def main(options):
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=...")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of: {', '.join(NAMES)}")
-parser.add_argument("--repeats", type=int, default=5)
+parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--peer-repeats", type=int, default=3, help="at most; the peer takes most of the time")
 options = parser.parse_args()
 if set(options.names) - set(NAMES) or options.repeats < 1:
