@@ -70,7 +70,7 @@ MUTATIONS = {
     ),
     "7-completion-not-rechecked": (
         f"{FUNCTIONS}/queue/receipts.sql",
-        "IF v_held <> cardinality(v_gone || v_going)",
+        "IF v_held <> cardinality(p_gone || p_going)",
         "IF false",
         "test_a_lease_lost_during_the_completion",
     ),
