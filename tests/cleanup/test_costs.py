@@ -11,6 +11,7 @@ from tests.benchmarks import data
 from tests.benchmarks.data import add_events
 from tests.support.bulk import add_documents, delete_each_document
 
+EXPLAIN = "EXPLAIN (ANALYZE, BUFFERS, FORMAT YAML)"
 CLAIM = {"owner": "o", "types": list(EventType), "size": 100, "lane": "", "alone": False, "lease_seconds": 600}
 
 
@@ -38,15 +39,18 @@ async def test_a_batch_in_a_versioned_bucket_costs_one_listing_for_each_object_a
     assert len(proxy.requests) <= 53
 
 
+def pages_in(plan):
+    return sum(int(plan.partition(f"Shared {kind} Blocks: ")[2].split()[0]) for kind in ("Hit", "Read"))
+
+
 async def work(db, step, **arguments):
     """Returns the step's result and the pages that it read. A trial run, rolled back, has loaded the catalogs."""
     call, arguments = "SELECT knowledge_lifecycle.work_step($1, $2)::jsonb", {"schema": SCHEMA_VERSION, **arguments}
-    for query in (call, f"EXPLAIN (ANALYZE, BUFFERS, FORMAT YAML) {call}"):
+    for query in (call, f"{EXPLAIN} {call}"):
         await db.execute("BEGIN")
         plan = await db.fetchval(query, step, arguments)
         await db.execute("ROLLBACK")
-    pages = sum(int(plan.partition(f"Shared {kind} Blocks: ")[2].split()[0]) for kind in ("Hit", "Read"))
-    return (await db.fetchval(call, step, arguments))["result"], pages
+    return (await db.fetchval(call, step, arguments))["result"], pages_in(plan)
 
 
 async def without_autovacuum(db):
@@ -71,6 +75,22 @@ async def test_a_claim_on_a_large_table_reads_as_little_as_on_a_small_one(world,
     assert len(claim["events"]) == 100 and large < 2 * small < 15_000
     for step, arguments in (("recover", {}), ("retain", {"days": 30})):
         assert (await work(db, step, types=list(EventType), size=100, **arguments))[1] < 100, step
+
+
+async def test_a_claim_passes_only_once_over_what_an_open_transaction_keeps(world):
+    db = world.db
+    await data.add_organizations(db, 3)
+    await add_events(db, 30_000, "n % 3")
+    await add_events(db, 300, "n % 3", next_retry_at="now()")
+    _, usual = await work(db, "claim", **CLAIM)
+    await (await world.in_transaction()).connection.execute("SELECT txid_current()")
+    await db.execute("UPDATE knowledge_ingestion_outbox SET status = 'succeeded' WHERE next_retry_at IS NULL")
+
+    await db.execute("SET search_path = knowledge_lifecycle, public; SET enable_seqscan = off")
+    for _ in range(2):
+        one_pass = pages_in(await db.fetchval(f"{EXPLAIN} SELECT * FROM next_lanes('', 100)"))
+    claim, pages = await work(db, "claim", **CLAIM)
+    assert len(claim["events"]) == 100 and pages < usual + 1.25 * one_pass
 
 
 async def test_an_idle_poll_does_not_visit_organizations_that_have_only_future_retries(world):

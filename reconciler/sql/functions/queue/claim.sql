@@ -83,28 +83,32 @@ DECLARE
     v_limit integer := CASE WHEN p_alone THEN 1 ELSE p_limit END;
     v_events uuid[] := '{}';
     v_lanes text[];
+    v_heads timestamptz[];
     v_last_lane text;
     v_type text;
     v_any_due boolean;
     v_suspects boolean;
 BEGIN
-    -- All that an idle poll costs, however many lanes hold future retries.
+    -- All that an idle poll costs, however many lanes hold future retries. It looks at the newest, because an open
+    -- transaction elsewhere keeps the index entries of finished events, and those are the oldest.
     SELECT bool_or(NOT a.alone), bool_or(a.alone) INTO v_any_due, v_suspects
     FROM unnest(p_types) t (name), (VALUES (false), (true)) a (alone), LATERAL (
         SELECT FROM public.knowledge_ingestion_outbox e
         WHERE is_queued(e) AND e.event_type = t.name AND (e.safe_metadata ? 'claim_alone') = a.alone
             AND due_at(e) <= v_now AND (e.status = 'pending' OR due_at(e) <= v_retries_before)
-        ORDER BY due_at(e) LIMIT 1) due;
+        ORDER BY due_at(e) DESC LIMIT 1) due;
 
     IF v_any_due AND NOT p_alone THEN
         -- The two extra steps are those that going round takes.
         SELECT (array_agg(l.name) FILTER (WHERE l.event_type = ANY (p_types) AND l.due <= v_now))[:p_limit],
+            (array_agg(l.due) FILTER (WHERE l.event_type = ANY (p_types) AND l.due <= v_now))[:p_limit],
             (array_agg(l.name))[least(count(*), p_limit)]
-        INTO v_lanes, v_last_lane FROM next_lanes(p_after_lane, p_limit + 2) l;
+        INTO v_lanes, v_heads, v_last_lane FROM next_lanes(p_after_lane, p_limit + 2) l;
         v_events := lease_events(ARRAY(
-            SELECT share.id FROM unnest(v_lanes) l (name), LATERAL (
+            SELECT share.id FROM unnest(v_lanes, v_heads) l (name, head), LATERAL (
                 SELECT e.id FROM public.knowledge_ingestion_outbox e
-                WHERE is_in_lane(e) AND lane(e) = l.name COLLATE "C"
+                -- From the head on, so as not to pass over those entries a second time.
+                WHERE is_in_lane(e) AND lane(e) = l.name COLLATE "C" AND due_at(e) >= l.head
                     AND due_at(e) <= v_now AND (e.status = 'pending' OR due_at(e) <= v_retries_before)
                 ORDER BY due_at(e) LIMIT p_limit / cardinality(v_lanes)
                 FOR UPDATE SKIP LOCKED) share), p_owner, v_fence, p_lease_seconds);
