@@ -67,7 +67,7 @@ DECLARE
 BEGIN
     WITH purged AS MATERIALIZED (
         SELECT * FROM purge_targets(p_owner, p_fence, p_events, p_closing, p_documents, p_budget)),
-    -- Written as text, which takes a third of the time that jsonb_build_object does. The total has no event.
+    -- Written as text, so that one parse builds the counts of all events. The total has no event.
     changes AS (
         SELECT p.event, bool_or(p.progress IN ('gone', 'target_missing')) AS gone,
             bool_or(p.progress = 'detaching') AS detaching,
