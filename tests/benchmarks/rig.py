@@ -109,9 +109,7 @@ class Rig:
 
     def kill_daemons(self):
         while self._daemons:
-            process = self._daemons.pop().process
-            process.kill()
-            process.wait()
+            self._daemons.pop().kill()
 
     def database_seconds(self):
         """Processor time. The postmaster's count includes the children that have ended."""

@@ -48,14 +48,12 @@ class Faults:
 
     async def sigkill(self, _luck, replica):
         self.replicas[replica].process.kill()
-        await self._replace(replica, -signal.SIGKILL)
+        await self._expect_exit(self.replicas[replica], -signal.SIGKILL)
+        self.replicas[replica] = Daemon(self.settings)
 
     async def sigterm(self, _luck, replica):
-        daemon = self.replicas[replica]
-        daemon.signal(signal.SIGCONT)
-        await until(lambda: daemon.lines("started") or daemon.process.poll() is not None)
-        daemon.signal(signal.SIGTERM)
-        await self._replace(replica, 0)
+        await self._stop(self.replicas[replica])
+        self.replicas[replica] = Daemon(self.settings)
 
     async def sigstop(self, luck, spared):
         frozen = [daemon for n, daemon in enumerate(self.replicas) if n != spared]
@@ -81,21 +79,24 @@ class Faults:
 
     def close(self):
         for daemon in self.replicas:
-            daemon.process.kill()
-            daemon.process.wait()
+            daemon.kill()
 
     async def stop_all(self):
-        for replica in range(len(self.replicas)):
-            await self.sigterm(0, replica)
+        for daemon in self.replicas:
+            await self._stop(daemon)
 
-    async def _replace(self, replica, expected_code):
-        daemon = self.replicas[replica]
+    async def _stop(self, daemon):
+        daemon.signal(signal.SIGCONT)
+        await until(lambda: daemon.lines("started") or daemon.process.poll() is not None)
+        daemon.signal(signal.SIGTERM)
+        await self._expect_exit(daemon, 0)
+
+    async def _expect_exit(self, daemon, expected_code):
         code = await daemon.exit_code()
         # One that stopped by itself may have done so with 0.
         if code != expected_code or (code == 0 and not daemon.lines("stopping")):
             self.bad_exits += 1
             print(f"A replica exited with {code}:\n{daemon.output[-3000:]}", flush=True)
-        self.replicas[replica] = Daemon(self.settings)
 
     def _point_mount_at(self, folder):
         link = self.mount.with_name("next")
