@@ -46,10 +46,10 @@ drill: servers
 
 bench: servers
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
-	$(BIN)/python -m tests.benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 mutations: servers
-	$(BIN)/python -m tests.mutations $(ARGS)
+	$(BIN)/python -m mutations $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

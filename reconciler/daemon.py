@@ -11,6 +11,7 @@ from anyio.abc import TaskStatus
 from reconciler.cleanup.batch import Worker
 from reconciler.database.connection import DatabaseError
 from reconciler.database.queue import Queue, open_queue
+from reconciler.database.trust import StoredTrust
 from reconciler.loops.claim import Claims
 from reconciler.loops.metrics import take_snapshot
 from reconciler.loops.probe import Probe
@@ -18,7 +19,7 @@ from reconciler.loops.recovery import recover
 from reconciler.loops.retention import retain
 from reconciler.loops.runner import Pass, Runner
 from reconciler.settings import Settings
-from reconciler.storage.pool import open_stores
+from reconciler.storage.stores import open_stores
 from reconciler.telemetry.health import Health
 from reconciler.telemetry.http import serve
 from reconciler.telemetry.logs import describe, log
@@ -39,15 +40,15 @@ async def run(settings: Settings, *, once: bool, handle_signals: bool = True) ->
             if handle_signals:
                 await stack.enter_async_context(_stopping_on_signal(runner))
             queue = await stack.enter_async_context(open_queue(settings, health))
-            gates = await stack.enter_async_context(open_stores(settings, metrics))
+            stores = await stack.enter_async_context(open_stores(settings, metrics, StoredTrust(settings)))
             if not once:
                 await stack.enter_async_context(serve(settings.http_host, settings.http_port, metrics, health))
             log.info(
                 "started",
-                stores=[gate.store.name for gate in gates.values()],
+                stores=[breaker.store.name for breaker in stores.values()],
                 event_types=[event_type.value for event_type in settings.event_types],
             )
-            worker = Worker(settings, queue, gates, metrics)
+            worker = Worker(settings, queue, stores, metrics)
             await _until_stopped(partial(_once if once else _forever, worker, runner), runner, queue)
     except ExceptionGroup as group:
         error: Exception = group
@@ -65,7 +66,7 @@ async def _forever(worker: Worker, runner: Runner) -> None:
             "recovery": partial(recover, queue, metrics),
             "retention": partial(retain, queue, metrics),
             "metrics": partial(take_snapshot, queue, metrics),
-            **{f"probe_{gate.store.name}": Probe(gate, queue).one_pass for gate in worker.gates.values()},
+            **{f"probe_{breaker.store.name}": Probe(breaker, queue).one_pass for breaker in worker.stores.values()},
         }
         for name, one_pass in passes.items():
             tasks.start_soon(runner.repeat, name, one_pass)

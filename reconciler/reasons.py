@@ -185,6 +185,12 @@ class Reason(StrEnum):
         Action.DEAD_LETTER,
         "S3 Object Lock protects it. Redrive once that ends, or now with --abandon-unreachable.",
     )
+    OBJECT_MISSPELLED = (
+        "object_misspelled",
+        Action.DEAD_LETTER,
+        "The object is absent, but one exists under another spelling of its name, such as decomposed Unicode, and "
+        "no live row names that. Remove it if it should go and redrive, or redrive with --abandon-unreachable.",
+    )
     EVENT_MALFORMED = (
         "event_malformed",
         Action.DEAD_LETTER,

@@ -37,6 +37,7 @@ class Settings(BaseSettings):
     s3_endpoint_url: str | None = None
     s3_prefix: str = "uploads/"
     s3_versions: Literal["erase", "keep"] = "erase"
+    s3_confirm: bool = False
     storage_timeout_seconds: float = Field(20, ge=0.1, le=600)
     event_types: Annotated[tuple[EventType, ...], NoDecode] = tuple(EventType)
     poll_seconds: float = Field(0.25, gt=0, le=3600)

@@ -22,9 +22,9 @@ from reconciler.database.pool import StatementFailed
 from reconciler.database.queue import Queue
 from reconciler.reasons import Reason
 from reconciler.settings import Settings
-from reconciler.storage.locators import Places
-from reconciler.storage.pool import Gates
+from reconciler.storage.locators import LocatorParser
 from reconciler.storage.store import Outcome
+from reconciler.storage.stores import Stores
 from reconciler.telemetry.metrics import Metrics
 
 # A KB's page is this many parts, which are worked on side by side.
@@ -40,13 +40,13 @@ class Worker:
 
     settings: Settings
     queue: Queue
-    gates: Gates
+    stores: Stores
     metrics: Metrics
 
     def __post_init__(self) -> None:
         for outcome in Outcome:
             self.metrics.objects.labels(outcome)
-        self.places = Places.of(self.settings)
+        self.places = LocatorParser.of(self.settings)
         self.pace = Pace(self.settings.max_rows_per_second)
         # Under a rate limit, a batch is no more than one transaction's worth of documents.
         self.batch_size = min(self.settings.batch_size, self.pace.budget)
@@ -141,7 +141,7 @@ class Batch:
 
     async def _remove_objects(self, part: Part, documents: list[Document]) -> None:
         try:
-            await remove_objects(documents, self._worker.gates[part.locator_type], self._queue, self._lease)
+            await remove_objects(documents, self._worker.stores[part.locator_type], self._queue, self._lease)
         except Exception as error:
             if isinstance(error, DatabaseError) and not isinstance(error, StatementFailed):
                 raise

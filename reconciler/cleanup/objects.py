@@ -7,12 +7,12 @@ from reconciler.cleanup.lease import Lease
 from reconciler.cleanup.rounds import Document
 from reconciler.database.queue import Queue
 from reconciler.reasons import Reason
+from reconciler.storage.breaker import CircuitBreaker, Rejected
 from reconciler.storage.locators import Locator
-from reconciler.storage.pool import Gate, TurnedAway
 from reconciler.storage.store import NotPermitted, Outage, Outcome, Result
 
 
-async def remove_objects(documents: list[Document], gate: Gate, queue: Queue, lease: Lease) -> None:
+async def remove_objects(documents: list[Document], breaker: CircuitBreaker, queue: Queue, lease: Lease) -> None:
     """Notes each document's result. One that gets none is left for the next round."""
     events = list({document.round.id for document in documents})
     named: dict[Locator, list[Document]] = {}
@@ -20,11 +20,11 @@ async def remove_objects(documents: list[Document], gate: Gate, queue: Queue, le
     turned_away = None
     try:
         with suppress(NotPermitted):
-            async with gate.admit(lease.permit(events)) as permit:
-                objects = await gate.store.identify({document.locator for document in documents}, permit)
+            async with breaker.admit(lease.permit(events)) as permit:
+                objects = await breaker.store.identify({document.locator for document in documents}, permit)
                 for document in documents:
                     found = objects[document.locator]
-                    if isinstance(found, Reason):
+                    if isinstance(found, Result):
                         document.note(found)
                     else:
                         named.setdefault(found, []).append(document)
@@ -37,20 +37,20 @@ async def remove_objects(documents: list[Document], gate: Gate, queue: Queue, le
                     page = await lease.persist(partial(queue.live_locators, lease.fence, events, ids, start))
                     if unchecked := set(ids).difference(page.checked):
                         unshared = {found for found in unshared if not any(d.row.id in unchecked for d in named[found])}
-                    shared = await gate.store.named_by(unshared, page.locators, permit)
+                    shared = await breaker.store.named_by(unshared, page.locators, permit)
                     results.update(dict.fromkeys(shared, Outcome.SHARED))
                     unshared -= shared
                     if (start := page.next) is None:
                         break
 
-                await gate.store.delete(unshared, permit, results)
-    except TurnedAway as turned:
+                await breaker.store.delete(unshared, permit, results)
+    except Rejected as turned:
         turned_away = turned.reason
     finally:
         _hand_out(results, named)
 
     if Reason.VOLUME_NOT_TRUSTED in results.values():
-        gate.report(Outage(Reason.VOLUME_NOT_TRUSTED))
+        breaker.report(Outage(Reason.VOLUME_NOT_TRUSTED))
     if turned_away:
         for document in documents:
             if document.outcome is None and document.reason is None:

@@ -5,8 +5,8 @@ from typing import Any
 
 from reconciler.database.queue import DocumentRow, Prepared, Verdict
 from reconciler.reasons import Action, EventType, Reason
-from reconciler.storage.locators import Locator, Places
-from reconciler.storage.store import Outcome, Result
+from reconciler.storage.locators import Locator, LocatorParser
+from reconciler.storage.store import Misspelled, Outcome, Result
 
 _MAX_UNCOUNTED = 4000
 _PRECEDENCE = list(Action)
@@ -25,6 +25,8 @@ class Document:
     counted: bool = False
 
     def note(self, result: Result) -> None:
+        if isinstance(result, Misspelled):
+            result = Reason.OBJECT_MISSPELLED
         if isinstance(result, Outcome):
             ours = result is Outcome.MISSING and self.row.id in self.round.uncounted
             self.outcome = Outcome.DELETED if ours else result
@@ -52,7 +54,7 @@ class Round:
     uncounted  documents whose objects we deleted but whose rows we could not reach, so as to count them
     """
 
-    def __init__(self, event: Prepared, places: Places) -> None:
+    def __init__(self, event: Prepared, places: LocatorParser) -> None:
         self.event = event
         self.id = event.id
         self.succeeded_after: float | None = None
@@ -66,13 +68,13 @@ class Round:
     def next_page(self) -> str | None:
         return None if self.event.last_page else _after(self.documents[-1].row.id)
 
-    def add_page(self, page: Prepared, places: Places) -> list[Document]:
+    def add_page(self, page: Prepared, places: LocatorParser) -> list[Document]:
         self.event = page
         added = [self._document(row, places) for row in page.documents]
         self.documents += added
         return added
 
-    def _document(self, row: DocumentRow, places: Places) -> Document:
+    def _document(self, row: DocumentRow, places: LocatorParser) -> Document:
         document = Document(self, row)
         parsed = places.parse(row.locator)
         if row.status != "delete_pending":

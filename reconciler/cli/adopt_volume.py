@@ -5,7 +5,7 @@ import anyio
 
 from reconciler.errors import ReconcilerError, UsageError
 from reconciler.settings import Settings
-from reconciler.storage.local import LocalStore
+from reconciler.storage.local.store import LocalStore
 from reconciler.storage.locators import MARKER
 from reconciler.storage.store import Outage
 from reconciler.telemetry.metrics import Metrics

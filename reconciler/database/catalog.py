@@ -2,11 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 from reconciler.database.connection import Connection
+from reconciler.database.hosts import NODEASE, SQL
 
-SQL = Path(__file__).parents[1] / "sql"
 MIGRATIONS = {int(path.name[:4]): path for path in sorted(SQL.glob("migrations/*.sql"))}
 SCHEMA_VERSION = max(MIGRATIONS)
 
@@ -20,18 +19,14 @@ class Definition:
 
 def _definitions(file: str) -> list[Definition]:
     pattern = r"^CREATE (?:INDEX CONCURRENTLY|OR REPLACE TRIGGER) (\w+)\s.*?\bON (\w+\.\w+).*?;$"
-    found = re.finditer(pattern, (SQL / file).read_text(), re.MULTILINE | re.DOTALL)
+    found = re.finditer(pattern, "".join(NODEASE.read(file)), re.MULTILINE | re.DOTALL)
     return [Definition(match[1], match[2], match[0]) for match in found]
 
 
 INDEXES = _definitions("indexes.sql")
 TRIGGERS = _definitions("triggers.sql")
-HOST_SCHEMA = (SQL / "host/schema.sql").read_text()
+HOST_SCHEMA = (SQL / "nodease/schema.sql").read_text()
 HOST_TABLES: list[str] = re.findall(r"^CREATE TABLE (\w+)", HOST_SCHEMA, re.MULTILINE)
-
-
-def function_files() -> list[Path]:
-    return sorted(SQL.glob("functions/*/*.sql"))
 
 
 @dataclass(frozen=True)

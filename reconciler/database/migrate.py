@@ -8,6 +8,7 @@ from reconciler.database import catalog, grants
 from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.database.connection import Connection
 from reconciler.database.ddl import Report, between_host_writes, sole_migrator
+from reconciler.database.hosts import NODEASE
 from reconciler.errors import ReconcilerError
 
 
@@ -66,6 +67,6 @@ async def _install(connection: Connection, installed_version: int) -> None:
             await connection.execute("UPDATE knowledge_lifecycle.schema_version SET version = $1", version)
     # Functions refer to each other, in no order of files.
     await connection.execute("SET LOCAL check_function_bodies = off")
-    for path in catalog.function_files():
-        await connection.execute(path.read_text())
+    for functions in NODEASE.read("functions/**/*.sql"):
+        await connection.execute(functions)
     await grants.reapply(connection)

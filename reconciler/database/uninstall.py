@@ -5,6 +5,7 @@ from functools import partial
 from reconciler.database import catalog
 from reconciler.database.connection import Connection
 from reconciler.database.ddl import Report, between_host_writes, sole_migrator
+from reconciler.database.hosts import SQL
 from reconciler.errors import ReconcilerError
 
 
@@ -39,6 +40,6 @@ async def _refuse_if_needed(connection: Connection) -> None:
             f"unfinished or dead purges: {unfinished}. Without the guards, their documents could come back. "
             "Let the daemon finish them; `reconciler status` says what they wait for."
         )
-    dependents = await connection.fetchval((catalog.SQL / "checks/dependents.sql").read_text())
+    dependents = await connection.fetchval((SQL / "nodease/checks/dependents.sql").read_text())
     if dependents:
         raise ReconcilerError(f"these use knowledge_lifecycle and would go with it; drop them first: {dependents}")

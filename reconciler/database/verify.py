@@ -6,6 +6,7 @@ import asyncpg
 
 from reconciler.database import catalog
 from reconciler.database.connection import NOT_INSTALLED, Connection
+from reconciler.database.hosts import SQL
 from reconciler.errors import ReconcilerError
 
 _QUERIES = {
@@ -27,7 +28,7 @@ async def verify(connection: Connection, limit_seconds: float) -> list[Check]:
     """Each check is one statement, so that work in progress never looks like a finding."""
     if not (await catalog.installed(connection)).ready_version:
         raise ReconcilerError(NOT_INSTALLED)
-    common = (catalog.SQL / "verify/targets.sql").read_text()
+    common = (SQL / "nodease/verify/targets.sql").read_text()
     checks = []
     for name, meaning in _QUERIES.items():
         async with connection.transaction(isolation="read_committed", readonly=True):
@@ -40,7 +41,7 @@ async def verify(connection: Connection, limit_seconds: float) -> list[Check]:
                 str(int(limit_seconds * 1000)),
             )
             try:
-                found = await connection.fetchval(common + (catalog.SQL / f"verify/{name}.sql").read_text())
+                found = await connection.fetchval(common + (SQL / f"nodease/verify/{name}.sql").read_text())
             except asyncpg.QueryCanceledError:
                 raise ReconcilerError(f"the check {name} took over {limit_seconds:g} s: raise --timeout") from None
         checks.append(Check(name, found, meaning))

@@ -1,11 +1,12 @@
 """The preflight: looks at the database and the stores, and changes nothing."""
 
 from reconciler.database.connection import DatabaseError, connect
+from reconciler.database.trust import StoredTrust
 from reconciler.doctor import database, locators, stores
 from reconciler.doctor.finding import Finding
 from reconciler.settings import Settings
-from reconciler.storage.locators import Places
-from reconciler.storage.pool import open_stores
+from reconciler.storage.locators import LocatorParser
+from reconciler.storage.stores import open_stores
 from reconciler.telemetry.metrics import Metrics
 
 
@@ -22,7 +23,7 @@ async def examine(settings: Settings, sample_size: int) -> list[Finding]:
     except DatabaseError as error:
         findings.append(Finding("database", "problem", "It cannot be examined.", f"{error}."))
 
-    async with open_stores(settings, Metrics()) as gates:
-        findings += [finding async for finding in stores.examine(gates)]
-        findings += [finding async for finding in locators.examine(sample, Places.of(settings), gates)]
+    async with open_stores(settings, Metrics(), StoredTrust(settings)) as opened:
+        findings += [finding async for finding in stores.examine(opened)]
+        findings += [finding async for finding in locators.examine(sample, LocatorParser.of(settings), opened)]
     return findings

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from reconciler.database import catalog, operations
 from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.database.connection import Connection
+from reconciler.database.hosts import SQL
 from reconciler.doctor.finding import Finding
 
 _MIGRATE = "Run `reconciler migrate` as the owner of the host's tables."
@@ -73,7 +74,7 @@ async def _queue(connection: Connection) -> AsyncIterator[Finding]:
 
 
 async def _foreign_keys(connection: Connection) -> AsyncIterator[Finding]:
-    unknown = await connection.fetch((catalog.SQL / "checks/unknown_foreign_keys.sql").read_text())
+    unknown = await connection.fetch((SQL / "nodease/checks/unknown_foreign_keys.sql").read_text())
     for key in unknown:
         name = f"{key['name']!r} of {key['child']!r}"
         if key["blocks"]:
@@ -94,7 +95,7 @@ async def _privileges(connection: Connection, *, owned: bool) -> AsyncIterator[F
     findings = []
     if open_to_all:
         findings.append(Finding("privileges", "problem", f"PUBLIC can execute {open_to_all} functions.", _MIGRATE))
-    logins = await connection.fetch((catalog.SQL / "checks/logins.sql").read_text()) if owned else []
+    logins = await connection.fetch((SQL / "nodease/checks/logins.sql").read_text()) if owned else []
     for login in logins:
         who = f"The {login['job']} login {login['login']!r}"
         if login["dropped"]:

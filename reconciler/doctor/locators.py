@@ -7,9 +7,10 @@ from collections.abc import AsyncIterator
 from reconciler.database.connection import Connection
 from reconciler.doctor.finding import Finding
 from reconciler.reasons import Action, Reason
-from reconciler.storage.locators import LocalPath, Locator, Places, S3Key
-from reconciler.storage.pool import Gate, Gates
+from reconciler.storage.breaker import CircuitBreaker
+from reconciler.storage.locators import LocalPath, Locator, LocatorParser, S3Key
 from reconciler.storage.store import Outage, always, for_each
+from reconciler.storage.stores import Stores
 
 _FIXES = {
     LocalPath: "Check that RECONCILER_LOCAL_ROOT is the gateway's volume, and that it is mounted.",
@@ -29,7 +30,7 @@ async def draw(connection: Connection, size: int) -> list[str] | None:
     return [row[0] for row in rows]
 
 
-async def examine(sample: list[str] | None, places: Places, gates: Gates) -> AsyncIterator[Finding]:
+async def examine(sample: list[str] | None, places: LocatorParser, stores: Stores) -> AsyncIterator[Finding]:
     if sample is None:
         yield Finding(
             "locators", "skipped", "The documents cannot be read.", "That takes the login of the tables' owner."
@@ -53,16 +54,16 @@ async def examine(sample: list[str] | None, places: Places, gates: Gates) -> Asy
         mostly = obstacles.total() * 2 >= len(sample)
         yield Finding("locators", "problem" if mostly else "warning", detail, reason.remedy, {reason: count})
     for kind, locators in by_store.items():
-        yield await _look_for(locators, gates[kind], _FIXES[kind])
+        yield await _look_for(locators, stores[kind], _FIXES[kind])
 
 
-async def _look_for(locators: list[Locator], gate: Gate, fix: str) -> Finding:
-    check = f"objects_{gate.store.name}"
+async def _look_for(locators: list[Locator], breaker: CircuitBreaker, fix: str) -> Finding:
+    check = f"objects_{breaker.store.name}"
     found = 0
 
     async def look(locator: Locator) -> None:
         nonlocal found
-        if await gate.store.exists(locator, always):
+        if await breaker.store.exists(locator, always):
             found += 1
 
     try:

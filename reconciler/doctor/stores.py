@@ -5,25 +5,26 @@ from typing import TYPE_CHECKING, cast
 
 from reconciler.doctor.finding import Finding
 from reconciler.reasons import Reason
+from reconciler.storage.breaker import CircuitBreaker
 from reconciler.storage.locators import LocalPath, S3Key
-from reconciler.storage.pool import Gate, Gates
 from reconciler.storage.store import Outage, always
+from reconciler.storage.stores import Stores
 from reconciler.telemetry.logs import describe
 
 if TYPE_CHECKING:
-    from reconciler.storage.s3 import S3Store
-    from reconciler.storage.s3_bucket import Bucket
+    from reconciler.storage.s3.bucket import Bucket
+    from reconciler.storage.s3.store import S3Store
 
 
-async def examine(gates: Gates) -> AsyncIterator[Finding]:
-    if not gates:
+async def examine(stores: Stores) -> AsyncIterator[Finding]:
+    if not stores:
         yield Finding(
             "stores", "problem", "None is configured.", "Set RECONCILER_LOCAL_ROOT, RECONCILER_S3_BUCKET or both."
         )
-    if LocalPath in gates:
-        yield await _volume(gates[LocalPath])
-    if S3Key in gates:
-        async for finding in _bucket(cast("S3Store", gates[S3Key].store).bucket):
+    if LocalPath in stores:
+        yield await _volume(stores[LocalPath])
+    if S3Key in stores:
+        async for finding in _bucket(cast("S3Store", stores[S3Key].store).bucket):
             yield finding
 
 
@@ -32,9 +33,9 @@ def _failure(check: str, outage: Outage, fix: str | None = None) -> Finding:
     return Finding(check, "problem", detail, fix or outage.reason.remedy)
 
 
-async def _volume(gate: Gate) -> Finding:
+async def _volume(breaker: CircuitBreaker) -> Finding:
     try:
-        await gate.store.probe()
+        await breaker.store.probe()
     except Outage as outage:
         if outage.reason is not Reason.VOLUME_NOT_TRUSTED:
             return _failure("volume", outage)

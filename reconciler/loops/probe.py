@@ -2,15 +2,15 @@
 
 from reconciler.database.queue import Queue
 from reconciler.reasons import Reason
-from reconciler.storage.pool import Gate
+from reconciler.storage.breaker import CircuitBreaker
 
 _PAGE = 1000
 _INTERVAL = 0.5
 
 
 class Probe:
-    def __init__(self, gate: Gate, queue: Queue) -> None:
-        self._gate = gate
+    def __init__(self, breaker: CircuitBreaker, queue: Queue) -> None:
+        self._gate = breaker
         self._queue = queue
         # A restart is how new settings and mounts arrive.
         self._waking = True

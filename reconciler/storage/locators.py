@@ -41,7 +41,7 @@ Locator = LocalPath | S3Key
 
 
 @dataclass(frozen=True)
-class Places:
+class LocatorParser:
     """Where objects may be deleted."""
 
     root: str | None
@@ -50,7 +50,7 @@ class Places:
     endpoint: str | None = None
 
     @classmethod
-    def of(cls, settings: Settings) -> "Places":
+    def of(cls, settings: Settings) -> "LocatorParser":
         return cls(settings.local_root, settings.s3_bucket, settings.s3_prefix, settings.s3_endpoint_url)
 
     def parse(self, file_path: str | None) -> Locator | Reason | None:

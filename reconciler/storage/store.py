@@ -1,12 +1,14 @@
 """What every store does, and how its calls are bounded."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol, TypeVar
 
 import anyio
 
 from reconciler.reasons import Reason
+from reconciler.storage.locators import Locator
 
 CALLS_AT_ONCE = 32
 
@@ -21,7 +23,14 @@ class Outcome(StrEnum):
     ABANDONED = "abandoned"
 
 
-Result = Outcome | Reason
+@dataclass(frozen=True)
+class Misspelled:
+    """The object is absent, but `found` exist under other spellings of its name. Those are never deleted."""
+
+    found: tuple[Locator, ...]
+
+
+Result = Outcome | Reason | Misspelled
 
 # Asked before every storage call, from any thread. Once it says no, no call may start.
 Permit = Callable[[], bool]
@@ -48,6 +57,14 @@ L = TypeVar("L")
 T = TypeVar("T")
 
 
+class Trust(Protocol):
+    """What all replicas remember about the stores, in the database. A name is a hash, and says nothing by itself."""
+
+    async def has(self, name: str) -> bool: ...
+
+    async def add(self, name: str) -> None: ...
+
+
 class Store(Protocol[L]):
     """Any method may raise Outage, and any that takes a permit NotPermitted."""
 
@@ -55,8 +72,8 @@ class Store(Protocol[L]):
     # What events wait for when this store is the obstacle.
     wait_reasons: tuple[Reason, ...]
 
-    async def identify(self, locators: Collection[L], permit: Permit) -> dict[L, L | Reason]:
-        """Reduces each locator to the one object that it names."""
+    async def identify(self, locators: Collection[L], permit: Permit) -> Mapping[L, L | Result]:
+        """Reduces each locator to the one object that it names, or to its result if there is nothing to delete."""
 
     async def named_by(self, objects: Collection[L], file_paths: Collection[str], permit: Permit) -> set[L]:
         """Those of the objects that any of these live documents' locators may name."""

@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import pytest
 
+from benchmarks import data
+from benchmarks.data import add_events
 from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.reasons import EventType
-from tests.benchmarks import data
-from tests.benchmarks.data import add_events
 from tests.support.bulk import add_documents, delete_each_document
 
 EXPLAIN = "EXPLAIN (ANALYZE, BUFFERS, FORMAT YAML)"

@@ -85,7 +85,7 @@ async def test_no_failure_path_leaks(own_server, own_world, bucket, proxy):
     assert {"P0001", "23503"} & {line.get("sqlstate") for line in daemon.lines("batch")}
     (paused,) = daemon.lines("store_paused")
     assert (paused["reason"], paused["exception"]) == ("s3_unavailable", "ClientError")
-    assert re.fullmatch(r"storage/\w+\.py:\d+", paused["location"])
+    assert re.fullmatch(r"storage/s3/\w+\.py:\d+", paused["location"])
 
 
 @pytest.mark.parametrize(

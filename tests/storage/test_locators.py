@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reconciler.reasons import Reason
-from reconciler.storage.locators import LocalPath, Places, S3Key
+from reconciler.storage.locators import LocalPath, LocatorParser, S3Key
 
-BOTH = Places("/app/uploads", "files", "uploads/", "http://127.0.0.1:9000")
-ONLY_S3 = Places(None, "files", "uploads/")
-ONLY_VOLUME = Places("/app/uploads", None, "uploads/")
+BOTH = LocatorParser("/app/uploads", "files", "uploads/", "http://127.0.0.1:9000")
+ONLY_S3 = LocatorParser(None, "files", "uploads/")
+ONLY_VOLUME = LocatorParser("/app/uploads", None, "uploads/")
 BASES = (
     "https://files.s3.ap-northeast-2.amazonaws.com/",
     "https://files.s3.amazonaws.com/",

@@ -1,0 +1,135 @@
+"""One checked drain of a backlog, by the floor, the peer or `reconciler run`."""
+
+import asyncio
+import json
+import sys
+from contextlib import asynccontextmanager
+from datetime import datetime
+from typing import NamedTuple
+
+import psutil
+
+from benchmarks import bare, data, peer
+from benchmarks.rig import peak_memory, processor_seconds, started_at
+from reconciler.database.connection import connect
+from tests.support.process import until
+
+_EVENTS = "SELECT array_agg(id::text ORDER BY created_at) FROM knowledge_ingestion_outbox"
+
+
+class Backlog(NamedTuple):
+    workload: data.Workload
+    template: str
+    items: list
+
+
+class Run(NamedTuple):
+    seconds: float
+    # The rest is measured for reconciler only.
+    memory: float = 0
+    transaction: float = 0
+    processor: float = 0
+
+
+async def live_template(rig, workload, template="workload"):
+    """Makes a template database in which nothing is deleted yet, and returns its organizations' manager."""
+    async with rig.copy("installed", template) as db:
+        manager = await data.add_organizations(db, 100)
+        await data.add_rows(db, workload, rig.root, manager)
+        await db.execute("VACUUM (ANALYZE, FREEZE)")
+    return manager
+
+
+async def prepare(rig, workload, template="workload"):
+    manager = await live_template(rig, workload, template)
+    async with connect(rig.postgres.url(template), None) as db:
+        await data.request_deletes(db, workload, manager)
+        await db.execute("VACUUM (ANALYZE, FREEZE)")
+        return Backlog(workload, template, await data.plan(db, workload))
+
+
+@asynccontextmanager
+async def fresh(rig, backlog):
+    async with rig.copy(backlog.template) as db:
+        await rig.put_objects(backlog.workload, [name for _, _, name in backlog.items])
+        await rig.settle(db)
+        yield db
+
+
+async def run(rig, backlog, contender="reconciler"):
+    async with fresh(rig, backlog) as db:
+        if contender == "reconciler":
+            result = await reconciler(rig, backlog.workload, db)
+        else:
+            result = Run(await _other(rig, backlog.workload, db, backlog.items, contender))
+        await _require_all_gone(rig, backlog.workload, db, contender)
+    return result
+
+
+async def reconciler(rig, workload, db):
+    events = await db.fetchval("SELECT count(*) FROM knowledge_ingestion_outbox")
+    daemons = [rig.start(workload.store) for _ in range(workload.replicas)]
+
+    async def done():
+        await asyncio.sleep(0.5)
+        assert not any('"level": "error"' in daemon.output for daemon in daemons), daemons[0].output[-2000:]
+        return sum(line.get("succeeded", 0) for daemon in daemons for line in daemon.lines("batch")) >= events
+
+    try:
+        started = min([await started_at(daemon) for daemon in daemons])
+        processes = [psutil.Process(daemon.process.pid) for daemon in daemons]
+        imports = processor_seconds(processes)
+        await until(done, 900)
+        memory, processor = max(map(peak_memory, daemons)), processor_seconds(processes) - imports
+    finally:
+        for daemon in daemons:
+            await daemon.stop()
+    last = max(line["timestamp"] for daemon in daemons for line in daemon.lines("batch"))
+    receipts = await db.fetchrow(
+        """SELECT sum((safe_metadata -> 'objects_deleted')::int), sum((safe_metadata -> 'chunks_deleted')::int)
+           FROM knowledge_ingestion_outbox WHERE status = 'succeeded'"""
+    )
+    assert tuple(receipts) == (workload.documents, workload.documents * workload.chunks)
+    return Run((datetime.fromisoformat(last) - started).total_seconds(), memory, rig.longest_transaction(), processor)
+
+
+async def _other(rig, workload, db, items, contender):
+    await db.execute(bare.FUNCTION)
+    if contender == "peer":
+        await peer.enqueue(db, items)
+    job = {
+        "dsn": rig.dsn,
+        "root": str(rig.root),
+        "bucket": data.BUCKET,
+        "endpoint": rig.endpoints[workload.store],
+        "deletes": workload.deletes,
+        "look_ups": workload.look_ups and contender != "plain floor",
+        "versioned": workload.versioned,
+        "items": items,
+        "events": await db.fetchval(_EVENTS) if contender == "marking floor" else [],
+    }
+    (file := rig.postgres.folder / "job.json").write_text(json.dumps(job))
+    await rig.settle(db)
+    module = f"benchmarks.{contender.split()[-1]}"
+    process = await asyncio.create_subprocess_exec(sys.executable, "-m", module, file, stdout=asyncio.subprocess.PIPE)
+    try:
+        return float((await asyncio.wait_for(process.communicate(), 900))[0])
+    finally:
+        if process.returncode is None:
+            process.kill()
+
+
+async def _require_all_gone(rig, workload, db, contender):
+    tables = [
+        "documents",
+        "document_versions",
+        "document_chunks",
+        *["knowledge_bases"] * (workload.deletes != "documents"),
+    ]
+    for table in tables:
+        assert not await db.fetchval(f"SELECT count(*) FROM {table}"), f"{contender} left rows in {table}"
+    if contender == "plain floor" and workload.versioned:
+        # With no look-up it can only add delete markers.
+        assert not rig.bucket.keys()
+        rig.discard_versions()
+    assert not rig.objects_left(workload), f"{contender} left objects"

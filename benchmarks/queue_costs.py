@@ -1,0 +1,102 @@
+"""What the queue costs when it is idle, crowded or large."""
+
+import asyncio
+import json
+import time
+from statistics import median
+
+import psutil
+
+from benchmarks import data
+from benchmarks.data import add_events
+from benchmarks.figures import spread
+from benchmarks.rig import processor_seconds, started_at
+from reconciler.database.catalog import SCHEMA_VERSION
+from reconciler.database.connection import connect
+from reconciler.reasons import EventType
+from tests.support.process import until
+
+
+async def idle(rig, repeats):
+    async with rig.copy("installed") as db:
+        await data.add_organizations(db, 10_000)
+        await add_events(db, 10_000, "n - 1", "retry_scheduled", "now() + interval '1 day'")
+        await db.execute("VACUUM ANALYZE")
+        await rig.settle(db)
+    daemon = rig.start()
+    await started_at(daemon)
+    await asyncio.sleep(3)
+    shares, process = [], [psutil.Process(daemon.process.pid)]
+    for _ in range(repeats):
+        before = rig.database_seconds() + processor_seconds(process)
+        await asyncio.sleep(10)
+        shares.append((rig.database_seconds() + processor_seconds(process) - before) * 10)
+    await daemon.stop()
+    yield "Idle, 10,000 organizations with future retries: daemon and database", spread(shares, "% of a core", 1)
+
+
+async def fairness(rig, repeats):
+    async with rig.copy("installed") as db:
+        await data.add_organizations(db, 2)
+        await add_events(db, 1_000_000)
+        ahead = []
+        for _ in range(repeats):
+            await db.execute("DELETE FROM knowledge_ingestion_outbox WHERE status = 'succeeded'")
+            await add_events(db, 1, "1")
+            daemon = rig.start()
+            served = """SELECT updated_at FROM knowledge_ingestion_outbox
+                        WHERE organization_id = md5('o1')::uuid AND status = 'succeeded'"""
+            when = await until(lambda: db.fetchval(served))  # noqa: B023
+            await daemon.stop()
+            earlier = "SELECT count(*) FROM knowledge_ingestion_outbox WHERE status = 'succeeded' AND updated_at < $1"
+            ahead.append(await db.fetchval(earlier, when))
+    yield "One event behind another organization's 1,000,000: events finished before it", spread(ahead, " events", 0)
+
+
+async def _timed(db, step, **arguments):
+    started = time.perf_counter()
+    reply = await db.fetchval(
+        "CALL knowledge_lifecycle.work($1, $2, NULL)", step, json.dumps({"schema": SCHEMA_VERSION, **arguments})
+    )
+    return (time.perf_counter() - started) * 1000, json.loads(reply)["result"]
+
+
+async def _claims(db, count):
+    """Full batches, each finished before the next is claimed."""
+    times, lane = [], ""
+    for _ in range(count):
+        took, claim = await _timed(
+            db, "claim", owner="b", types=list(EventType), size=500, lane=lane, alone=False, lease_seconds=60
+        )
+        assert len(claim["events"]) == 500
+        await _timed(db, "complete", owner="b", fence=claim["fence"], events=claim["events"], documents=[], size=1)
+        times.append(took)
+        lane = claim["lane"]
+    return times
+
+
+async def claims(rig, _repeats):
+    small = None
+    for case in (
+        "a small table",
+        "1,000,000 receipts",
+        "10,000 organizations",
+        "50,000 events finished under an open transaction",
+    ):
+        async with rig.copy("installed") as db, connect(rig.dsn) as elsewhere:
+            await data.add_organizations(db, 10_000)
+            if "receipts" in case:
+                await add_events(db, 1_000_000, "n % 100", "succeeded")
+            await add_events(db, 20_000, "n % 10000" if "organizations" in case else "n % 10")
+            if "open" in case:
+                await add_events(db, 50_000, "n % 10")
+            await db.execute("VACUUM ANALYZE")
+            await rig.settle(db)
+            if "open" in case:
+                await elsewhere.execute("BEGIN; SELECT txid_current()")
+                await _claims(db, 100)
+            times = (await _claims(db, 18))[3:]
+            small = small or median(times)
+            snapshots = [(await _timed(db, "snapshot"))[0] for _ in range(5)]
+        yield f"A claim of 500, {case}", f"{spread(times, ' ms', 1)}, {median(times) / small:.1f}x"
+        yield f"A metrics snapshot, {case}", spread(snapshots, " ms", 1)

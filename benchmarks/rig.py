@@ -1,0 +1,166 @@
+"""The servers of a benchmark, and putting the same data in front of each contender."""
+
+import asyncio
+import os
+import re
+import shutil
+import subprocess
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+
+import psutil
+
+from benchmarks.data import BUCKET
+from reconciler.database.connection import connect
+from reconciler.database.migrate import migrate
+from reconciler.sandbox.postgres import Postgres
+from tests.support import servers
+from tests.support.bucket import Bucket, s3_client
+from tests.support.process import Daemon, until
+from tests.support.uploads import allow_unsigned_uploads, upload
+
+DURABLE = {
+    "fsync": "on",
+    "shared_buffers": "2GB",
+    "max_wal_size": "16GB",
+    "checkpoint_timeout": "1h",
+    "log_min_duration_statement": 10,
+    "log_parameter_max_length": 0,
+    # Idle until a profile switches the last one on.
+    "shared_preload_libraries": "pg_stat_statements",
+    "pg_stat_statements.track": "all",
+    "compute_query_id": "off",
+}
+DELAY = 0.02
+
+
+class Rig:
+    def __init__(self, postgres, s3, delayed_endpoint):
+        self.postgres, self.s3 = postgres, s3
+        self.endpoints = {"volume": None, "minio": s3.meta.endpoint_url, "minio+20ms": delayed_endpoint}
+        self.root = postgres.folder / "uploads"
+        self.dsn = postgres.url("run")
+        self._bucket_folder = postgres.folder / "minio/data" / BUCKET
+        self._uploaded = {}
+        self._daemons = []
+        self.bucket = None
+
+    @asynccontextmanager
+    async def copy(self, template, name="run"):
+        async with connect(self.postgres.url(), None) as db:
+            await db.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+            strategy = "STRATEGY file_copy" if db.get_server_version().major >= 15 else ""
+            await db.execute(f"CREATE DATABASE {name} TEMPLATE {template} {strategy}")
+        async with connect(self.postgres.url(name), None) as db:
+            yield db
+
+    async def put_objects(self, workload, names):
+        """S3 objects are uploaded once, and from then on restored as copies of MinIO's own files."""
+        if workload.store == "volume":
+            shutil.rmtree(self.root, ignore_errors=True)
+            self.root.mkdir()
+            for name in names:
+                (self.root / name).write_bytes(b"x")
+            return
+        if self.bucket is None or self.bucket.versioned != workload.versioned:
+            if self.bucket:
+                self.s3.delete_bucket(Bucket=BUCKET)
+            self.bucket = Bucket(self.s3, BUCKET)
+            self.bucket.versioned = workload.versioned
+            allow_unsigned_uploads(self.bucket)
+            if workload.versioned:
+                self.bucket.set_versioning()
+        key = (len(names), workload.encoded, workload.versioned)
+        if key in self._uploaded:
+            subprocess.run(["cp", "-a", self._uploaded[key], self._bucket_folder / "uploads"], check=True)
+        else:
+            await upload(self.bucket, names)
+            self._uploaded[key] = self.postgres.folder / f"objects{len(self._uploaded)}"
+            subprocess.run(["cp", "-a", self._bucket_folder / "uploads", self._uploaded[key]], check=True)
+        assert len(os.listdir(self._bucket_folder / "uploads")) == len(names)
+
+    def discard_versions(self):
+        shutil.rmtree(self._bucket_folder / "uploads")
+
+    def objects_left(self, workload):
+        if workload.store == "volume":
+            return len(list(self.root.glob("*.pdf")))
+        return len(self.bucket.versions()) + len(list(self._bucket_folder.rglob("xl.meta")))
+
+    async def settle(self, db):
+        """So that no run pays for the writes that set it up, or for what MinIO has left of the last one."""
+        for trash in self.postgres.folder.glob("minio/data/.minio.sys/tmp/.trash/*"):
+            await asyncio.to_thread(shutil.rmtree, trash, ignore_errors=True)
+        await db.execute("CHECKPOINT")
+        await asyncio.to_thread(os.sync)
+        self.postgres.log.write_text("")
+
+    def longest_transaction(self):
+        return max(map(float, re.findall(r"duration: ([\d.]+) ms .*CALL", self.postgres.log.read_text()))) / 1000
+
+    def start(self, store="volume", **settings):
+        stores = {"local_root": self.root}
+        if store != "volume":
+            stores = {"s3_bucket": BUCKET, "s3_endpoint_url": self.endpoints[store]}
+        tuning = {name.lower()[6:]: value for name, value in os.environ.items() if name.startswith("BENCH_")}
+        self._daemons.append(Daemon({"database_url": self.dsn} | stores | tuning | settings))
+        return self._daemons[-1]
+
+    def kill_daemons(self):
+        while self._daemons:
+            self._daemons.pop().kill()
+
+    def database_seconds(self):
+        """Processor time. The postmaster's count includes the children that have ended."""
+        postmaster = psutil.Process(int((self.postgres.data / "postmaster.pid").read_text().split()[0]))
+        return processor_seconds([postmaster, *postmaster.children()]) + sum(postmaster.cpu_times()[2:4])
+
+
+def processor_seconds(processes):
+    total = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:2])
+    return total
+
+
+async def started_at(daemon):
+    return datetime.fromisoformat((await until(lambda: daemon.lines("started")))[0]["timestamp"])
+
+
+def peak_memory(daemon):
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+
+async def _delaying_proxy(port):
+    """Holds everything on its way to the store for DELAY, as distance would."""
+    loop = asyncio.get_running_loop()
+
+    async def pump(reader, writer, delay):
+        with suppress(OSError):
+            while data := await reader.read(1 << 16):
+                loop.call_later(delay, writer.write, data)
+        loop.call_later(delay + 0.001, writer.close)
+
+    async def serve(client_reader, client_writer):
+        with suppress(asyncio.CancelledError):
+            reader, writer = await asyncio.open_connection("127.0.0.1", port)
+            await asyncio.gather(pump(client_reader, writer, DELAY), pump(reader, client_writer, 0))
+
+    return await asyncio.start_server(serve, "127.0.0.1", 0)
+
+
+@asynccontextmanager
+async def open_rig():
+    async with AsyncExitStack() as stack:
+        postgres = stack.enter_context(Postgres(DURABLE))
+        async with connect(postgres.url()) as db:
+            await db.execute("CREATE DATABASE installed")
+        await migrate(postgres.url("installed"), lambda _: None, with_host_schema=True)
+        (postgres.folder / "minio").mkdir()
+        url = stack.enter_context(servers.local_minio(postgres.folder / "minio"))
+        proxy = await _delaying_proxy(int(url.rpartition(":")[2]))
+        stack.callback(proxy.close)
+        yield Rig(postgres, s3_client(url), f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}")

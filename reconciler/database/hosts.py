@@ -1,0 +1,32 @@
+"""The SQL files, and the hosts that the engine's can be installed for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from reconciler.reasons import EventType
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel has the SQL inside the package, and a checkout has it beside the package.
+SQL = _PACKAGE / "sql" if (_PACKAGE / "sql/migrations").is_dir() else _PACKAGE.parent / "sql"
+
+
+@dataclass(frozen=True)
+class Host:
+    folder: str
+    events_table: str
+    event_types: tuple[EventType, ...]
+
+    def read(self, pattern: str) -> list[str]:
+        """The host's files that match, and then the engine's, with the engine's placeholders filled in.
+
+        A view could stand for the table of events too, but it would make the host's own ALTER COLUMN fail.
+        """
+        types = ", ".join(f"'{event_type}'" for event_type in self.event_types)
+        return [
+            path.read_text().replace("@events@", self.events_table).replace("@event_types@", types)
+            for folder in (self.folder, "engine")
+            for path in sorted((SQL / folder).glob(pattern))
+        ]
+
+
+NODEASE = Host("nodease", "public.knowledge_ingestion_outbox", tuple(EventType))

@@ -1,0 +1,124 @@
+"""What we know of the bucket as a whole: whether it keeps versions, and whether it is up.
+
+Whatever fails is followed by a probe. If that fails too, the store has an outage; only what keeps failing
+between good probes is blamed on its object.
+"""
+
+import time
+import uuid
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Literal, TypeVar
+
+import anyio
+from prometheus_client import Histogram
+
+from reconciler.settings import Settings
+from reconciler.storage.s3.client import S3Client, S3Error
+from reconciler.storage.s3.deletes import Deleter, Entry, Replies
+from reconciler.storage.s3.versions import list_versions
+from reconciler.storage.store import Outage, Outcome, Permit
+
+T = TypeVar("T")
+
+TRIES = 3
+_VERSIONING_SECONDS = 60
+
+
+class Bucket:
+    def __init__(self, settings: Settings, latency: Histogram) -> None:
+        assert settings.s3_bucket
+        self.client = S3Client(settings.s3_bucket, settings.s3_endpoint_url, settings.storage_timeout_seconds, latency)
+        self.deleter = Deleter(self.client, self.confirm_up)
+        self.versioning: Literal["off", "on", "unknown"] = "unknown"
+        self.keeps_versions = settings.s3_versions == "keep"
+        self._prefix = settings.s3_prefix
+        self._versioning_known_until = 0.0
+        self._probing = anyio.Lock()
+        self._last_probe: tuple[float, Outage | None] = (0, None)
+
+    @property
+    def versioned(self) -> bool:
+        """Treating a bucket as versioned is right either way, so that is what not knowing means."""
+        return self.versioning != "off"
+
+    @property
+    def erases_versions(self) -> bool:
+        return self.versioned and not self.keeps_versions
+
+    async def reconnect(self) -> None:
+        await self.client.close()
+        self._versioning_known_until = 0
+        self.deleter.forget_quirks()
+
+    async def learn_versioning(self, permit: Permit) -> None:
+        if time.monotonic() < self._versioning_known_until:
+            return
+        try:
+            reply = await self.client.call("get_bucket_versioning", permit)
+            # A suspended bucket still holds its old versions.
+            self.versioning = "on" if "Status" in reply else "off"
+        except S3Error as error:
+            if not error.denied and not error.unsupported:
+                raise error.outage from error
+            self.versioning = "unknown" if error.denied else "off"
+        self._versioning_known_until = time.monotonic() + _VERSIONING_SECONDS
+
+    async def retry(self, request: Callable[[], Awaitable[T]], permit: Permit) -> T:
+        for _ in range(TRIES - 1):
+            with suppress(S3Error):
+                return await request()
+            await self.confirm_up(permit)
+        try:
+            return await request()
+        except S3Error:
+            await self.confirm_up(permit)
+            raise
+
+    async def confirm_up(self, permit: Permit) -> None:
+        """Raises Outage unless a probe begun after this call succeeds. Concurrent callers share one."""
+        asked = time.monotonic()
+        async with self._probing:
+            if self._last_probe[0] < asked:
+                begun = time.monotonic()
+                try:
+                    await self._probe_delete(permit)
+                    self._last_probe = (begun, None)
+                except S3Error as error:
+                    outage = error.outage
+                    outage.__cause__ = error
+                    self._last_probe = (time.monotonic(), outage)
+            if failure := self._last_probe[1]:
+                raise failure
+
+    async def confirm_look_ups_work(self, permit: Permit) -> None:
+        await self.shows(self._impossible_key(), permit)
+
+    async def shows(self, key: str, permit: Permit) -> bool:
+        """Whether this role can see the key. Any answer but yes or no is an outage."""
+        try:
+            await self.client.call("head_object", permit, Key=key)
+        except S3Error as error:
+            if error.status not in (400, 403, 404):
+                raise error.outage from error
+            return False
+        return True
+
+    def _impossible_key(self) -> str:
+        return f"{self._prefix}.reconciler-probe-{uuid.uuid4().hex}"
+
+    async def _probe_delete(self, permit: Permit) -> None:
+        """The same kind of delete as the real ones, of a key that cannot exist."""
+        entry = Entry(self._impossible_key())
+        if self.erases_versions:
+            await list_versions(self.client, entry.key, permit)
+            entry = Entry(entry.key, "null")
+        replies: Replies = {}
+        await self.deleter.delete([entry], permit, replies)
+        if isinstance(reply := replies[entry], S3Error):
+            raise reply
+        if reply is Outcome.VERSION_KEPT:
+            # The probe left a delete marker. A role that keeps versions need not be able to remove it.
+            with suppress(S3Error):
+                markers = (await list_versions(self.client, entry.key, permit)).markers
+                await self.deleter.delete(markers, permit, replies)

@@ -1,0 +1,32 @@
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.routines_of(p_job text)
+RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE p_job
+        WHEN 'gateway' THEN ARRAY[
+            'archive_knowledge_base', 'restore_knowledge_base', 'delete_knowledge_base', 'delete_document',
+            'redrive', 'under_legal_hold']
+        WHEN 'worker' THEN ARRAY['work', 'work_step', 'queue_status', 'store_is_trusted', 'trust_store']
+        WHEN 'operator' THEN ARRAY[
+            'queue_status', 'list_events', 'redrive', 'place_hold', 'release_hold', 'list_holds']
+    END || ARRAY['installed_version']
+$$;
+
+-- Takes everything from PUBLIC, and gives each remembered login that still exists the routines of its job.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.apply_grants()
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
+DECLARE
+    v_login text;
+    v_routine regprocedure;
+BEGIN
+    REVOKE ALL ON SCHEMA knowledge_lifecycle FROM PUBLIC;
+    REVOKE ALL ON ALL ROUTINES IN SCHEMA knowledge_lifecycle FROM PUBLIC;
+    REVOKE ALL ON ALL TABLES IN SCHEMA knowledge_lifecycle FROM PUBLIC;
+    FOR v_login, v_routine IN
+        SELECT l.login, p.oid
+        FROM logins l
+        JOIN pg_roles r ON r.rolname = l.login
+        JOIN pg_proc p ON p.pronamespace = 'knowledge_lifecycle'::regnamespace AND p.proname = ANY (routines_of(l.job))
+    LOOP
+        EXECUTE format('GRANT USAGE ON SCHEMA knowledge_lifecycle TO %I', v_login);
+        EXECUTE format('GRANT EXECUTE ON ROUTINE %s TO %I', v_routine, v_login);
+    END LOOP;
+END $$;

@@ -1,0 +1,80 @@
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.backoff(p_step bigint, p_base float8, p_max float8)
+RETURNS interval LANGUAGE sql AS $$
+    SELECT make_interval(secs => least(p_base * 2 ^ least(greatest(p_step, 0), 30), p_max) * (1 + random()) / 2)
+$$;
+
+-- Ends the round of events that did not succeed. `p_verdicts` maps each event to {action, reason, progress}:
+--   continue     more to do: to the back of its lane; the attempt is refunded
+--   wait         something else is in the way: backoff; the attempt is refunded
+--   retry        it failed: backoff, or a dead letter after the last attempt
+--   dead_letter, cancel
+-- Returns each event's new status, or 'locked' for one to try again. Events no longer held are left out.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.settle(
+    p_owner text, p_fence text, p_verdicts jsonb, p_base float8, p_max float8)
+RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    -- A busy row is most often another batch's, for a moment: it gets a few quick tries and a short backoff.
+    c_quick_tries CONSTANT integer := 4;
+    c_busy_max CONSTANT float8 := 30;
+    v_now timestamptz := clock_timestamp();
+    v_events uuid[] := ARRAY(SELECT jsonb_object_keys(p_verdicts)::uuid);
+    v_locked uuid[] := ARRAY(
+        SELECT e.id FROM @events@ e
+        WHERE e.id = ANY (v_events) AND is_held(e, p_owner, p_fence) FOR UPDATE SKIP LOCKED);
+    v_result json;
+BEGIN
+    WITH settled AS (
+        UPDATE @events@ e
+        SET owner_token = NULL, fencing_token = NULL, lease_expires_at = NULL, updated_at = v_now,
+            (status, safe_reason_code, attempt_count, retryable, dead_lettered_at, next_retry_at, safe_metadata) = (
+                SELECT s.status, v.reason,
+                    greatest(e.attempt_count - (v.action IN ('continue', 'wait'))::integer, 0),
+                    s.status IN ('pending', 'retry_scheduled'),
+                    CASE WHEN s.status = 'dead_lettered' THEN v_now END,
+                    CASE WHEN s.status = 'pending' THEN v_now
+                        WHEN s.status <> 'retry_scheduled' THEN NULL
+                        WHEN v.action = 'retry' THEN v_now + backoff(e.attempt_count - 1, p_base, p_max)
+                        WHEN v.reason = 'row_busy'
+                            THEN v_now + backoff(w.waits - c_quick_tries, p_base, least(p_max, c_busy_max))
+                        ELSE v_now + backoff(w.waits, p_base, p_max)
+                    END,
+                    (without_setbacks(e.safe_metadata) - 'progress') || jsonb_strip_nulls(jsonb_build_object(
+                        'progress', v.progress,
+                        -- A large KB waits only at the end of a pass, so the rounds between keep the count.
+                        'waits', CASE v.action WHEN 'wait' THEN w.waits + 1 WHEN 'continue' THEN nullif(w.waits, 0) END))
+                FROM jsonb_to_record(p_verdicts -> e.id::text) v (action text, reason text, progress jsonb),
+                    LATERAL (SELECT as_count(e.safe_metadata -> 'waits')) w (waits),
+                    LATERAL (SELECT CASE
+                        WHEN v.action = 'continue' OR v.reason = 'row_busy' AND w.waits < c_quick_tries
+                            THEN 'pending'
+                        WHEN v.action = 'wait' OR v.action = 'retry' AND e.attempt_count < e.max_attempts
+                            THEN 'retry_scheduled'
+                        WHEN v.action = 'cancel' THEN 'cancelled'
+                        ELSE 'dead_lettered'
+                    END) s (status))
+        WHERE e.id = ANY (v_locked)
+        RETURNING e.id, e.status)
+    SELECT json_object_agg(r.id, r.status) INTO v_result FROM (
+        SELECT s.id, s.status FROM settled s
+        UNION ALL
+        SELECT e.id, 'locked' FROM @events@ e
+        WHERE e.id = ANY (ARRAY(SELECT unnest(v_events) EXCEPT SELECT unnest(v_locked)))
+            AND is_held(e, p_owner, p_fence)) r;
+    RETURN coalesce(v_result, '{}');
+END $$;
+
+-- Makes events due that wait for one of these reasons, now that a store is back. Returns how many.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.wake(p_reasons text[], p_limit integer)
+RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    v_now timestamptz := clock_timestamp();
+    v_events uuid[] := ARRAY(
+        SELECT e.id FROM @events@ e
+        WHERE e.status = 'retry_scheduled' AND e.next_retry_at > v_now
+            AND e.event_type = ANY (event_types()) AND e.safe_reason_code = ANY (p_reasons)
+        LIMIT p_limit FOR UPDATE SKIP LOCKED);
+BEGIN
+    UPDATE @events@ e SET next_retry_at = v_now, updated_at = v_now
+    WHERE e.id = ANY (v_events);
+    RETURN to_json(cardinality(v_events));
+END $$;
