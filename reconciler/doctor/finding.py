@@ -1,5 +1,8 @@
 from typing import Literal, NamedTuple
 
+from reconciler.storage.store import Outage
+from reconciler.telemetry.logs import describe
+
 
 class Finding(NamedTuple):
     check: str
@@ -7,3 +10,8 @@ class Finding(NamedTuple):
     detail: str
     fix: str | None = None
     counts: dict[str, int] | None = None
+
+
+def failure(check: str, outage: Outage, fix: str | None = None) -> Finding:
+    detail = f"{outage.reason} ({describe(outage)['exception']})."
+    return Finding(check, "problem", detail, fix or outage.reason.remedy)
