@@ -74,6 +74,12 @@ class Reason(StrEnum):
         Action.WAIT,
         "The object is in S3. Set RECONCILER_S3_BUCKET on every replica.",
     )
+    S3_NOT_TRUSTED = (
+        "s3_not_trusted",
+        Action.WAIT,
+        "The key is absent, and none of our objects has been seen in this bucket yet. Correct RECONCILER_S3_BUCKET "
+        "or, if this is the right bucket, run `reconciler adopt-volume`.",
+    )
     S3_UNAVAILABLE = (
         "s3_unavailable",
         Action.WAIT,

@@ -61,9 +61,11 @@ def s3():
 
 
 @pytest.fixture
-def bucket(world, s3):
+async def bucket(world, s3):
+    """It is trusted, as a bucket in use is. `DELETE FROM knowledge_lifecycle.trusted_stores` makes it new."""
     bucket = Bucket(s3)
     world.use_bucket(bucket)
+    await world.trust_bucket()
     return bucket
 
 
@@ -72,6 +74,7 @@ async def proxy(world, bucket):
     """Puts the fault proxy between the product and the bucket."""
     async with s3_proxy(bucket.endpoint) as proxy:
         world.use_bucket(bucket, proxy)
+        await world.trust_bucket()
         yield proxy
 
 

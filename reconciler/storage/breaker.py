@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -10,12 +10,14 @@ import anyio
 
 from reconciler.reasons import Reason
 from reconciler.settings import Settings
-from reconciler.storage.store import Outage, Permit, Store
+from reconciler.storage.store import Outage, PartialOutage, Permit, Store
 from reconciler.telemetry.logs import describe, log
 from reconciler.telemetry.metrics import Metrics
 
 # A probe is cheap, so it need not back off as far as an event does.
 _LONGEST_PAUSE = 30
+# An untrusted store's work goes on, because the first object found there makes it trusted.
+_UNTRUSTED = (Reason.VOLUME_NOT_TRUSTED, Reason.S3_NOT_TRUSTED)
 
 
 class Rejected(Exception):
@@ -35,6 +37,7 @@ class CircuitBreaker:
         self._places = anyio.Semaphore(settings.concurrency - 1)
         self._last_call = 0.0
         self._trouble: Reason | None = None
+        self._closed_for: Reason | None = None
         self._pause = 0.0
         self._probe_at = 0.0
 
@@ -59,6 +62,12 @@ class CircuitBreaker:
             inside = False
             self._places.release()
 
+    def note(self, results: Iterable[object]) -> None:
+        """Starts probing if any of these results waits for the store to be trusted."""
+        for result in results:
+            if self._trouble is None and isinstance(result, Reason) and result in _UNTRUSTED:
+                self.report(Outage(result))
+
     def report(self, outage: Outage) -> None:
         if outage.reason is not self._trouble:
             log.warning("store_paused", store=self.store.name, reason=outage.reason, **describe(outage))
@@ -66,6 +75,8 @@ class CircuitBreaker:
             self._pause = 0
             self._schedule_probe()
         self._trouble = outage.reason
+        partial = isinstance(outage, PartialOutage) or outage.reason in _UNTRUSTED
+        self._closed_for = None if partial else outage.reason
         self._paused.set(1)
 
     async def probe_if_due(self) -> bool:
@@ -79,15 +90,10 @@ class CircuitBreaker:
             self.report(outage)
             self._schedule_probe()
             return was_closed and self._closed_for is None
-        self._trouble = None
+        self._trouble = self._closed_for = None
         self._paused.set(0)
         log.info("store_resumed", store=self.store.name)
         return True
-
-    @property
-    def _closed_for(self) -> Reason | None:
-        # An untrusted volume stays open: the first file found there makes it trusted.
-        return None if self._trouble is Reason.VOLUME_NOT_TRUSTED else self._trouble
 
     def _require_open(self) -> None:
         if reason := self._closed_for:

@@ -53,6 +53,10 @@ class Outage(Exception):
         self.reason = reason
 
 
+class PartialOutage(Outage):
+    """Only real work can show that it is over, so the store's work goes on."""
+
+
 L = TypeVar("L")
 T = TypeVar("T")
 

@@ -10,6 +10,7 @@ from reconciler import daemon
 from reconciler.database.queue import open_queue
 from reconciler.sandbox.host import Organization
 from reconciler.settings import Settings
+from reconciler.storage.s3.trust import BucketTrust
 from reconciler.telemetry.health import Health
 from tests.support.process import Daemon, run_command, until
 
@@ -49,6 +50,9 @@ class World:
 
     def use_bucket(self, bucket, proxy=None):
         self.settings |= {"s3_bucket": bucket.name, "s3_endpoint_url": proxy.url if proxy else bucket.endpoint}
+
+    async def trust_bucket(self):
+        await self.db.execute("SELECT knowledge_lifecycle.trust_store($1)", BucketTrust(self.load(), None).name)
 
     def file(self, name=None):
         path = self.root / (name or f"{uuid.uuid4().hex}_report.pdf")
