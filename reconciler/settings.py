@@ -3,28 +3,16 @@
 import os
 import re
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+from urllib.parse import urlsplit
 
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from reconciler.database_url import DatabaseUrl, Route
 from reconciler.errors import UsageError
 from reconciler.reasons import EventType
 
 PREFIX = "RECONCILER_"
-
-_HOST = r"(?:\[[^]]*\]|[^:,/?@]*)(?::\d{1,5})?"
-# The login is as short as leaves a valid rest, so a password may hold any character, and so may an option.
-_DATABASE_URL = re.compile(
-    r"postgres(?:ql)?(?:\+\w+)?://(?:(?P<user>[^:/?]*)(?::(?P<password>.*?))?@)??"
-    rf"(?P<place>{_HOST}(?:,{_HOST})*(?:/[^?@]*)?)(?:\?(?P<query>\w+=.*|))?",
-    re.IGNORECASE,
-)
-# Options of other drivers, which asyncpg would send to the server as settings.
-_OTHER_DRIVERS = re.compile(
-    r"connect_timeout|keepalives\w*|tcp_user_timeout|channel_binding|gssencmode|sslcompression|sslsni"
-    r"|\w*statement_cache_size|prepare_threshold|fallback_application_name|load_balance_hosts"
-)
 
 
 class Settings(BaseSettings):
@@ -56,13 +44,15 @@ class Settings(BaseSettings):
     @classmethod
     def load(cls) -> Self:
         try:
-            return cls()
+            settings = cls()
         except ValidationError as error:
             problems = (
                 f"{PREFIX}{str(problem['loc'][0]).upper()}: {problem['msg'].removeprefix('Value error, ')}"
                 for problem in error.errors()
             )
             raise UsageError("; ".join(dict.fromkeys(problems))) from None
+        Route.of(settings.dsn)
+        return settings
 
     def require_store(self) -> None:
         if not self.local_root and not self.s3_bucket:
@@ -93,18 +83,7 @@ class Settings(BaseSettings):
     @field_validator("database_url")
     @classmethod
     def _for_asyncpg(cls, value: SecretStr | None) -> SecretStr | None:
-        if value is None:
-            return None
-        url = _DATABASE_URL.fullmatch(value.get_secret_value())
-        if not url:
-            raise ValueError("must look like postgresql://user:password@host:5432/database")
-        login = ":".join(quote(unquote(part), safe="") for part in (url["user"], url["password"]) if part is not None)
-        options = {
-            "sslmode" if name == "ssl" else name: option
-            for name, option in parse_qsl(url["query"] or "")
-            if not _OTHER_DRIVERS.fullmatch(name)
-        }
-        return SecretStr(f"postgresql://{login}{'@' if login else ''}{url['place']}?{urlencode(options)}")
+        return None if value is None else SecretStr(str(DatabaseUrl.parse(value.get_secret_value())))
 
     @field_validator("local_root")
     @classmethod

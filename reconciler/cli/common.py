@@ -38,11 +38,12 @@ Actor = Annotated[UUID, id_option("--actor", "The user id of a manager of the or
 RequestId = Annotated[str | None, typer.Option(metavar="TEXT", help="A ticket or the like, for the audit row.")]
 
 
-def with_database(job: Callable[[Connection], Awaitable[T]], timeout: float = 60) -> T:
+def with_database(job: Callable[[Connection], Awaitable[T]], timeout: float = 60, *, primary: bool = True) -> T:
+    """A command that only reads passes `primary=False`, and then also works on a standby."""
     dsn = Settings.load().dsn
 
     async def connected() -> T:
-        async with connect(dsn, timeout) as connection:
+        async with connect(dsn, timeout, primary=primary) as connection:
             return await job(connection)
 
     return anyio.run(connected)

@@ -90,7 +90,7 @@ def list_events(
         else:
             _print_page(events[:size], following)
 
-    with_database(show)
+    with_database(show, primary=False)
 
 
 def _print_page(events: list[dict[str, Any]], following: str | None) -> None:
@@ -130,7 +130,7 @@ def show(event_id: Annotated[UUID, typer.Argument(parser=parse_id, metavar="ID")
             raise ReconcilerError("no such event: it is past retention, or not visible to this login")
         return found[0]
 
-    event = with_database(find)
+    event = with_database(find, primary=False)
     remedy = event["reason"] and event["reason"].remedy
     if as_json:
         print_json(event | {"remedy": remedy})

@@ -79,7 +79,7 @@ def list_holds(organization: OnlyOrganization = None, as_json: AsJson = False) -
     Example:
       reconciler hold list --json
     """
-    holds = with_database(lambda db: operations.holds(db, organization))
+    holds = with_database(lambda db: operations.holds(db, organization), primary=False)
     if as_json:
         print_json({"holds": holds})
     elif not holds:

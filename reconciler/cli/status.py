@@ -28,7 +28,7 @@ def status(
     """
 
     if not watch:
-        backlog = with_database(operations.backlog)
+        backlog = with_database(operations.backlog, primary=False)
         if as_json:
             print_json(_as_data(backlog))
         else:
@@ -36,13 +36,13 @@ def status(
         return
 
     # A wrong login ends the command. Once it has worked, an outage is shown and outlasted.
-    with_database(operations.backlog)
+    with_database(operations.backlog, primary=False)
     output = console()
     full_screen = output.is_terminal and not as_json
     with suppress(KeyboardInterrupt), output.screen() if full_screen else nullcontext() as screen:
         while True:
             try:
-                backlog = with_database(operations.backlog)
+                backlog = with_database(operations.backlog, primary=False)
                 frame: RenderableType = json.dumps(_as_data(backlog)) if as_json else _as_text(backlog)
             except DatabaseError as error:
                 frame = json.dumps({"error": str(error)}) if as_json else f"error: {error}"

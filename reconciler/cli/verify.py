@@ -18,7 +18,7 @@ def verify(
     Example:
       reconciler verify --json
     """
-    results = with_database(lambda connection: checks.verify(connection, timeout), timeout + 5)
+    results = with_database(lambda connection: checks.verify(connection, timeout), timeout + 5, primary=False)
     clean = not any(check.found for check in results)
     if as_json:
         print_json({"ok": clean, "findings": {check.name: check.found for check in results}})

@@ -1,6 +1,8 @@
 """Connections for commands, and what may be said when the database fails."""
 
 import errno
+import os
+import socket
 import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -8,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import asyncpg
 
+from reconciler.database_url import Route
 from reconciler.errors import ReconcilerError, UsageError
 from reconciler.telemetry.logs import summary
 
@@ -37,13 +40,17 @@ _EXPLANATIONS = {
     "42883": NOT_INSTALLED,
     "42501": "this login lacks the privilege: use the tables' owner, or see `reconciler grant --help`",
     "42704": "the server does not know an option in RECONCILER_DATABASE_URL, or an object is missing",
-    "25006": "the database is read-only: connect to the primary",
+    "25006": "the database is read-only, and no primary answered: name the primary in RECONCILER_DATABASE_URL",
+    "53100": "the database server's disk is full",
+    "53300": "the database has no connection to spare: see max_connections and the login's connection limit",
+    "57P03": "the database is starting, stopping or recovering: try again",
     "55P03": "another transaction holds a lock that this needs, and nothing changed: try again",
     "40P01": "this ran into a deadlock, and nothing changed: try again",
     "57014": "the statement was cancelled or ran out of time",
     "KL403": "permission.denied: the actor is no manager of the organization, or this login is bound to another user",
     "KL404": "resource.hidden: it does not exist, is in the wrong state, or is not this actor's to see",
     "KL425": NOT_INSTALLED,
+    "KL503": "the database is not fit for cleanup, so nothing is removed: `reconciler doctor` names the cause",
     "KL426": "the database's schema no longer serves this release: upgrade reconciler",
 }
 
@@ -55,12 +62,26 @@ class DatabaseError(ReconcilerError):
         self.step: str | None = None
 
 
+class _UnreadableFile(OSError):
+    """Not a UsageError, which would end a daemon while its certificate is being replaced."""
+
+
 def explain(sqlstate: str | None, error: BaseException | None = None) -> str:
     if sqlstate in _EXPLANATIONS:
         return f"{_EXPLANATIONS[sqlstate]} (SQLSTATE {sqlstate})"
     facts = summary(error) if error else f"sqlstate {sqlstate}"
     if isinstance(error, ssl.SSLCertVerificationError):
         return "the database's certificate is expired, untrusted or for another name: check it and sslrootcert"
+    if isinstance(error, _UnreadableFile):
+        return str(error)
+    if isinstance(error, ssl.SSLError):
+        return "TLS with the database failed: check sslmode, and the files in sslrootcert, sslcert and sslkey"
+    if isinstance(error, ConnectionError) and str(error).endswith("rejected SSL upgrade"):
+        return "the database does not offer TLS, which sslmode or sslrootcert demands"
+    if isinstance(error, socket.gaierror):
+        return "cannot reach the database: the host name in RECONCILER_DATABASE_URL does not resolve"
+    if isinstance(error, asyncpg.TargetServerAttributeNotMatched):
+        return "no host in RECONCILER_DATABASE_URL is of the kind that target_session_attrs asks for"
     if isinstance(error, TimeoutError):
         return "the database did not answer in time: check RECONCILER_DATABASE_URL, the server, and its locks"
     if isinstance(error, OSError) and error.errno == errno.ENOSPC:
@@ -80,16 +101,69 @@ def checking_url() -> Iterator[None]:
         raise
     except (ValueError, OverflowError):
         raise UsageError(
-            "RECONCILER_DATABASE_URL (or a PG* variable) has an invalid port, sslmode or other option"
+            "RECONCILER_DATABASE_URL (or a PG* variable) has an invalid option, or sslmode needs an sslrootcert"
         ) from None
 
 
+# The host that answered last is tried first, so that a silent one costs its timeout only once.
+_last_used: dict[str | None, tuple[str | None, int | None]] = {}
+
+
+async def open_connection(
+    dsn: str | None, *, connect_seconds: float, command_timeout: float | None, primary: bool = True, **options: Any
+) -> Connection:
+    """Tries the hosts in turn, each for the URL's connect_timeout or else `connect_seconds`.
+
+    Without `primary`, the URL's target_session_attrs applies, and by default a standby serves if no primary does.
+    """
+    route = Route.of(dsn)
+    for name, path in route.tls_files.items():
+        if not os.access(path, os.R_OK):
+            raise _UnreadableFile(f"the file that {name} names is missing or cannot be read")
+    if primary:
+        kinds = ["read-write"]
+    elif route.session_attributes == "prefer-standby":
+        kinds = ["standby", "any"]
+    elif route.session_attributes:
+        kinds = [route.session_attributes]
+    else:
+        kinds = ["read-write", "any"] if len(route.addresses) > 1 else ["any"]
+
+    addresses = sorted(route.addresses, key=lambda address: address != _last_used.get(dsn))
+    options = CONNECT_OPTIONS | options
+    options |= {"timeout": route.connect_seconds or connect_seconds, "command_timeout": command_timeout}
+    failures: list[Exception] = []
+    for kind in kinds:
+        options["target_session_attrs"] = kind
+        of_another_kind = []
+        for host, port in addresses:
+            try:
+                with checking_url():
+                    connection: Connection = await asyncpg.connect(route.dsn, host=host, port=port, **options)
+            except asyncpg.TargetServerAttributeNotMatched as error:
+                of_another_kind.append((host, port))
+                failures.append(asyncpg.ReadOnlySQLTransactionError("no primary") if primary else error)
+            except FAILURES as error:
+                failures.append(error)
+            else:
+                _last_used[dsn] = host, port
+                return connection
+        addresses = of_another_kind
+    raise min(failures, key=_vagueness)
+
+
+def _vagueness(error: Exception) -> int:
+    """A refusal says more than a standby does, and a standby more than silence."""
+    if isinstance(error, asyncpg.ReadOnlySQLTransactionError | asyncpg.TargetServerAttributeNotMatched):
+        return 1
+    return 0 if isinstance(error, asyncpg.PostgresError | ssl.SSLError) else 2
+
+
 @asynccontextmanager
-async def connect(dsn: str | None, timeout: float | None = 60) -> AsyncIterator[Connection]:
+async def connect(dsn: str | None, timeout: float | None = 60, *, primary: bool = True) -> AsyncIterator[Connection]:
     """A connection whose failures come out as DatabaseError. `timeout` limits each statement."""
     try:
-        with checking_url():
-            connection = await asyncpg.connect(dsn, timeout=10, command_timeout=timeout, **CONNECT_OPTIONS)
+        connection = await open_connection(dsn, connect_seconds=10, command_timeout=timeout, primary=primary)
         try:
             yield connection
         finally:

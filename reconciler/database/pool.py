@@ -3,13 +3,14 @@
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any
 
 import anyio
 import asyncpg
 
 from reconciler.database.catalog import SCHEMA_VERSION
-from reconciler.database.connection import CONNECT_OPTIONS, FAILURES, DatabaseError, checking_url, explain
+from reconciler.database.connection import FAILURES, DatabaseError, explain, open_connection
 from reconciler.telemetry.health import Health
 
 
@@ -74,8 +75,7 @@ class Pool:
 
     async def _send(self, step: str, arguments: str) -> Any:
         try:
-            with checking_url():
-                connection = await self._pool.acquire()
+            connection = await self._pool.acquire()
         except FAILURES as error:
             sqlstate = getattr(error, "sqlstate", None)
             raise NoConnection(sqlstate, explain(sqlstate, error)) from error
@@ -95,15 +95,13 @@ async def _nothing_to_reset(_connection: object) -> None:
 
 @asynccontextmanager
 async def open_pool(dsn: str | None, size: int, timeout: float, health: Health) -> AsyncIterator[Pool]:
-    options: dict[str, Any] = CONNECT_OPTIONS | {"target_session_attrs": "read-write"}
     pool = await asyncpg.create_pool(
         dsn,
         min_size=0,
         max_size=size,
         reset=_nothing_to_reset,
-        timeout=min(timeout, 5),
+        connect=partial(open_connection, connect_seconds=min(timeout, 5)),
         command_timeout=timeout,
-        **options,
     )
     try:
         yield Pool(pool, health)

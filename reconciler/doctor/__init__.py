@@ -15,7 +15,7 @@ async def examine(settings: Settings, sample_size: int) -> list[Finding]:
     sample = None
     try:
         async with (
-            connect(settings.dsn, settings.database_timeout_seconds) as connection,
+            connect(settings.dsn, settings.database_timeout_seconds, primary=False) as connection,
             connection.transaction(isolation="read_committed", readonly=True),
         ):
             findings += [finding async for finding in database.examine(connection)]
