@@ -5,7 +5,7 @@ PROGRAMS ?= $(if $(filter 0,$(shell id -u)),/var/cache,$(HOME)/.cache)/reconcile
 
 BIN := .venv/bin
 INSTALL := scripts/install-programs
-PYTEST := $(BIN)/pytest -q
+PYTEST := $(BIN)/pytest -q -rfEs
 export PATH := $(PROGRAMS)/postgres-$(POSTGRES)/bin:$(PATH)
 export TEST_PROGRAMS := $(PROGRAMS)
 export TEST_POSTGRES := $(POSTGRES)

@@ -1,0 +1,94 @@
+"""The released commit, and a database that it installed and used."""
+
+import asyncio
+import io
+import re
+import shutil
+import site
+import subprocess
+import sys
+import tarfile
+from types import SimpleNamespace
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.support.bucket import Bucket
+from tests.support.docs import ROOT, page
+from tests.support.process import Finished, environment, until
+from tests.support.world import World
+
+
+class Release:
+    def __init__(self, folder):
+        # -I and -S keep out the working directory and the editable install, which both lead to this checkout.
+        self.python = (sys.executable, "-I", "-S")
+        self.prelude = f"import sys; sys.path += {[str(folder), *site.getsitepackages()]!r}"
+        self.command = (*self.python, "-c", f"{self.prelude}; from reconciler.cli import main; main()")
+        self.folder = folder
+
+    async def cli(self, url, *arguments):
+        """Runs a command that must succeed."""
+        done = await asyncio.to_thread(
+            subprocess.run,
+            [*self.command, *map(str, arguments)],
+            env=environment({"database_url": url}),
+            capture_output=True,
+            text=True,
+            timeout=150,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return Finished(done.returncode, done.stdout, done.stderr)
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    (commit,) = re.findall(r"The released commit is `([0-9a-f]{40})`", page("DEVELOPERS.md"))
+    git = ("git", "-C", ROOT)
+    if not (
+        shutil.which("git")
+        and (ROOT / ".git").exists()
+        and subprocess.run([*git, "cat-file", "-e", commit], capture_output=True).returncode == 0
+    ):
+        pytest.skip(f"the upgrade test was skipped: this copy has no git history with the release, {commit[:7]}")
+    folder = tmp_path_factory.mktemp("release")
+    archive = subprocess.run([*git, "archive", commit], capture_output=True, check=True).stdout
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extraction_filter = getattr(tarfile, "data_filter", None)
+        files.extractall(folder)
+    return Release(folder)
+
+
+@pytest.fixture
+async def used(release, empty_database, tmp_path, s3):
+    """What the release leaves behind: three logins, a hold, a dead letter, and a KB whose worker was killed."""
+    await release.cli(empty_database, "migrate", "--with-host-schema")
+    async with World(empty_database, tmp_path / "used") as world:
+        org, bucket = world.org, Bucket(s3)
+        world.use_bucket(bucket)
+        logins = {job: await world.login() for job in ("worker", "gateway", "operator")}
+        for job, url in logins.items():
+            as_user = ("--as-user", org.manager) if job == "operator" else ()
+            await release.cli(world.dsn, "grant", job, urlsplit(url).username, *as_user)
+        who = ("--organization", org.id, "--actor", org.manager)
+        held = await org.add_kb()
+        await release.cli(logins["operator"], "hold", "place", *who, "--knowledge-base", held)
+
+        kb = await org.add_kb()
+        bucket.put(*(keys := [f"uploads/half/{n}_보고서.pdf" for n in range(15)]))
+        locators = [*map(bucket.url, keys), *(str(world.file(f"half/{n}_보고서.pdf")) for n in range(15))]
+        documents = sorted([await org.add_document(kb, locator) for locator in locators])
+        remove_fault = await world.add_trigger("documents", f"OLD.id = '{documents[15]}'", "PERFORM pg_sleep(600)")
+
+        daemon = world.start((*release.command, "run"), database_url=logins["worker"], batch_size=10)
+        await world.reaches(dead := await world.deleted("../outside.pdf"), "dead_lettered")
+        half_purged = await org.delete_kb(kb)
+        sleeper = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
+        await until(lambda: world.db.fetchval(sleeper))
+        daemon.kill()
+        await world.db.execute(f"SELECT pg_terminate_backend(pid, 30000) FROM ({sleeper}) s")
+        await world.db.execute(remove_fault)
+        assert 0 < await world.count("documents", "knowledge_base_id = $1", kb) < len(documents)
+        yield SimpleNamespace(
+            world=world, bucket=bucket, who=who, held=held, dead=dead, kb=kb, half_purged=half_purged, **logins
+        )
