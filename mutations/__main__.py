@@ -30,9 +30,9 @@ MUTATIONS = {
         "test_a_deleted_kb_hides_its_unversioned_chunks_too",
     ),
     "4-no-document-guard": (
-        "sql/triggers.sql",
-        "WHEN (OLD.status = 'delete_pending'",
-        "WHEN (false",
+        "sql/nodease/functions/lifecycle/guards.sql",
+        "IF OLD.status <> 'delete_pending'",
+        "IF true",
         "test_no_writer_can_revive_move_or_drop",
     ),
     "4-weak-kb-lock": (

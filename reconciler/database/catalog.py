@@ -1,32 +1,18 @@
-"""What `migrate` installs, read from the SQL files, and how much of it a database has."""
+"""What `migrate` installs, and which version of it a database has."""
 
-import re
 from dataclasses import dataclass
 
+from reconciler.database import drift
 from reconciler.database.connection import Connection
-from reconciler.database.hosts import NODEASE, SQL
+from reconciler.database.hosts import NODEASE, SQL, Host
+from reconciler.errors import ReconcilerError
 
 MIGRATIONS = {int(path.name[:4]): path for path in sorted(SQL.glob("migrations/*.sql"))}
 SCHEMA_VERSION = max(MIGRATIONS)
 
-
-@dataclass(frozen=True)
-class Definition:
-    name: str
-    table: str
-    statement: str
-
-
-def _definitions(file: str) -> list[Definition]:
-    pattern = r"^CREATE (?:INDEX CONCURRENTLY|OR REPLACE TRIGGER) (\w+)\s.*?\bON (\w+\.\w+).*?;$"
-    found = re.finditer(pattern, "".join(NODEASE.read(file)), re.MULTILINE | re.DOTALL)
-    return [Definition(match[1], match[2], match[0]) for match in found]
-
-
-INDEXES = _definitions("indexes.sql")
-TRIGGERS = _definitions("triggers.sql")
+INDEXES = NODEASE.indexes()
 HOST_SCHEMA = (SQL / "nodease/schema.sql").read_text()
-HOST_TABLES: list[str] = re.findall(r"^CREATE TABLE (\w+)", HOST_SCHEMA, re.MULTILINE)
+HOST_TABLES = NODEASE.tables()
 
 
 @dataclass(frozen=True)
@@ -53,19 +39,37 @@ async def missing_host_tables(connection: Connection) -> list[str]:
     return [row["name"] for row in rows]
 
 
-async def broken_indexes(connection: Connection) -> list[Definition]:
-    """Those that are missing or invalid."""
-    valid = await connection.fetchval(
-        """SELECT ARRAY(SELECT c.relname::text FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
-           WHERE i.indisvalid AND c.relnamespace = 'public'::regnamespace)"""
+async def hidden_by_row_security(connection: Connection, tables: list[str]) -> list[str]:
+    """Those of the host's tables of which this login may not see every row."""
+    rows = await connection.fetch(
+        """SELECT relname FROM pg_class
+           WHERE relnamespace = 'public'::regnamespace AND relname = ANY ($1) AND row_security_active(oid)
+           ORDER BY 1""",
+        tables,
     )
-    return [index for index in INDEXES if index.name not in valid]
+    return [row["relname"] for row in rows]
 
 
-async def broken_triggers(connection: Connection) -> list[Definition]:
-    """Those that are missing or disabled."""
-    enabled = await connection.fetchval(
-        """SELECT ARRAY(SELECT t.tgname::text FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
-           WHERE t.tgenabled IN ('O', 'A') AND p.pronamespace::regnamespace::text = 'knowledge_lifecycle')"""
-    )
-    return [trigger for trigger in TRIGGERS if trigger.name not in enabled]
+async def require_every_row(connection: Connection, tables: list[str]) -> None:
+    """For the rest of the transaction, a query fails rather than leave out rows."""
+    await connection.execute("SET LOCAL row_security = off")
+    if hidden := await hidden_by_row_security(connection, tables):
+        raise ReconcilerError(
+            f"row security may hide rows of {', '.join(hidden)} from this login, and they would pass for gone: "
+            "use a login with BYPASSRLS"
+        )
+
+
+async def broken_indexes(connection: Connection, host: Host = NODEASE) -> list[str]:
+    """The names of those that are missing, invalid or altered."""
+    return [key.name for key in await drift.broken(connection, "index", host.indexes())]
+
+
+async def broken_triggers(connection: Connection, host: Host = NODEASE) -> list[str]:
+    """The names of those that are missing, disabled or altered."""
+    return [key.name for key in await drift.broken(connection, "trigger", host.triggers())]
+
+
+async def broken_routines(connection: Connection) -> list[str]:
+    """The signatures of those that are missing or altered."""
+    return [key.name for key in await drift.broken(connection, "routine", [])]

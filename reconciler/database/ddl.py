@@ -38,6 +38,17 @@ async def sole_migrator(dsn: str | None, report: Report, limit_seconds: float) -
         )
 
 
+@asynccontextmanager
+async def rolled_back(connection: Connection) -> AsyncIterator[None]:
+    """A transaction, or a savepoint in the caller's, that leaves no object and no setting behind."""
+    transaction = connection.transaction()
+    await transaction.start()
+    try:
+        yield
+    finally:
+        await transaction.rollback()
+
+
 async def between_host_writes(connection: Connection, report: Report, change: Callable[[], Awaitable[object]]) -> None:
     """Commits a change that locks host tables. Writes queue behind a waiting lock, so it never waits long."""
     delay = 0.2

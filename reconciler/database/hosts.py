@@ -1,8 +1,10 @@
 """The SQL files, and the hosts that the engine's can be installed for."""
 
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
+from reconciler.database.definitions import Index, Trigger
 from reconciler.reasons import EventType
 
 _PACKAGE = Path(__file__).parents[1]
@@ -27,6 +29,18 @@ class Host:
             for folder in (self.folder, "engine")
             for path in sorted((SQL / folder).glob(pattern))
         ]
+
+    def indexes(self) -> list[Index]:
+        files = map(tomllib.loads, self.read("indexes.toml"))
+        return [Index(name, **fields) for file in files for name, fields in file.items()]
+
+    def triggers(self) -> list[Trigger]:
+        files = map(tomllib.loads, self.read("triggers.toml"))
+        return [Trigger(name, **fields) for file in files for name, fields in file.items()]
+
+    def tables(self) -> list[str]:
+        """Those that must exist in `public` before anything is installed."""
+        return "".join(self.read("tables.txt")).split()
 
 
 NODEASE = Host("nodease", "public.knowledge_ingestion_outbox", tuple(EventType))

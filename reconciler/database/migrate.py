@@ -4,16 +4,21 @@ from functools import partial
 
 import asyncpg
 
-from reconciler.database import catalog, grants
+from reconciler.database import catalog, drift, grants, repair, search_path
 from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.database.connection import Connection
 from reconciler.database.ddl import Report, between_host_writes, sole_migrator
-from reconciler.database.hosts import NODEASE
+from reconciler.database.hosts import NODEASE, Host
 from reconciler.errors import ReconcilerError
 
 
 async def migrate(
-    dsn: str | None, report: Report, *, with_host_schema: bool = False, limit_seconds: float = 3600
+    dsn: str | None,
+    report: Report,
+    *,
+    with_host_schema: bool = False,
+    limit_seconds: float = 3600,
+    host: Host = NODEASE,
 ) -> None:
     async with sole_migrator(dsn, report, limit_seconds) as connection:
         await _require_host(connection, report, with_host_schema)
@@ -27,15 +32,11 @@ async def migrate(
             report(f"The schema is at version {installed.version}, newer than this release. Nothing changed.")
             return
 
-        await between_host_writes(connection, report, partial(_install, connection, installed.version))
-        for trigger in await catalog.broken_triggers(connection):
-            report(f"Creating trigger {trigger.name}")
-            await between_host_writes(connection, report, partial(connection.execute, trigger.statement))
-        for index in await catalog.broken_indexes(connection):
-            report(f"Building index {index.name}")
-            await connection.execute(f"DROP INDEX CONCURRENTLY IF EXISTS public.{index.name}")
-            await connection.execute(index.statement)
+        await between_host_writes(connection, report, partial(_install, connection, host, installed.version))
+        await repair.triggers(connection, report, host)
+        await repair.indexes(connection, report, host)
         await connection.execute("UPDATE knowledge_lifecycle.schema_version SET ready_version = version")
+        await repair.drop_retired(connection, report, host)
         report(f"The schema is at version {SCHEMA_VERSION}.")
 
 
@@ -44,6 +45,7 @@ async def _require_host(connection: Connection, report: Report, create: bool) ->
         raise ReconcilerError("reconciler needs PostgreSQL 14 or later")
     missing = await catalog.missing_host_tables(connection)
     if create and missing == catalog.HOST_TABLES:
+        await _require_empty(connection)
         try:
             await connection.execute("CREATE EXTENSION IF NOT EXISTS vector")
         except asyncpg.PostgresError:
@@ -59,14 +61,34 @@ async def _require_host(connection: Connection, report: Report, create: bool) ->
         )
 
 
-async def _install(connection: Connection, installed_version: int) -> None:
+async def _require_empty(connection: Connection) -> None:
+    tables = await connection.fetchval(
+        """SELECT count(*) FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+           WHERE c.relkind IN ('r', 'p', 'f', 'v', 'm') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
+               AND NOT EXISTS (
+                   SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')"""
+    )
+    if tables:
+        raise ReconcilerError(
+            f"--with-host-schema is for an empty database, and this one has other tables or views ({tables}). "
+            "Nothing changed. Check RECONCILER_DATABASE_URL."
+        )
+
+
+async def _install(connection: Connection, host: Host, installed_version: int) -> None:
     """Tables, functions and privileges change in one transaction, so a running daemon never sees a mix."""
     for version, path in catalog.MIGRATIONS.items():
         if version > installed_version:
             await connection.execute(path.read_text())
             await connection.execute("UPDATE knowledge_lifecycle.schema_version SET version = $1", version)
+    before = await drift.actual(connection, "routine")
+    await repair.drop_reshaped_routines(connection, before)
     # Functions refer to each other, in no order of files.
     await connection.execute("SET LOCAL check_function_bodies = off")
-    for functions in NODEASE.read("functions/**/*.sql"):
+    for functions in host.read("functions/**/*.sql"):
         await connection.execute(functions)
     await grants.reapply(connection)
+    # These come last, so that they cover every routine.
+    await search_path.extend(connection, host)
+    await drift.record(connection, host)
+    await repair.distrust_indexes(connection, before)

@@ -16,6 +16,14 @@ _QUERIES = {
     "purge_without_audit": "purge events with no audit row",
     "expired_leases": "leases that expired over five minutes ago",
 }
+_TABLES = [
+    "audit_logs",
+    "document_chunks",
+    "document_versions",
+    "documents",
+    "knowledge_bases",
+    "knowledge_ingestion_outbox",
+]
 
 
 class Check(NamedTuple):
@@ -40,10 +48,16 @@ async def verify(connection: Connection, limit_seconds: float) -> list[Check]:
                           set_config('lock_timeout', '2s', true), set_config('statement_timeout', $1, true)""",
                 str(int(limit_seconds * 1000)),
             )
+            await catalog.require_every_row(connection, _TABLES)
             try:
                 found = await connection.fetchval(common + (SQL / f"nodease/verify/{name}.sql").read_text())
             except asyncpg.QueryCanceledError:
                 raise ReconcilerError(f"the check {name} took over {limit_seconds:g} s: raise --timeout") from None
         checks.append(Check(name, found, meaning))
-    guards = len(await catalog.broken_triggers(connection))
-    return [*checks, Check("broken_guards", guards, "guard triggers that are missing or disabled")]
+    for name, broken, meaning in (
+        ("broken_guards", catalog.broken_triggers, "guard triggers that are missing, disabled or altered"),
+        ("broken_indexes", catalog.broken_indexes, "indexes that are missing, invalid or altered"),
+        ("broken_functions", catalog.broken_routines, "functions that are missing or altered"),
+    ):
+        checks.append(Check(name, len(await broken(connection)), meaning))
+    return checks

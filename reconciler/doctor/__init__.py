@@ -1,5 +1,6 @@
 """The preflight: looks at the database and the stores, and changes nothing."""
 
+from reconciler.database import catalog
 from reconciler.database.connection import DatabaseError, connect
 from reconciler.database.trust import StoredTrust
 from reconciler.doctor import database, locators, stores
@@ -18,8 +19,15 @@ async def examine(settings: Settings, sample_size: int) -> list[Finding]:
             connect(settings.dsn, settings.database_timeout_seconds, primary=False) as connection,
             connection.transaction(isolation="read_committed", readonly=True),
         ):
-            findings += [finding async for finding in database.examine(connection)]
-            sample = await locators.draw(connection, sample_size)
+            # One by one, so that what was found before a failure is still shown.
+            async for finding in database.examine(connection):
+                findings.append(finding)
+            if await catalog.hidden_by_row_security(connection, ["documents"]):
+                detail = "Row security may hide documents from this login, so no locators are sampled."
+                findings.append(Finding("row_security", "warning", detail, "To sample, use a login with BYPASSRLS."))
+            else:
+                await connection.execute("SET LOCAL row_security = off")
+                sample = await locators.draw(connection, sample_size)
     except DatabaseError as error:
         findings.append(Finding("database", "problem", "It cannot be examined.", f"{error}."))
 

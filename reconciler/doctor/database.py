@@ -1,14 +1,18 @@
 """What is installed, who may use it, and what else depends on the rows that we delete."""
 
 from collections.abc import AsyncIterator
+from datetime import timedelta
 
 from reconciler.database import catalog, operations
 from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.database.connection import Connection
 from reconciler.database.hosts import SQL
+from reconciler.doctor import search_path
 from reconciler.doctor.finding import Finding
 
 _MIGRATE = "Run `reconciler migrate` as the owner of the host's tables."
+# The host's own longest transaction, an ingestion, takes up to ten minutes.
+_LONG_TRANSACTION = timedelta(minutes=30)
 
 
 async def examine(connection: Connection) -> AsyncIterator[Finding]:
@@ -33,20 +37,49 @@ async def examine(connection: Connection) -> AsyncIterator[Finding]:
         return
     if schema["usable"]:
         yield await _schema(connection)
-        async for finding in _queue(connection):
-            yield finding
     else:
         yield Finding("privileges", "problem", "This login has no grant.", "Run `reconciler grant` for it.")
     for check, fault, broken in (
-        ("indexes", "Missing or invalid", await catalog.broken_indexes(connection)),
-        ("guards", "Missing or disabled", await catalog.broken_triggers(connection)),
+        ("indexes", "Missing, invalid or altered", await catalog.broken_indexes(connection)),
+        ("guards", "Missing, disabled or altered", await catalog.broken_triggers(connection)),
+        ("functions", "Missing or altered", await catalog.broken_routines(connection)),
     ):
         if broken:
-            yield Finding(check, "problem", f"{fault}: {', '.join(each.name for each in broken)}.", _MIGRATE)
+            yield Finding(check, "problem", f"{fault}: {', '.join(broken)}.", _MIGRATE)
         else:
             yield Finding(check, "ok", "All in place.")
     async for finding in _privileges(connection, owned=schema["owned"]):
         yield finding
+    if schema["owned"]:
+        fix = "Give the daemon a login of its own, with `reconciler grant worker`, and run doctor with that."
+        yield Finding("login", "warning", "This login is the owner or a superuser, which the daemon need not be.", fix)
+    async for finding in search_path.examine(connection):
+        yield finding
+    # Last, because these call functions of ours, which fail if something above is broken.
+    if schema["usable"]:
+        async for finding in transactions(connection, _LONG_TRANSACTION):
+            yield finding
+        async for finding in _queue(connection):
+            yield finding
+
+
+async def transactions(connection: Connection, limit: timedelta) -> AsyncIterator[Finding]:
+    if not await _can_call(connection, "oldest_transaction()"):
+        return
+    age = await connection.fetchval("SELECT knowledge_lifecycle.oldest_transaction()")
+    if age is not None and age >= limit:
+        yield Finding(
+            "transactions",
+            "warning",
+            f"A transaction has been open for {age // timedelta(minutes=1)} minutes. Until it ends, its locks stay, "
+            "vacuum cannot free deleted rows, and the queue gets slower.",
+            "Find it in pg_stat_activity or pg_prepared_xacts, and end it.",
+        )
+
+
+async def _can_call(connection: Connection, function: str) -> bool:
+    allowed = "SELECT has_function_privilege(to_regprocedure('knowledge_lifecycle.' || $1), 'EXECUTE')"
+    return bool(await connection.fetchval(allowed, function))
 
 
 async def _schema(connection: Connection) -> Finding:
@@ -61,13 +94,15 @@ async def _schema(connection: Connection) -> Finding:
 
 async def _queue(connection: Connection) -> AsyncIterator[Finding]:
     """What the daemon has already run into, which this login or this machine may be unable to see."""
-    callable_ = "SELECT has_function_privilege(to_regprocedure('knowledge_lifecycle.queue_status()'), 'EXECUTE')"
-    if not await connection.fetchval(callable_):
+    if not await _can_call(connection, "queue_status()"):
         return
     backlog = await operations.backlog(connection)
     if backlog.organizations == 0:
         fix = "Bind it to an active manager with `reconciler grant operator`."
         yield Finding("privileges", "warning", "This login sees no organization.", fix)
+    for reason, count in backlog.dead.items():
+        fix = f"{reason.remedy} `reconciler events list` shows them."
+        yield Finding("dead_letters", "warning", f"Events that are dead letters with {reason}: {count}.", fix)
     for reason, count in backlog.waiting.items():
         if reason.startswith(("volume_", "s3_")):
             yield Finding("queue", "problem", f"Events that wait with {reason}: {count}.", reason.remedy)
@@ -88,9 +123,10 @@ async def _foreign_keys(connection: Connection) -> AsyncIterator[Finding]:
 
 
 async def _privileges(connection: Connection, *, owned: bool) -> AsyncIterator[Finding]:
+    # Every writer of the documents runs locator_key, which reads nothing, to keep an index up to date.
     open_to_all = await connection.fetchval(
         """SELECT count(*) FROM pg_proc WHERE pronamespace = 'knowledge_lifecycle'::regnamespace
-           AND has_function_privilege('public', oid, 'EXECUTE')"""
+           AND proname <> 'locator_key' AND has_function_privilege('public', oid, 'EXECUTE')"""
     )
     findings = []
     if open_to_all:
@@ -106,6 +142,6 @@ async def _privileges(connection: Connection, *, owned: bool) -> AsyncIterator[F
         elif login["reads_content"] and login["job"] != "gateway":
             fix = "Revoke its rights on the host's tables, or use a login of its own."
             findings.append(Finding("privileges", "warning", f"{who} can read the host's content.", fix))
-    detail = "PUBLIC can execute nothing." + (f" Logins granted: {len(logins)}." if owned else "")
+    detail = "PUBLIC can read and change nothing." + (f" Logins granted: {len(logins)}." if owned else "")
     for finding in findings or [Finding("privileges", "ok", detail)]:
         yield finding

@@ -18,7 +18,7 @@ async def callable_by(db):
     )
     for table in (*catalog.HOST_TABLES, "knowledge_lifecycle.logins", "knowledge_lifecycle.legal_holds"):
         assert await sqlstate(db.execute(f"SELECT FROM {table}")) == DENIED
-    return {row[0] for row in rows} - {"installed_version"}
+    return {row[0] for row in rows} - {"installed_version", "recorded_definitions", "oldest_transaction"}
 
 
 async def test_a_worker_cleans_up_but_reads_no_content_and_requests_no_delete(world):

@@ -1,4 +1,4 @@
--- Objects outside our schema, other than our triggers, that depend on something in it.
+-- Objects outside our schema, other than our triggers and indexes, that depend on something in it.
 SELECT array_agg(DISTINCT dependent.type || ' ' || dependent.identity)
 FROM pg_depend d, pg_identify_object(d.classid, d.objid, 0) dependent
 WHERE d.deptype = 'n'
@@ -10,3 +10,4 @@ WHERE d.deptype = 'n'
         SELECT 'pg_class'::regclass, oid FROM pg_class WHERE relnamespace = 'knowledge_lifecycle'::regnamespace)
     AND dependent.identity !~ '(^|on )knowledge_lifecycle\.'
     AND NOT (dependent.type = 'trigger' AND dependent.identity LIKE 'reconciler\_%')
+    AND NOT (dependent.type = 'index' AND dependent.name LIKE 'ix\_reconciler\_%')

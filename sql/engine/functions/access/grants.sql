@@ -7,7 +7,7 @@ RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
         WHEN 'worker' THEN ARRAY['work', 'work_step', 'queue_status', 'store_is_trusted', 'trust_store']
         WHEN 'operator' THEN ARRAY[
             'queue_status', 'list_events', 'redrive', 'place_hold', 'release_hold', 'list_holds']
-    END || ARRAY['installed_version']
+    END || ARRAY['installed_version', 'recorded_definitions', 'oldest_transaction']
 $$;
 
 -- Takes everything from PUBLIC, and gives each remembered login that still exists the routines of its job.

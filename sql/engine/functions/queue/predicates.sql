@@ -1,4 +1,4 @@
--- Small expressions over an event, which the planner inlines. indexes.sql repeats the first three.
+-- Small expressions over an event, which the planner inlines. indexes.toml repeats the first three.
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.is_queued(e @events@)
 RETURNS boolean LANGUAGE sql IMMUTABLE AS $$

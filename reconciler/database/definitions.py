@@ -1,0 +1,34 @@
+"""The indexes and triggers that a host asks for. A table is named with its schema, quoted only where it must be."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Index:
+    """Its name starts with `ix_reconciler_`, and `definition` is what follows the table in CREATE INDEX."""
+
+    name: str
+    table: str
+    definition: str
+
+    def create_on(self, table: str) -> str:
+        return f"CREATE INDEX {self.name} ON {table} {self.definition}"
+
+    def build_as(self, name: str) -> str:
+        return f"CREATE INDEX CONCURRENTLY {name} ON {self.table} {self.definition}"
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """Its name starts with `reconciler_`. In CREATE TRIGGER, `event` precedes the table and `action` follows it."""
+
+    name: str
+    table: str
+    event: str
+    action: str
+
+    def create_on(self, table: str) -> str:
+        return f"CREATE OR REPLACE TRIGGER {self.name} {self.event} ON {table} {self.action}"
+
+
+Definition = Index | Trigger
