@@ -1,5 +1,6 @@
 import asyncio
 
+import asyncpg
 import pytest
 
 from tests.support.host_rows import sqlstate
@@ -84,3 +85,53 @@ async def test_a_kb_delete_that_cannot_see_a_new_document_fails_and_works_when_r
     await deleter.delete_kb(world.kb)
     await deleter.connection.execute("COMMIT")
     assert await world.org.retrievable(world.kb) == 0
+
+
+async def refusing_guard(call):
+    with pytest.raises(asyncpg.PostgresError) as refusal:
+        await call
+    assert refusal.value.sqlstate == "KL409"
+    return refusal.value.detail
+
+
+async def test_a_before_trigger_cannot_move_a_document_into_a_deleted_kb(world):
+    await world.org.add_document(await world.org.add_kb())
+    await world.org.delete_kb(world.kb)
+    await world.db.execute(
+        f"""CREATE FUNCTION move() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN NEW.knowledge_base_id = '{world.kb}'; RETURN NEW; END $$;
+            CREATE TRIGGER move BEFORE UPDATE ON documents FOR EACH ROW EXECUTE FUNCTION move()"""
+    )
+    update = world.db.execute("UPDATE documents SET error_message = 'late'")
+    assert await refusing_guard(update) == "reconciler_moved_document_needs_live_kb"
+
+
+@pytest.mark.parametrize(
+    ("change", "status", "state"),
+    [
+        ("ALTER TABLE documents ALTER status TYPE text, ALTER file_path TYPE text;"
+         "ALTER TABLE knowledge_bases ALTER lifecycle_state TYPE text", "status", "lifecycle_state"),
+        ("ALTER TABLE documents RENAME status TO phase; ALTER TABLE documents RENAME file_path TO path;"
+         "ALTER TABLE knowledge_bases RENAME lifecycle_state TO phase", "phase", "phase"),
+    ],
+    ids=["retyped", "renamed"],
+)  # fmt: skip
+async def test_a_session_that_outlives_a_change_of_columns_still_writes_and_is_guarded(world, change, status, state):
+    live, hidden, deleted_kb = await world.document(), await world.document(chunks=0), await world.org.add_kb()
+    await world.org.delete_document(hidden)
+    await world.org.delete_kb(deleted_kb)
+    await world.db.execute(change)
+    document = f"UPDATE documents SET {status} = 'failed' WHERE id = $1"
+    kb = f"UPDATE knowledge_bases SET {state} = 'archived' WHERE id = $1"
+    assert [await world.db.execute(document, live), await world.db.execute(kb, world.kb)] == ["UPDATE 1"] * 2
+    for statement, row, guard in (
+        (document, hidden, "hidden_document_is_final"),
+        (kb, deleted_kb, "deleted_kb_is_final"),
+        ("DELETE FROM documents WHERE id = $1", hidden, "hidden_document_awaits_purge"),
+        (
+            f"UPDATE documents SET knowledge_base_id = '{deleted_kb}' WHERE id = $1",
+            live,
+            "moved_document_needs_live_kb",
+        ),
+    ):
+        assert await refusing_guard(world.db.execute(statement, row)) == f"reconciler_{guard}"

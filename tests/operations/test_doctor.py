@@ -1,10 +1,12 @@
 import os
+from datetime import timedelta
 from urllib.parse import urlsplit
 
 import pytest
 
 from reconciler.database import catalog
 from reconciler.database.connection import connect
+from reconciler.doctor.database import transactions
 from tests.support.host_rows import everything
 from tests.support.iam import role
 from tests.support.process import run_command
@@ -41,6 +43,7 @@ async def test_a_healthy_system_is_counted_and_left_exactly_as_it_was(world, buc
         ("UPDATE knowledge_lifecycle.schema_version SET ready_version = 0", "schema", "Version 0"),
         ("DROP INDEX ix_reconciler_outbox_lane", "indexes", "ix_reconciler_outbox_lane"),
         ("ALTER TABLE documents DISABLE TRIGGER USER", "guards", "reconciler_hidden_document_is_final"),
+        ("ALTER FUNCTION knowledge_lifecycle.redrive RESET ALL", "functions", "redrive"),
         ("GRANT EXECUTE ON FUNCTION knowledge_lifecycle.redrive TO PUBLIC", "privileges", "PUBLIC"),
         ("REVOKE ALL ON PROCEDURE knowledge_lifecycle.work FROM {worker}", "privileges", "worker login"),
         ("CREATE TABLE notes (document uuid REFERENCES documents)", "foreign_keys", "notes"),
@@ -84,3 +87,24 @@ async def test_a_missing_mount_shows_to_a_login_that_cannot_sample(world):
     await world.drain()
     found = troubles(await world.cli("doctor", "--json", database_url=await world.login("worker")))
     assert "volume_not_trusted" in found["queue"]["detail"]
+
+
+async def test_dead_letters_and_the_owners_login_are_warnings(world):
+    await world.deleted("../a.pdf")
+    await world.drain()
+    as_owner = troubles(await world.cli("doctor", "--json"), "warning")
+    as_worker = troubles(await world.cli("doctor", "--json", database_url=await world.login("worker")), "warning")
+    assert "owner" in as_owner["login"]["detail"] and "login" not in as_worker
+    assert "dead" in as_worker["dead_letters"]["detail"]
+
+
+async def test_another_logins_open_transaction_is_named_once_it_is_older_than_the_limit(world):
+    worker = await world.connect(await world.login("worker"))
+
+    async def found(limit):
+        return [finding.detail async for finding in transactions(worker, limit)]
+
+    assert await found(timedelta(0)) == []
+    await world.in_transaction()
+    assert await found(timedelta(hours=1)) == []
+    assert "transaction" in (await found(timedelta(0)))[0]
