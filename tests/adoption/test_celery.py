@@ -23,12 +23,13 @@ async def test_beat_and_a_worker_clean_up_and_report_a_failed_run(world, tmp_pat
         try:
             await world.reaches(event, "succeeded")
             await world.db.execute("DROP SCHEMA knowledge_lifecycle CASCADE")
-            await until(lambda: "exited with 1" in worker.output)
+            # A run that is under way while the schema goes fails in some other way, so wait for one that began after.
+            await until(lambda: "exited with 1" in worker.output.partition("reconciler migrate")[2])
         finally:
             await beat.stop()
             await worker.stop()
     assert not file.exists() and "canary" not in worker.output
-    assert "knowledge.cleanup_outbox.process" in worker.output and "reconciler migrate" in worker.output
+    assert "knowledge.cleanup_outbox.process" in worker.output
 
 
 async def test_a_run_that_reaches_its_limit_releases_its_events(world, monkeypatch):
