@@ -1,3 +1,6 @@
+import shutil
+import sys
+from tempfile import SpooledTemporaryFile
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -25,6 +28,7 @@ app = typer.Typer(
 )
 
 _PAGE = 50
+_IDS_IN_MEMORY = 40_000_000
 _TARGETS = {EventType.DOCUMENT: "document", EventType.KNOWLEDGE_BASE: "KB", EventType.VERSION: "version"}
 _RECEIPT_WORDS = {
     "documents_deleted": "{n} document{s} deleted",
@@ -77,11 +81,11 @@ def list_events(
         "after": after,
     }
 
+    if ids:
+        _print_ids(limit, filters)
+        return
+
     async def show(connection: Connection) -> None:
-        if ids:
-            async for event in operations.events(connection, limit, **filters):
-                print(event["id"])
-            return
         size = limit or _PAGE
         events = [event async for event in operations.events(connection, size + 1, **filters)]
         following = events[size - 1]["id"] if len(events) > size else None
@@ -91,6 +95,15 @@ def list_events(
             _print_page(events[:size], following)
 
     with_database(show, primary=False)
+
+
+def _print_ids(limit: int | None, filters: dict[str, Any]) -> None:
+    """Spooled, so that a slow reader keeps no snapshot open in the database, and a failure prints no partial list."""
+    with SpooledTemporaryFile(_IDS_IN_MEMORY) as spool:
+        with_database(lambda db: operations.write_event_ids(db, spool, limit, **filters), 600, primary=False)
+        spool.seek(0)
+        shutil.copyfileobj(spool, sys.stdout.buffer)
+        sys.stdout.flush()
 
 
 def _print_page(events: list[dict[str, Any]], following: str | None) -> None:
@@ -127,7 +140,9 @@ def show(event_id: Annotated[UUID, typer.Argument(parser=parse_id, metavar="ID")
     async def find(connection: Connection) -> dict[str, Any]:
         found = [event async for event in operations.events(connection, 1, history=True, event=event_id)]
         if not found:
-            raise ReconcilerError("no such event: it is past retention, or not visible to this login")
+            raise ReconcilerError(
+                "no such event: the id is wrong, or it is past retention, or not visible to this login"
+            )
         return found[0]
 
     event = with_database(find, primary=False)

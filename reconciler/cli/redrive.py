@@ -1,5 +1,6 @@
+import io
 import sys
-from typing import Annotated
+from typing import Annotated, NamedTuple
 from uuid import UUID
 
 import asyncpg
@@ -11,18 +12,39 @@ from reconciler.cli.common import Actor, AsJson, Organization, RequestId, parse_
 from reconciler.database import operations
 from reconciler.database.connection import Connection
 from reconciler.errors import ReconcilerError, UsageError
+from reconciler.reasons import Status
 
 _REFUSALS = {
-    "KL404": "resource.hidden: no dead letter of this organization, or the actor has no role in it",
+    "KL404": "resource.hidden: no such event in this organization, or the actor has no role in it",
     "55P03": "locked by another transaction: try again",
     "40P01": "locked by another transaction: try again",
 }
+_STATES: dict[str | None, str] = {
+    Status.PENDING: "it is only waiting for its turn",
+    Status.RETRY_SCHEDULED: "it is only waiting, and is tried again by itself; `reconciler events show` says why",
+    Status.LEASED: "a daemon is working on it",
+    Status.SUCCEEDED: "it has already succeeded",
+    Status.CANCELLED: "it was cancelled",
+}
 _LISTED = 10
+_MAX_INPUT_MB = 40
+
+
+class _Refusal(NamedTuple):
+    sqlstate: str
+    status: str | None
+
+    def __str__(self) -> str:
+        if self.status in _STATES:
+            return f"resource.hidden: not a dead letter: {_STATES[self.status]}"
+        return _REFUSALS[self.sqlstate]
 
 
 def redrive(
     organization: Organization,
-    event: Annotated[str, typer.Option(metavar="ID", help="The dead letter, or - for one id a line on stdin.")],
+    event: Annotated[
+        str, typer.Option(metavar="ID", help="The dead letter, or - for one id a line on stdin, up to 40 MB.")
+    ],
     actor: Actor,
     abandon_unreachable: Annotated[
         bool,
@@ -40,7 +62,7 @@ def redrive(
     """
     events = _read_ids() if event == "-" else [_id(event, "--event")]
     redriven = 0
-    refused: dict[UUID, str] = {}
+    refused: dict[UUID, _Refusal] = {}
 
     async def redrive_all(connection: Connection) -> None:
         nonlocal redriven
@@ -54,7 +76,7 @@ def redrive(
                 except asyncpg.PostgresError as error:
                     if error.sqlstate not in _REFUSALS:
                         raise
-                    refused[each] = error.sqlstate
+                    refused[each] = _Refusal(error.sqlstate, error.detail)
 
     try:
         with_database(redrive_all)
@@ -71,24 +93,30 @@ def _id(text: str, place: str) -> UUID:
         return parse_id(text)
     except typer.BadParameter:
         raise UsageError(
-            f"{place} is not an event id, so nothing was redriven. `events list --ids` prints ids."
+            f"{place} is not an event id, so nothing was redriven. `events list --ids` prints ids, one a line in UTF-8."
         ) from None
 
 
 def _read_ids() -> list[UUID]:
     if sys.stdin.isatty():
         print("Reading event ids, one a line. End with Ctrl-D.", file=sys.stderr)
-    lines = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace").splitlines()
+    limit = _MAX_INPUT_MB * 1_000_000
+    data = sys.stdin.buffer.read(limit + 1)
+    if len(data) > limit:
+        raise UsageError(
+            f"stdin is over the limit of {_MAX_INPUT_MB} MB, about a million ids, so nothing was redriven: split it"
+        )
+    lines = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="replace")
     return list(dict.fromkeys(_id(line, f"line {n} of stdin") for n, line in enumerate(lines, 1) if line.strip()))
 
 
-def _summarize(total: int, redriven: int, refused: dict[UUID, str], as_json: bool) -> None:
+def _summarize(total: int, redriven: int, refused: dict[UUID, _Refusal], as_json: bool) -> None:
     if as_json:
-        refusals = [{"id": event, "sqlstate": sqlstate} for event, sqlstate in refused.items()]
+        refusals = [{"id": event, "sqlstate": refusal.sqlstate} for event, refusal in refused.items()]
         print_json({"total": total, "redriven": redriven, "refused": refusals})
         return
-    for event, sqlstate in list(refused.items())[:_LISTED]:
-        print(f"{event}: {_REFUSALS[sqlstate]}", file=sys.stderr)
+    for event, refusal in list(refused.items())[:_LISTED]:
+        print(f"{event}: {refusal}", file=sys.stderr)
     if len(refused) > _LISTED:
         print(f"and {len(refused) - _LISTED:,} more; --json lists them all", file=sys.stderr)
     print(f"Redrove {redriven:,} of {total:,}" + (f"; {len(refused):,} refused." if refused else "."))

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import IO, Any
 from uuid import UUID
 
 import anyio
@@ -58,6 +58,22 @@ async def events(
         if len(rows) < size:
             return
         limit = limit and limit - size
+
+
+async def write_event_ids(connection: Connection, output: IO[bytes], limit: int | None, **filters: object) -> None:
+    """One id a line, streamed from a single query."""
+    filters["known_reasons"] = list(Reason)
+    # COPY takes no parameters, so the server quotes them.
+    query = await connection.fetchval(
+        "SELECT format('SELECT knowledge_lifecycle.list_event_ids(%L, %L)', $1::text, $2::bigint)",
+        json.dumps(filters, default=str),
+        limit and min(limit, 2**63 - 1),
+    )
+
+    async def write(data: bytes) -> None:
+        output.write(data)
+
+    await connection.copy_from_query(query, output=write)
 
 
 async def redrive(

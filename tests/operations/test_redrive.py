@@ -1,9 +1,13 @@
 import asyncio
+import subprocess
 import uuid
+
+import asyncpg
+import pytest
 
 from reconciler.sandbox.host import Organization
 from tests.support.host_rows import add_member, sqlstate
-from tests.support.process import until
+from tests.support.process import COMMAND, environment, until
 
 REDRIVE = "SELECT knowledge_lifecycle.redrive($1, $2, $3)"
 DEAD = {"status": "'dead_lettered'", "attempt_count": 5, "dead_lettered_at": "now()", "retryable": "false"}
@@ -87,3 +91,34 @@ async def test_a_line_that_is_no_id_is_named_and_nothing_is_redriven(world):
     event = await world.add_event(**DEAD)
     done = await world.cli(*command(world, "-"), stdin=f"{event}\nEvent  Status\n")
     assert (done.code, await world.count("audit_logs")) == (2, 0) and "line 2" in done.err
+
+
+async def test_a_refusal_names_the_state_of_an_event_only_to_its_own_manager(world):
+    causes = {
+        "pending": "waiting",
+        "retry_scheduled": "waiting",
+        "leased": "working on it",
+        "succeeded": "succeeded",
+        "cancelled": "cancelled",
+    }
+    events = {await world.add_event(status=f"'{status}'"): cause for status, cause in causes.items()}
+    ids = "\n".join(map(str, events))
+    done = await world.cli(*command(world, "-"), stdin=ids)
+    for line, (event, cause) in zip(done.err.splitlines(), events.items(), strict=True):
+        assert line.startswith(str(event)) and cause in line
+    refused = (await world.cli(*command(world, "-", "--json"), stdin=ids)).json["refused"]
+    assert refused == [{"id": str(event), "sqlstate": "KL404"} for event in events]
+
+    other, event = await Organization.create(world.db), next(iter(events))
+    for organization in (other.id, world.org.id):
+        with pytest.raises(asyncpg.PostgresError) as raised:
+            await world.db.execute(REDRIVE, organization, other.manager, event)
+        assert (raised.value.sqlstate, raised.value.detail) == ("KL404", None)
+
+
+@pytest.mark.parametrize("source", [("yes", str(uuid.UUID(int=1))), ("cat", "/dev/zero")], ids=["lines", "one line"])
+def test_an_endless_input_is_refused_with_the_limit(world, source):
+    with subprocess.Popen(source, stdout=subprocess.PIPE) as endless:
+        arguments = [*COMMAND, *map(str, command(world, "-"))]
+        done = subprocess.run(arguments, stdin=endless.stdout, env=environment(world.settings), capture_output=True)
+    assert done.returncode == 2 and b"40 MB" in done.stderr

@@ -101,3 +101,13 @@ def test_every_command_has_help_with_an_example():
         commands += getattr(command, "commands", {}).values()
         assert "Example:\n" in command.help, command.name
     assert len(commands) > 15
+
+
+async def test_listing_ids_reads_each_event_once_with_an_operators_rights(world):
+    await world.add_event(count=21_000)
+    url = await world.login("operator", "--as-user", world.org.manager)
+    await world.db.execute("SELECT pg_stat_force_next_flush()")
+    await world.db.execute("SELECT pg_stat_reset()")
+    assert len(set((await world.cli("events", "list", "--ids", database_url=url)).out.split())) == 21_000
+    read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'knowledge_ingestion_outbox'"
+    assert await until(lambda: world.db.fetchval(read)) < 22_000

@@ -6,7 +6,7 @@ RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
             'redrive', 'under_legal_hold']
         WHEN 'worker' THEN ARRAY['work', 'work_step', 'queue_status', 'store_is_trusted', 'trust_store']
         WHEN 'operator' THEN ARRAY[
-            'queue_status', 'list_events', 'redrive', 'place_hold', 'release_hold', 'list_holds']
+            'queue_status', 'list_events', 'list_event_ids', 'redrive', 'place_hold', 'release_hold', 'list_holds']
     END || ARRAY['installed_version', 'recorded_definitions', 'oldest_transaction']
 $$;
 

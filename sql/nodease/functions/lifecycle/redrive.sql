@@ -16,12 +16,13 @@ BEGIN
         owner_token = NULL, fencing_token = NULL, lease_expires_at = NULL,
         next_retry_at = v_now, redrive_requested_at = v_now, updated_at = v_now,
         safe_metadata = (without_setbacks(e.safe_metadata) - ARRAY['progress', 'abandon_unreachable']) || v_abandon
-            || CASE WHEN e.safe_metadata -> 'progress' ? 'uncounted' THEN jsonb_build_object(
-                'progress', jsonb_build_object('uncounted', e.safe_metadata #> '{progress,uncounted}')) ELSE '{}' END
     WHERE e.id = event_id AND e.organization_id = organization_id AND e.status = 'dead_lettered'
         AND e.event_type = ANY (event_types());
     IF NOT FOUND THEN
-        PERFORM refuse('resource.hidden');
+        -- The actor manages this organization, and so may know the state of its events, but of no others.
+        PERFORM refuse('resource.hidden', (
+            SELECT e.status::text FROM public.knowledge_ingestion_outbox e
+            WHERE e.id = event_id AND e.organization_id = organization_id AND e.event_type = ANY (event_types())));
     END IF;
 
     PERFORM audit(organization_id, actor_id, request_id, 'knowledge.cleanup.redrive', 'knowledge_ingestion_outbox',

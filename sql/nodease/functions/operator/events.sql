@@ -4,11 +4,11 @@ RETURNS json LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, knowled
     FROM visible_organizations() visible
 $$;
 
--- One page of our events, newest first. `p_filter` may hold event, organization, statuses, reason, type,
--- document and knowledge_base; `known_reasons` says which codes are not "other"; `after` is the last event of
--- the page before. With `p_history`, each event comes with its audit rows.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.list_events(p_filter jsonb, p_limit integer, p_history boolean)
-RETURNS SETOF json LANGUAGE plpgsql STABLE SECURITY DEFINER
+-- The ids of our events, newest first. `p_filter` may hold event, organization, statuses, reason, type, document and
+-- knowledge_base; `known_reasons` says which codes are not "other"; `after` is the last event of the page before.
+-- No index has this order, so each call sorts all that match: to get them all, call it once with no limit.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.list_event_ids(p_filter jsonb, p_limit bigint)
+RETURNS SETOF uuid LANGUAGE plpgsql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET plan_cache_mode = force_custom_plan SET jit = off AS $$
 DECLARE
     v_visible uuid[] := visible_organizations();
@@ -28,6 +28,35 @@ BEGIN
     END IF;
 
     RETURN QUERY
+    SELECT s.id FROM public.knowledge_ingestion_outbox s
+    WHERE s.event_type = ANY (event_types())
+        AND (v_visible IS NULL OR s.organization_id = ANY (v_visible))
+        AND (f.event IS NULL OR s.id = f.event)
+        AND (f.organization IS NULL OR s.organization_id = f.organization)
+        AND (f.statuses IS NULL OR s.status = ANY (f.statuses))
+        AND (f.type IS NULL OR s.event_type = f.type)
+        AND (f.reason IS NULL OR s.safe_reason_code = f.reason
+            OR f.reason = 'other' AND s.safe_reason_code <> ALL (f.known_reasons))
+        AND (f.document IS NULL OR as_uuid(target_of(s)) = CASE s.event_type
+            WHEN 'document.purge' THEN f.document WHEN 'knowledge_base.purge' THEN v_kb_of_document END)
+        AND (f.knowledge_base IS NULL OR s.knowledge_base_id = f.knowledge_base
+            OR s.event_type = 'knowledge_base.purge' AND as_uuid(target_of(s)) = f.knowledge_base
+            OR s.id::text IN (
+                SELECT a.audit_metadata ->> 'event_id' FROM public.audit_logs a
+                WHERE a.action = 'knowledge.delete'
+                    AND a.audit_metadata ->> 'knowledge_base_id' = f.knowledge_base::text))
+        AND (f.after IS NULL OR (s.created_at, s.id) < (v_after_time, f.after))
+    ORDER BY s.created_at DESC, s.id DESC LIMIT p_limit;
+END $$;
+
+-- One page of the events that list_event_ids finds. With `p_history`, each comes with its audit rows.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.list_events(p_filter jsonb, p_limit integer, p_history boolean)
+RETURNS SETOF json LANGUAGE plpgsql STABLE SECURITY DEFINER
+SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET plan_cache_mode = force_custom_plan SET jit = off AS $$
+DECLARE
+    v_page uuid[] := ARRAY(SELECT list_event_ids(p_filter, least(p_limit, 10000)));
+BEGIN
+    RETURN QUERY
     SELECT json_build_object(
         'id', e.id, 'organization_id', e.organization_id, 'event_type', e.event_type,
         'target_id', as_uuid(target_of(e)), 'status', e.status, 'reason', e.safe_reason_code,
@@ -44,25 +73,6 @@ BEGIN
                 OR a.target_type = split_part(e.event_type, '.', 1) AND a.target_id = as_uuid(target_of(e))::text
                     AND a.audit_metadata ->> 'event_id' = e.id::text) END)
     FROM public.knowledge_ingestion_outbox e
-    WHERE e.id = ANY (ARRAY(
-        SELECT s.id FROM public.knowledge_ingestion_outbox s
-        WHERE s.event_type = ANY (event_types())
-            AND (v_visible IS NULL OR s.organization_id = ANY (v_visible))
-            AND (f.event IS NULL OR s.id = f.event)
-            AND (f.organization IS NULL OR s.organization_id = f.organization)
-            AND (f.statuses IS NULL OR s.status = ANY (f.statuses))
-            AND (f.type IS NULL OR s.event_type = f.type)
-            AND (f.reason IS NULL OR s.safe_reason_code = f.reason
-                OR f.reason = 'other' AND s.safe_reason_code <> ALL (f.known_reasons))
-            AND (f.document IS NULL OR as_uuid(target_of(s)) = CASE s.event_type
-                WHEN 'document.purge' THEN f.document WHEN 'knowledge_base.purge' THEN v_kb_of_document END)
-            AND (f.knowledge_base IS NULL OR s.knowledge_base_id = f.knowledge_base
-                OR s.event_type = 'knowledge_base.purge' AND as_uuid(target_of(s)) = f.knowledge_base
-                OR s.id::text IN (
-                    SELECT a.audit_metadata ->> 'event_id' FROM public.audit_logs a
-                    WHERE a.action = 'knowledge.delete'
-                        AND a.audit_metadata ->> 'knowledge_base_id' = f.knowledge_base::text))
-            AND (f.after IS NULL OR (s.created_at, s.id) < (v_after_time, f.after))
-        ORDER BY s.created_at DESC, s.id DESC LIMIT least(p_limit, 10000)))
+    WHERE e.id = ANY (v_page)
     ORDER BY e.created_at DESC, e.id DESC;
 END $$;
