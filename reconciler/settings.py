@@ -11,8 +11,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from reconciler.database_url import DatabaseUrl, Route
 from reconciler.errors import UsageError
 from reconciler.reasons import EventType
-
-PREFIX = "RECONCILER_"
+from reconciler.setting_names import PREFIX, is_service_link, strays
 
 
 class Settings(BaseSettings):
@@ -43,6 +42,13 @@ class Settings(BaseSettings):
 
     @classmethod
     def load(cls) -> Self:
+        mistyped = [
+            f"{name} is not a setting: did you mean {meant}?"
+            for name, meant in strays(os.environ, cls.model_fields).items()
+            if meant
+        ]
+        if mistyped:
+            raise UsageError(" ".join(mistyped))
         try:
             settings = cls()
         except ValidationError as error:
@@ -53,6 +59,10 @@ class Settings(BaseSettings):
             raise UsageError("; ".join(dict.fromkeys(problems))) from None
         Route.of(settings.dsn)
         return settings
+
+    @classmethod
+    def unknown_names(cls) -> list[str]:
+        return [name for name, meant in strays(os.environ, cls.model_fields).items() if not meant]
 
     def require_store(self) -> None:
         if not self.local_root and not self.s3_bucket:
@@ -66,7 +76,7 @@ class Settings(BaseSettings):
     @classmethod
     def _blank_is_unset(cls, values: dict[str, Any]) -> dict[str, Any]:
         trimmed = {name: value.strip() if isinstance(value, str) else value for name, value in values.items()}
-        return {name: value for name, value in trimmed.items() if value != ""}
+        return {name: value for name, value in trimmed.items() if value != "" and not is_service_link(name, str(value))}
 
     @field_validator("s3_versions", "log_level", mode="before")
     @classmethod
@@ -122,3 +132,11 @@ class Settings(BaseSettings):
         if {"", ".", ".."} & set(folder.split("/")):
             raise ValueError("must be a folder inside the bucket, such as uploads/")
         return folder + "/"
+
+    # Declared last, so that it runs first.
+    @field_validator("*", mode="before")
+    @classmethod
+    def _unquoted(cls, value: Any) -> Any:
+        if isinstance(value, str) and value.startswith(tuple("\"'`\u2018\u2019\u201c\u201d\u201e")):
+            raise ValueError("is in quotation marks, which became part of the value: remove them")
+        return value

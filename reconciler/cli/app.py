@@ -20,7 +20,9 @@ from reconciler.cli import (
     uninstall,
     verify,
 )
+from reconciler.cli.repeats import refuse_repeats
 from reconciler.errors import ReconcilerError
+from reconciler.settings import Settings
 from reconciler.telemetry import logs
 
 app = typer.Typer(
@@ -52,6 +54,7 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     _version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
@@ -65,13 +68,21 @@ def _options(
     Example:
       reconciler demo
     """
+    for name in Settings.unknown_names():
+        if context.invoked_subcommand == "run":
+            logs.configure("warning")
+            logs.log.warning("unknown_setting", name=name)
+        else:
+            print(f"warning: {name} is not a setting, and is ignored", file=sys.stderr)
 
 
 def run_app() -> None:
     logs.configure("critical")
     try:
         # Not app(), which would install its own traceback printer.
-        typer.main.get_command(app)(prog_name="reconciler")
+        command = typer.main.get_command(app)
+        refuse_repeats(command, sys.argv[1:])
+        command(prog_name="reconciler")
     except ReconcilerError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)

@@ -15,7 +15,7 @@ from reconciler.database.connection import Connection, connect
 from reconciler.database.migrate import migrate
 from reconciler.errors import ReconcilerError
 from reconciler.sandbox.host import Organization
-from reconciler.settings import PREFIX
+from reconciler.setting_names import PREFIX
 
 _NAMES = ("handbook.pdf", "보고서 (최종).pdf", "prices 100%.xlsx")
 _CHUNKS = 1000

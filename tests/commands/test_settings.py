@@ -1,9 +1,11 @@
+import json
 import uuid
 from urllib.parse import quote, urlsplit
 
 import pytest
 
 from reconciler.errors import UsageError
+from reconciler.setting_names import strays
 from reconciler.settings import Settings
 from tests.support.process import run_command
 
@@ -105,3 +107,58 @@ async def test_wrong_settings_exit_2_with_one_line(settings, named):
     done = await run_command("run", "--once", **settings)
     (line,) = done.err.splitlines()
     assert done.code == 2 and named in line and "hunter2" not in line
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("RECONCILER_S3_VERSION", "S3_VERSIONS"),
+        ("reconciler_s3_verisons", "S3_VERSIONS"),
+        ("RECONCILER_VERSIONS", "S3_VERSIONS"),
+        ("RECONCILER_S3_KEEP_VERSIONS", "S3_VERSIONS"),
+        ("RECONCILER__S3_PREFIX", "S3_PREFIX"),
+        ("RECONCILER_S3_ENDPOINT", "S3_ENDPOINT_URL"),
+        ("RECONCILER_DB_URL", "DATABASE_URL"),
+        ("RECONCILER_RETENTION", "RETENTION_DAYS"),
+        ("RECONCILE_S3_VERSIONS", "S3_VERSIONS"),
+        ("RECONCILLER_S3_VERSION", "S3_VERSIONS"),
+        ("RECONCILERS3_VERSIONS", "S3_VERSIONS"),
+        ("RECONCILER-S3-VERSIONS", "S3_VERSIONS"),
+    ],
+)
+def test_a_mistyped_name_is_refused_with_the_one_that_was_meant(monkeypatch, typed, meant):
+    monkeypatch.setenv(typed, "hunter2")
+    with pytest.raises(UsageError, match=f"^{typed} is not a setting: did you mean RECONCILER_{meant}\\?$"):
+        Settings.load()
+
+
+def test_every_name_with_one_letter_missing_is_refused_even_beside_the_right_one():
+    names = [f"RECONCILER_{name.upper()}" for name in Settings.model_fields]
+    for name in names:
+        for typed in (name[:n] + name[n + 1 :] for n in range(len(name))):
+            assert strays({typed: "1", name: "1"}, Settings.model_fields) == {typed: name}
+
+
+async def test_what_kubernetes_injects_is_ignored_and_an_unknown_name_is_only_a_warning(world):
+    injected = {"S3_BUCKET": "the-hosts-own"}
+    for service in ("RECONCILER", "RECONCILER_HTTP", "RECONCILER_METRICS"):
+        injected |= {f"{service}_{name}": "tcp://127.0.0.1:9464" for name in ("PORT", "PORT_9464_TCP")}
+        injected |= {
+            f"{service}_{name}": "9464" for name in ("SERVICE_PORT", "SERVICE_PORT_HTTP", "PORT_9464_TCP_PORT")
+        }
+        injected |= {f"{service}_{name}": "127.0.0.1" for name in ("SERVICE_HOST", "PORT_9464_TCP_ADDR")}
+    done = await world.cli("hold", "list", version="1.0", database_user="app", **injected)
+    assert (done.code, done.err.splitlines()) == (
+        0,
+        [f"warning: RECONCILER_{name} is not a setting, and is ignored" for name in ("DATABASE_USER", "VERSION")],
+    )
+    done = await world.cli("run", "--once", version="1.0", **injected)
+    lines = [json.loads(line) for line in (done.out + done.err).splitlines()]
+    assert done.code == 0 and [line["name"] for line in lines if "name" in line] == ["RECONCILER_VERSION"]
+
+
+@pytest.mark.parametrize("marks", ['""', "''", "\u201c\u201d"])
+def test_quotation_marks_around_any_setting_are_named_as_the_cause(monkeypatch, marks):
+    with pytest.raises(UsageError) as raised:
+        load(monkeypatch, **{name.upper(): f"{marks[0]}/app{marks[1]}" for name in Settings.model_fields})
+    assert str(raised.value).count("quotation marks") == len(Settings.model_fields)
