@@ -1,15 +1,20 @@
 import base64
 import shutil
+import subprocess
 from urllib.parse import urlsplit
 
 import pytest
+import yaml
 
 from reconciler.settings import Settings
 from tests.support.docs import ROOT, snippets
 from tests.support.kubernetes import api_server
 from tests.support.process import COMMAND, Daemon, run_command, until
+from tests.support.servers import program
 
 pytestmark = pytest.mark.kubernetes
+
+OVERLAYS = ROOT / "deploy/k8s/overlays"
 
 
 @pytest.fixture(scope="module")
@@ -60,15 +65,43 @@ def environment_of(kubectl, namespace, container):
     return variables
 
 
-@pytest.mark.parametrize("overlay", ["volume", "s3", "moduly", "moduly-s3"])
+def render(overlay):
+    """An overlay's objects by kind. This needs no server."""
+    command = [program("kubernetes", "kubectl"), "kustomize", OVERLAYS / overlay]
+    manifests = subprocess.run(command, capture_output=True, check=True).stdout
+    return {manifest["kind"]: manifest for manifest in yaml.safe_load_all(manifests)}
+
+
+@pytest.mark.parametrize("overlay", ["s3", "nodease", "nodease-s3", "moduly", "moduly-s3"])
+def test_the_rendered_policy_and_proxy_settings_admit_the_pod_identity_agent(overlay):
+    objects = render(overlay)
+    allowed = {
+        (peer["ipBlock"]["cidr"], port["port"], port.get("protocol", "TCP"))
+        for rule in objects["NetworkPolicy"]["spec"]["egress"]
+        for peer in rule.get("to", ())
+        if "ipBlock" in peer
+        for port in rule["ports"]
+    }
+    assert allowed == {("169.254.170.23/32", 80, "TCP"), ("fd00:ec2::23/128", 80, "TCP")}
+    assert objects["ConfigMap"]["data"]["NO_PROXY"].split(",") == ["169.254.170.23", "[fd00:ec2::23]"]
+
+
+@pytest.mark.parametrize("overlay", ["nodease", "nodease-s3"])
+def test_the_rendered_daemon_has_its_own_login_and_no_other(overlay):
+    (container,) = render(overlay)["Deployment"]["spec"]["template"]["spec"]["containers"]
+    secrets = [variable.get("valueFrom", {}).get("secretKeyRef") for variable in container["env"]]
+    assert list(filter(None, secrets)) == [{"name": "reconciler-worker", "key": "url", "optional": False}]
+
+
+@pytest.mark.parametrize("overlay", sorted(path.name for path in OVERLAYS.iterdir() if path.name != "mine"))
 async def test_an_overlay_is_admitted_and_its_pods_finish_a_delete(kubectl, world, bucket, overlay):
-    job, deployment = install(kubectl, overlay, ROOT / "deploy/k8s/overlays" / overlay)
+    job, deployment = install(kubectl, overlay, OVERLAYS / overlay)
     url = urlsplit(world.dsn)
 
     def create(*what, **data):
         kubectl("create", *what, "-n", overlay, *(f"--from-literal={key}={value}" for key, value in data.items()))
 
-    if overlay.startswith("moduly"):
+    if overlay.startswith(("moduly", "nodease")):
         place = {"DB_HOST": url.hostname, "DB_PORT": url.port, "DB_NAME": url.path[1:], "DB_USER": url.username}
         create("configmap", "moduly-config", **place, S3_BUCKET_NAME=bucket.name, AWS_REGION="us-east-1")
         create("secret", "generic", "moduly-secrets", DB_PASSWORD=url.password)

@@ -18,3 +18,9 @@ spec:
         - {port: 53, protocol: TCP}
     - ports:
         - {port: 5432}
+    # The EKS Pod Identity agent on the pod's own node, which hands out AWS credentials.
+    - to:
+        - ipBlock: {cidr: 169.254.170.23/32}
+        - ipBlock: {cidr: "fd00:ec2::23/128"}
+      ports:
+        - {port: 80}

@@ -8,6 +8,8 @@ configMapGenerator:
     literals:
       - AWS_EC2_METADATA_DISABLED=true
       - HTTPS_PROXY=http://moduly-egress-proxy:3128
+      # The EKS Pod Identity agent, which can be reached only from its own node.
+      - NO_PROXY=169.254.170.23,[fd00:ec2::23]
 patches:
   - path: deployment.yaml
   - path: migrate.yaml

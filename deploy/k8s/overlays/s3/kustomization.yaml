@@ -14,6 +14,8 @@ configMapGenerator:
       - AWS_DEFAULT_REGION=us-east-1
       - AWS_EC2_METADATA_DISABLED=true
       - HTTPS_PROXY=http://egress-proxy:3128
+      # The EKS Pod Identity agent, which can be reached only from its own node.
+      - NO_PROXY=169.254.170.23,[fd00:ec2::23]
 patches:
   - target: {kind: ServiceAccount, name: reconciler}
     patch: |
