@@ -12,6 +12,12 @@ def main() -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda _number, _frame: os._exit(0))
 
-    from reconciler.cli.app import run_app
+    try:
+        from reconciler.cli.app import run_app
 
-    run_app()
+        run_app()
+    except ImportError as error:
+        sys.exit(
+            f"error: cannot import {error.name}. An installation made with --no-deps has only the gateway client. "
+            "For this command, install reconciler with its dependencies in a virtual environment of its own."
+        )

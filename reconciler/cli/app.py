@@ -86,6 +86,8 @@ def run_app() -> None:
     except ReconcilerError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
+    except ImportError:
+        raise  # main() explains a missing library.
     except Exception as error:
         print(f"error: unexpected failure ({logs.summary(error)})", file=sys.stderr)
         sys.exit(1)

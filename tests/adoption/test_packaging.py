@@ -4,6 +4,8 @@ import re
 import shutil
 import subprocess
 import sys
+import tarfile
+import zipfile
 
 import pytest
 
@@ -26,7 +28,12 @@ def pip_install(venv, *what):
 def from_wheel(venv, source):
     run("git", "clone", "--quiet", ROOT, source)
     run(sys.executable, "-m", "build", source)  # builds the sdist, and the wheel from that
-    pip_install(venv, *source.glob("dist/*.whl"))
+    (sdist,), (wheel,) = source.glob("dist/*.tar.gz"), source.glob("dist/*.whl")
+    sql = {path.relative_to(source).as_posix() for path in source.glob("sql/**/*") if path.is_file()}
+    with tarfile.open(sdist) as sources, zipfile.ZipFile(wheel) as built:
+        for names in (sources.getnames(), built.namelist()):
+            assert sql and sql <= {name.partition("/")[2] for name in names}
+    pip_install(venv, wheel)
 
 
 def from_git(venv, _source):
