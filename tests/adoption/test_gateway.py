@@ -1,9 +1,7 @@
 import subprocess
 import sys
 import uuid
-from types import SimpleNamespace
 
-import httpx
 import pytest
 from sqlalchemy import text
 from sqlalchemy.orm import Mapped, Session, mapped_column, registry
@@ -95,20 +93,10 @@ async def test_asyncpg_joins_the_transaction_and_refuses_to_work_without_one(wor
     assert await world.state(event) == ("pending", None)
 
 
-async def test_the_fastapi_example(world, engine, monkeypatch):
-    def get_session():
-        with Session(engine) as session:
-            yield session
-
-    your_app = SimpleNamespace(get_session=get_session, current_user_id=lambda: world.org.manager)
-    monkeypatch.setitem(sys.modules, "your_app", your_app)
-    transport = httpx.ASGITransport(run_snippet("docs/gateway.md", 0)["app"])
-    url = f"http://127.0.0.1/organizations/{world.org.id}/documents/{await world.document(file := world.file())}"
-    async with httpx.AsyncClient(transport=transport) as client:
-        accepted, again = await client.delete(url), await client.delete(url)
-    assert (accepted.status_code, again.status_code, again.json()["code"]) == (202, 404, "resource.hidden")
-    await world.drain()
-    assert await world.receipt(accepted.json()["event_id"]) and not file.exists()
+async def test_the_sqlalchemy_example(world, engine):
+    with Session(engine) as session:
+        run_snippet("docs/gateway.md", 0)["archive"](session, world.org.id, world.org.manager, world.kb, "request-1")
+    assert await world.count("knowledge_bases", "lifecycle_state = 'archived'") == 1
 
 
 def test_importing_the_client_loads_nothing_but_the_standard_library():
