@@ -8,7 +8,7 @@ from reconciler.settings import Settings
 from reconciler.telemetry.metrics import Backlog, Metrics
 from tests.support.docs import ROOT, anchors, page, snippets
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+PAGES = [ROOT / "README.md", ROOT / "DEVELOPERS.md", *ROOT.glob("docs/**/*.md")]
 
 
 def test_every_reason_is_documented_with_its_remedy():
