@@ -92,6 +92,12 @@ MUTATIONS = {
         "'{}'",
         "test_an_event_that_kills_its_worker",
     ),
+    "9-any-bucket-is-trusted": (
+        "reconciler/storage/s3/trust.py",
+        "return self._known",
+        "return True",
+        "test_bare_keys_wait_in_a_wrong_bucket",
+    ),
     "9-unconfirmed-key-counts": (
         "storage/s3_deletes.py",
         "key_errors.get(entry.key) or S3Error()",

@@ -168,12 +168,12 @@ class Reason(StrEnum):
     LOCATOR_MALFORMED = (
         "locator_malformed",
         Action.DEAD_LETTER,
-        f"The key is too long, or has an empty or `.` segment. {_ABANDON}",
+        f"The locator or its key is too long, or has an empty or `.` segment. {_ABANDON}",
     )
     LOCATOR_AMBIGUOUS = (
         "locator_ambiguous",
         Action.DEAD_LETTER,
-        "The URL's key exists both as written and decoded. Remove the right one, then redrive with "
+        "Several readings of the URL exist as keys. Remove the right one, then redrive with "
         "--abandon-unreachable; a plain redrive would delete the other.",
     )
     OBJECT_NOT_A_FILE = (

@@ -6,10 +6,9 @@ from functools import partial
 from reconciler.cleanup.lease import Lease
 from reconciler.cleanup.rounds import Document
 from reconciler.database.queue import Queue
-from reconciler.reasons import Reason
 from reconciler.storage.breaker import CircuitBreaker, Rejected
 from reconciler.storage.locators import Locator
-from reconciler.storage.store import NotPermitted, Outage, Outcome, Result
+from reconciler.storage.store import NotPermitted, Outcome, Result
 
 
 async def remove_objects(documents: list[Document], breaker: CircuitBreaker, queue: Queue, lease: Lease) -> None:
@@ -49,8 +48,7 @@ async def remove_objects(documents: list[Document], breaker: CircuitBreaker, que
     finally:
         _hand_out(results, named)
 
-    if Reason.VOLUME_NOT_TRUSTED in results.values():
-        breaker.report(Outage(Reason.VOLUME_NOT_TRUSTED))
+    breaker.note([*results.values(), *(document.reason for document in documents)])
     if turned_away:
         for document in documents:
             if document.outcome is None and document.reason is None:

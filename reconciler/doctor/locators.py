@@ -3,14 +3,19 @@
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, cast
 
 from reconciler.database.connection import Connection
+from reconciler.doctor.bucket import REPLICATED
 from reconciler.doctor.finding import Finding
 from reconciler.reasons import Action, Reason
 from reconciler.storage.breaker import CircuitBreaker
 from reconciler.storage.locators import LocalPath, Locator, LocatorParser, S3Key
 from reconciler.storage.store import Outage, always, for_each
 from reconciler.storage.stores import Stores
+
+if TYPE_CHECKING:
+    from reconciler.storage.s3.store import S3Store
 
 _FIXES = {
     LocalPath: "Check that RECONCILER_LOCAL_ROOT is the gateway's volume, and that it is mounted.",
@@ -55,6 +60,11 @@ async def examine(sample: list[str] | None, places: LocatorParser, stores: Store
         yield Finding("locators", "problem" if mostly else "warning", detail, reason.remedy, {reason: count})
     for kind, locators in by_store.items():
         yield await _look_for(locators, stores[kind], _FIXES[kind])
+    if S3Key in by_store:
+        # The objects show replication to a role that may not read the bucket's rules.
+        bucket = cast("S3Store", stores[S3Key].store).bucket
+        if bucket.has_shown_replication and not await bucket.is_replicated():
+            yield REPLICATED
 
 
 async def _look_for(locators: list[Locator], breaker: CircuitBreaker, fix: str) -> Finding:

@@ -17,6 +17,8 @@ _AMAZON = re.compile(r"(?:(.+)\.)?s3(?:[.-][a-z0-9-]+){0,3}\.amazonaws\.com(?:\.
 # A bare key is never decoded, and a name may hold a question mark; these can only be a URL's leftovers.
 _S3_QUERY = re.compile(r"\?(?:versionId|X-Amz-[\w-]+|AWSAccessKeyId)=")
 _MAX_KEY_BYTES = 1024
+# The database cuts a longer locator short, and what is left of it could name another object.
+_MAX_CHARACTERS = 8192
 
 
 class LocalPath(NamedTuple):
@@ -31,10 +33,19 @@ class LocalPath(NamedTuple):
 
 
 class S3Key(NamedTuple):
-    """A key as written and, if it has a percent escape, its other reading or the reason to refuse that."""
+    """An object is its key alone. The other fields say what else a locator may mean."""
 
     key: str
-    decoded: str | Reason | None = None
+    # The other readings of a URL. Such a key is deleted only if it was seen.
+    others: tuple[str, ...] = ()
+    # Why the decoded reading is refused. It applies if no other reading exists.
+    refusal: Reason | None = None
+    # The locator does not name its bucket.
+    bare: bool = False
+
+    @property
+    def readings(self) -> tuple[str, ...]:
+        return (self.key, *self.others)
 
 
 Locator = LocalPath | S3Key
@@ -57,16 +68,18 @@ class LocatorParser:
         """None for a document without an object; a reason for one that cannot or must not be touched."""
         if not file_path:
             return None
+        if len(file_path) > _MAX_CHARACTERS:
+            return Reason.LOCATOR_MALFORMED
         if url := _URL.fullmatch(file_path):
             return self._parse_url(*url.groups())
         if self.bucket and file_path.startswith(self.prefix):
             if _S3_QUERY.search(file_path):
                 return Reason.LOCATOR_QUERY
-            return self._refuse_key(file_path) or S3Key(file_path)
+            return self._refuse_key(file_path) or S3Key(file_path, bare=True)
         return self._parse_path(file_path)
 
     def keys_named(self, file_path: str) -> set[str]:
-        """Every key that a live document could mean. Generous, since a wrong guess only keeps an object."""
+        """Every key that a live locator can be read as. Generous, since a wrong guess only keeps an object."""
         if url := _URL.fullmatch(file_path):
             written = self._key_in_url(*url.groups())
             if written is Reason.LOCATOR_OTHER_HOST:
@@ -80,8 +93,11 @@ class LocatorParser:
         if url or _S3_QUERY.search(written):
             keys.add(written.partition("?")[0])
         if url:
-            keys |= {unquote(key) for key in keys}
+            keys = {reading for key in keys for reading in _readings(key)}
         return keys | {posixpath.normpath(key).lstrip("/") for key in keys}
+
+    def allows(self, key: str) -> bool:
+        return self._refuse_key(key) is None
 
     def _parse_url(self, scheme: str, host: str, path: str) -> S3Key | Reason:
         key = self._key_in_url(scheme, host, path)
@@ -89,16 +105,11 @@ class LocatorParser:
             return key
         if "?" in key:
             return Reason.LOCATOR_QUERY
-        try:
-            decoded = unquote(key, errors="strict")
-        except UnicodeDecodeError:
-            decoded = key
-        refusal = self._refuse_key(key)
-        if decoded == key:
-            return refusal or S3Key(key)
-        if refusal:
-            return self._refuse_key(decoded) or S3Key(decoded)
-        return S3Key(key, self._refuse_key(decoded) or decoded)
+        readings = _readings(key)
+        refusal = self._refuse_key(readings[0])
+        if allowed := [reading for reading in readings if self.allows(reading)]:
+            return S3Key(allowed[0], tuple(allowed[1:]), refusal)
+        return refusal or Reason.LOCATOR_MALFORMED
 
     def _key_in_url(self, scheme: str, host: str, path: str) -> str | Reason:
         scheme = scheme.lower()
@@ -165,6 +176,16 @@ class LocatorParser:
         if file_path.endswith(("/", "/.")):
             return Reason.OBJECT_NOT_A_FILE
         return LocalPath("/".join(segments), doubt)
+
+
+def _readings(written: str) -> list[str]:
+    """A URL's key decoded, as written (old URLs were never encoded), and as Amazon's console writes a space."""
+    spaced = written.replace("+", " ")
+    try:
+        readings = [unquote(written, errors="strict"), written, unquote(spaced, errors="strict")]
+    except UnicodeDecodeError:
+        readings = [written, spaced]
+    return list(dict.fromkeys(readings))
 
 
 def _without_default_port(scheme: str, host: str) -> str:

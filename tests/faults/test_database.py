@@ -78,6 +78,7 @@ async def unready_but_alive(daemon):
 async def test_a_restart_in_mid_batch_spends_no_attempt(own_server, own_world, bucket, proxy):
     world = own_world
     world.use_bucket(bucket, proxy)
+    await world.trust_bucket()
     event = await world.deleted("uploads/a.pdf")
     arrived, release = proxy.hold_deletes()
     daemon = world.start()

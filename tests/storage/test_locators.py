@@ -1,5 +1,5 @@
 import posixpath
-from urllib.parse import quote, unquote
+from urllib.parse import quote, quote_plus, unquote
 
 import pytest
 from hypothesis import given, settings
@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 from reconciler.reasons import Reason
 from reconciler.storage.locators import LocalPath, LocatorParser, S3Key
+from reconciler.storage.s3.presence import Presence
+from reconciler.storage.s3.readings import choose_reading
 
 BOTH = LocatorParser("/app/uploads", "files", "uploads/", "http://127.0.0.1:9000")
 ONLY_S3 = LocatorParser(None, "files", "uploads/")
@@ -33,22 +35,31 @@ def spellings(key):
     for base in BASES:
         yield base + quote(key)
     yield BASES[0] + quote(key, safe="")
+    yield BASES[0] + quote_plus(key, safe="/")
     yield BASES[0] + quote(key, safe="/()+#")
     if "?" not in key:
         yield BASES[0] + key
 
 
 def object_found(locator, existing):
-    """The key that the look-ups settle on when only `existing` exists."""
-    return locator.key if locator.key == existing or locator.decoded is None else locator.decoded
+    """What the look-ups settle on when only the key `existing` exists."""
+    found = {key: Presence.PRESENT if key == existing else Presence.ABSENT for key in locator.readings}
+    return choose_reading(locator, found)
 
 
 @given(names)
 def test_every_spelling_of_a_key_leads_to_it(name):
     key = f"uploads/u1/{name}"
     for spelling in spellings(key):
-        assert object_found(BOTH.parse(spelling), key) == key, spelling
+        assert object_found(BOTH.parse(spelling), key) == S3Key(key), spelling
         assert key in BOTH.keys_named(spelling)
+
+
+@given(names)
+def test_an_encoded_url_means_its_own_key_unless_another_is_seen(name):
+    key = f"uploads/u1/{name}"
+    for base in BASES:
+        assert BOTH.parse(base + quote(key))[:2] == (key, (quote(key),) * (quote(key) != key))
 
 
 @given(names)
@@ -83,21 +94,21 @@ def test_nothing_leads_outside_the_root_or_the_prefix(start, pieces):
     if isinstance(parsed, LocalPath):
         assert posixpath.normpath(posixpath.join("/root", parsed.path)) == f"/root/{parsed.path}"
     elif isinstance(parsed, S3Key):
-        for key in parsed:
-            if key is not None and not isinstance(key, Reason):
-                assert key.startswith("uploads/") and posixpath.normpath(key) == key
+        for key in parsed.readings:
+            assert key.startswith("uploads/") and posixpath.normpath(key) == key
 
 
 @pytest.mark.parametrize(
     ("places", "locator", "expected"),
     [
         (BOTH, None, None),
-        (BOTH, "uploads/a%20b+c#d", S3Key("uploads/a%20b+c#d")),
-        (BOTH, "s3://files/uploads/a%20b+c#d", S3Key("uploads/a%20b+c#d", "uploads/a b+c#d")),
+        (BOTH, "uploads/a%20b+c#d", S3Key("uploads/a%20b+c#d", bare=True)),
+        (BOTH, "s3://files/uploads/a%20b+c#d", S3Key("uploads/a b+c#d", ("uploads/a%20b+c#d", "uploads/a b c#d"))),
         (BOTH, "s3://files/uploads/100%ff", S3Key("uploads/100%ff")),
-        (BOTH, "s3://files/uploads/%2e%2e/x", S3Key("uploads/%2e%2e/x", Reason.LOCATOR_TRAVERSAL)),
+        (BOTH, "s3://files/uploads/%2e%2e/x", S3Key("uploads/%2e%2e/x", refusal=Reason.LOCATOR_TRAVERSAL)),
         (BOTH, "s3://files/uploads/" + quote("가" * 200), S3Key("uploads/" + "가" * 200)),
         (BOTH, "uploads/" + "x" * 1020, Reason.LOCATOR_MALFORMED),
+        pytest.param(BOTH, "/app/uploads" + "/" * 8180 + "x", Reason.LOCATOR_MALFORMED, id="too long"),
         (BOTH, "uploads//x", Reason.LOCATOR_MALFORMED),
         (BOTH, "uploads/x?versionId=1", Reason.LOCATOR_QUERY),
         (BOTH, "s3://files/uploads-old/x", Reason.LOCATOR_OUTSIDE_PREFIX),

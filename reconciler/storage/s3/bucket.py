@@ -14,10 +14,10 @@ import anyio
 from prometheus_client import Histogram
 
 from reconciler.settings import Settings
-from reconciler.storage.s3.client import S3Client, S3Error
+from reconciler.storage.s3.client import S3Client, S3Error, Unconfirmed
 from reconciler.storage.s3.deletes import Deleter, Entry, Replies
 from reconciler.storage.s3.versions import list_versions
-from reconciler.storage.store import Outage, Outcome, Permit
+from reconciler.storage.store import Outage, Outcome, Permit, always
 
 T = TypeVar("T")
 
@@ -32,6 +32,10 @@ class Bucket:
         self.deleter = Deleter(self.client, self.confirm_up)
         self.versioning: Literal["off", "on", "unknown"] = "unknown"
         self.keeps_versions = settings.s3_versions == "keep"
+        # What the last probe's delete got, if that was neither a success nor an outage.
+        self.probe_error: S3Error | None = None
+        self.has_shown_an_object = False
+        self.has_shown_replication = False
         self._prefix = settings.s3_prefix
         self._versioning_known_until = 0.0
         self._probing = anyio.Lock()
@@ -59,9 +63,9 @@ class Bucket:
             # A suspended bucket still holds its old versions.
             self.versioning = "on" if "Status" in reply else "off"
         except S3Error as error:
-            if not error.denied and not error.unsupported:
+            if error.skewed or not (error.denied or error.unsupported or error.status == 400):
                 raise error.outage from error
-            self.versioning = "unknown" if error.denied else "off"
+            self.versioning = "off" if error.unsupported or await self._cannot_list_versions(permit) else "unknown"
         self._versioning_known_until = time.monotonic() + _VERSIONING_SECONDS
 
     async def retry(self, request: Callable[[], Awaitable[T]], permit: Permit) -> T:
@@ -92,31 +96,63 @@ class Bucket:
                 raise failure
 
     async def confirm_look_ups_work(self, permit: Permit) -> None:
-        await self.shows(self._impossible_key(), permit)
+        await self.shows(self.impossible_key(), permit)
+
+    async def head(self, key: str, permit: Permit) -> None:
+        reply = await self.client.call("head_object", permit, Key=key)
+        self.has_shown_an_object = True
+        self.has_shown_replication |= "ReplicationStatus" in reply
 
     async def shows(self, key: str, permit: Permit) -> bool:
         """Whether this role can see the key. Any answer but yes or no is an outage."""
         try:
-            await self.client.call("head_object", permit, Key=key)
+            await self.head(key, permit)
         except S3Error as error:
-            if error.status not in (400, 403, 404):
+            if error.status not in (400, 403, 404) and not error.unsupported:
                 raise error.outage from error
             return False
         return True
 
-    def _impossible_key(self) -> str:
+    async def is_replicated(self) -> bool:
+        """False too if the role may not ask."""
+        with suppress(S3Error):
+            reply = await self.client.call("get_bucket_replication", always)
+            rules = reply.get("ReplicationConfiguration", {}).get("Rules", ())
+            return any(rule.get("Status") != "Disabled" for rule in rules)
+        return False
+
+    def impossible_key(self) -> str:
         return f"{self._prefix}.reconciler-probe-{uuid.uuid4().hex}"
+
+    async def _cannot_list_versions(self, permit: Permit) -> bool:
+        try:
+            await list_versions(self.client, self.impossible_key(), permit)
+        except S3Error as error:
+            if not (error.denied or error.unsupported):
+                raise error.outage from error
+            return error.unsupported
+        return False
 
     async def _probe_delete(self, permit: Permit) -> None:
         """The same kind of delete as the real ones, of a key that cannot exist."""
-        entry = Entry(self._impossible_key())
+        entry = Entry(self.impossible_key())
         if self.erases_versions:
             await list_versions(self.client, entry.key, permit)
             entry = Entry(entry.key, "null")
         replies: Replies = {}
         await self.deleter.delete([entry], permit, replies)
-        if isinstance(reply := replies[entry], S3Error):
-            raise reply
+        first = replies[entry]
+        if isinstance(first, S3Error) and (400 <= first.status < 500 or first.of_key):
+            await self.deleter.delete_singly([entry], permit, replies)
+            if not first.of_key and isinstance(replies[entry], Outcome):
+                self.deleter.stop_batching()
+        reply = replies[entry]
+        if isinstance(reply, S3Error):
+            # Some stores deny the delete of a key that is absent, or leave it out of their reply.
+            denies_key = isinstance(first, S3Error) and first.of_key and first.denied and reply.denied
+            if not denies_key and not isinstance(reply, Unconfirmed):
+                raise reply
+        self.probe_error = reply if isinstance(reply, S3Error) else None
         if reply is Outcome.VERSION_KEPT:
             # The probe left a delete marker. A role that keeps versions need not be able to remove it.
             with suppress(S3Error):

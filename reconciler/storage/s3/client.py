@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -19,17 +20,26 @@ _NO_CREDENTIALS = (
     exceptions.PartialCredentialsError,
     exceptions.CredentialRetrievalError,
     exceptions.ProfileNotFound,
+    exceptions.TokenRetrievalError,
+    exceptions.SSOError,
+    FileNotFoundError,  # A web identity's token file.
 )
 _DENIALS = ("AccessDenied", "AllAccessDisabled", "ExpiredToken", "InvalidToken", "InvalidIdentityToken")
+_TOKEN_SERVICE_BUSY = ("Throttling", "ThrottlingException", "IDPCommunicationError")
+# What other stores call the elements of a version listing.
+_LISTING_NAMES = {b"Generation": b"VersionId", b"Contents": b"Version"}
 
 
 class S3Error(Exception):
     """A failed request, or one key's error in a batch. `status` is 0 if there was no HTTP error reply."""
 
-    def __init__(self, status: int = 0, code: str = "", message: str = "") -> None:
+    def __init__(self, status: int = 0, code: str = "", message: str = "", *, of_key: bool = False) -> None:
         super().__init__()
         self.status = status
         self.code = code
+        self.of_key = of_key
+        self.delete_marker = False
+        self.skewed = code == "RequestTimeTooSkewed"
         self.denied = status in (401, 403) or code in _DENIALS
         self.throttled = status == 429 or code == "SlowDown"
         self.absent = code in ("NoSuchKey", "NoSuchVersion")
@@ -53,8 +63,25 @@ class S3Error(Exception):
         return Outage(Reason.S3_DENIED if self.denied else Reason.S3_UNAVAILABLE)
 
 
-def _add_content_md5(params: dict[str, Any], **_: object) -> None:
-    """botocore now sends a CRC32 instead, which many compatible stores do not accept in its place."""
+class Unconfirmed(S3Error):
+    """The reply to a delete says nothing of this key."""
+
+
+def _translate(error: exceptions.ClientError) -> S3Error:
+    details, metadata = error.response.get("Error", {}), error.response.get("ResponseMetadata", {})
+    status, code = metadata.get("HTTPStatusCode", 0), details.get("Code") or ""
+    if error.operation_name.startswith(("AssumeRole", "GetRoleCredentials")):
+        # The token service answered, so its status says nothing about the bucket or a key.
+        refused = status in (400, 401, 403) and code not in _TOKEN_SERVICE_BUSY
+        return S3Error(code="AccessDenied" if refused else "")
+    translated = S3Error(status, code, details.get("Message") or "")
+    translated.delete_marker = metadata.get("HTTPHeaders", {}).get("x-amz-delete-marker") == "true"
+    return translated
+
+
+def _use_content_md5(params: dict[str, Any], **_: object) -> None:
+    """botocore would send a CRC32, which many compatible stores refuse."""
+    params["context"].pop("checksum", None)
     digest = hashlib.md5(params["body"], usedforsecurity=False).digest()
     params["headers"]["Content-MD5"] = base64.b64encode(digest).decode()
 
@@ -84,6 +111,8 @@ class S3Client:
         self._opening = anyio.Lock()
         self._stack = AsyncExitStack()
         self._client: Any = None
+        # The store lists versions in its own way, so it may not understand the ids that we send back.
+        self.lists_oddly = False
 
     async def call(self, operation: str, permit: Permit, **parameters: object) -> Any:
         async with self._turns:
@@ -96,9 +125,7 @@ class S3Client:
             except (NotPermitted, S3Error):
                 raise
             except exceptions.ClientError as error:
-                details = error.response.get("Error", {})
-                status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-                raise S3Error(status, details.get("Code") or "", details.get("Message") or "") from error
+                raise _translate(error) from error
             except _NO_CREDENTIALS as error:
                 raise S3Error(code="AccessDenied") from error
             except Exception as error:
@@ -110,6 +137,14 @@ class S3Client:
         self._client = None
         with anyio.move_on_after(1, shield=True):
             await self._stack.pop_all().aclose()
+
+    def _rename_listing(self, response_dict: dict[str, Any], **_: object) -> None:
+        """botocore drops elements that it does not know, and the versions would pass for absent."""
+        for theirs, ours in _LISTING_NAMES.items():
+            body = response_dict["body"]
+            if b"<%b>" % theirs in body and b"<%b>" % ours not in body:
+                response_dict["body"] = re.sub(b"(</?)%b>" % theirs, rb"\1%b>" % ours, body)
+                self.lists_oddly = True
 
     async def _open(self) -> Any:
         async with self._opening:
@@ -125,7 +160,8 @@ class S3Client:
                 client = await self._stack.enter_async_context(
                     AioSession().create_client("s3", endpoint_url=self._endpoint, config=config)
                 )
-                client.meta.events.register_last("before-call.s3.DeleteObjects", _add_content_md5)
+                client.meta.events.register_last("before-call.s3.DeleteObjects", _use_content_md5)
                 client.meta.events.register("before-parse.s3", _reject_foreign_reply)
+                client.meta.events.register("before-parse.s3.ListObjectVersions", self._rename_listing)
                 self._client = client
             return self._client

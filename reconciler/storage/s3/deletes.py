@@ -6,11 +6,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from reconciler.storage.s3.client import S3Client, S3Error
+from reconciler.bisection import bisect
+from reconciler.storage.s3.client import S3Client, S3Error, Unconfirmed
 from reconciler.storage.store import Outcome, Permit, for_each
 
 _MAX_BATCH = 1000
 _REGROW_SECONDS = 60
+_SINGLES_SECONDS = 600
 # Characters that XML cannot carry, or that parsers rewrite.
 _NOT_FOR_XML = re.compile("[\x00-\x1f\x7f-\x9f\u2028\ufffe\uffff]")
 
@@ -32,63 +34,76 @@ class Deleter:
     def __init__(self, client: S3Client, confirm_up: Callable[[Permit], Awaitable[None]]) -> None:
         self._client = client
         self._confirm_up = confirm_up
-        self._has_batches = True
+        self._singles_until = 0.0
         self._limit = _MAX_BATCH
         self._limit_set = time.monotonic()
 
+    @property
+    def _has_batches(self) -> bool:
+        return time.monotonic() >= self._singles_until
+
+    def stop_batching(self) -> None:
+        self._singles_until = time.monotonic() + _SINGLES_SECONDS
+
     def forget_quirks(self) -> None:
-        self._has_batches = True
+        self._singles_until = 0
 
     async def delete(self, entries: Sequence[Entry], permit: Permit, replies: Replies) -> None:
         if time.monotonic() - self._limit_set > _REGROW_SECONDS:
             self._set_limit(min(self._limit * 2, _MAX_BATCH))
         alone = [entry for entry in entries if _NOT_FOR_XML.search(entry.key)]
         together = [entry for entry in entries if not _NOT_FOR_XML.search(entry.key)] if alone else entries
-        await self._in_batches(together, _MAX_BATCH, permit, replies)
-        await self._in_batches(alone, 1, permit, replies)
 
-    async def _in_batches(self, entries: Sequence[Entry], size: int, permit: Permit, replies: Replies) -> None:
-        size = min(size, self._limit) if self._has_batches else 1
-        batches = (entries[start : start + size] for start in range(0, len(entries), size))
-        await for_each(batches, partial(self._send, permit, replies))
+        async def send(batch: Sequence[Entry]) -> None:
+            # If the store is up, a failed request was too large or one key spoils it. Smaller ones cure both.
+            replies.update(await bisect(batch, partial(self._try_batch, permit, replies)))
 
-    async def _send(self, permit: Permit, replies: Replies, batch: Sequence[Entry]) -> None:
+        if self._has_batches:
+            starts = range(0, len(together), self._limit)
+            await for_each([together[start : start + self._limit] for start in starts], send)
+        else:
+            await self.delete_singly(together, permit, replies)
+        await self.delete_singly(alone, permit, replies)
+
+    async def delete_singly(self, entries: Sequence[Entry], permit: Permit, replies: Replies) -> None:
+        async def send(entry: Entry) -> None:
+            try:
+                replies[entry] = _outcome(entry, await self._client.call("delete_object", permit, **entry.parameters))
+            except S3Error as error:
+                _pause_if_throttled(error)
+                replies[entry] = Outcome.MISSING if error.absent else error
+
+        await for_each(entries, send)
+
+    async def _try_batch(self, permit: Permit, replies: Replies, batch: Sequence[Entry]) -> S3Error | None:
+        if not self._has_batches:
+            await self.delete_singly(batch, permit, replies)
+            return None
+        request = {"Objects": [entry.parameters for entry in batch], "Quiet": False}
         try:
-            if self._has_batches and not _NOT_FOR_XML.search(batch[0].key):
-                objects = [entry.parameters for entry in batch]
-                try:
-                    reply = await self._client.call(
-                        "delete_objects", permit, Delete={"Objects": objects, "Quiet": False}
-                    )
-                except S3Error as error:
-                    if not error.unsupported or error.locked:
-                        raise
-                    self._has_batches = False
-                    await self._in_batches(batch, 1, permit, replies)
-                else:
-                    replies.update(_read_batch(batch, reply))
-            elif len(batch) > 1:
-                await self._in_batches(batch, 1, permit, replies)
-            else:
-                reply = await self._client.call("delete_object", permit, **batch[0].parameters)
-                replies[batch[0]] = _outcome(batch[0], reply)
+            replies.update(_read_batch(batch, await self._client.call("delete_objects", permit, Delete=request)))
         except S3Error as error:
-            if error.throttled:
-                # Halving would answer "slow down" with more requests.
-                raise error.outage from error
-            if len(batch) == 1:
-                replies[batch[0]] = Outcome.MISSING if error.absent else error
-                return
-            # If the store is up, the request was too large or one key spoils it. Halving cures both.
-            await self._confirm_up(permit)
-            half = (len(batch) + 1) // 2
-            if error.status in (0, 408, 413, 503, 504) or error.code == "RequestTimeout":
-                self._set_limit(min(self._limit, max(half, self._limit // 2)))
-            await self._in_batches(batch, half, permit, replies)
+            _pause_if_throttled(error)
+            if error.unsupported and not error.locked:
+                self.stop_batching()
+                await self.delete_singly(batch, permit, replies)
+                return None
+            if len(batch) > 1:
+                await self._confirm_up(permit)
+                if error.status in (0, 408, 413, 503, 504) or error.code == "RequestTimeout":
+                    self._set_limit(min(self._limit, max((len(batch) + 1) // 2, self._limit // 2)))
+            return error
+        return None
 
     def _set_limit(self, limit: int) -> None:
         self._limit = limit
         self._limit_set = time.monotonic()
+
+
+def _pause_if_throttled(error: S3Error) -> None:
+    """Trying again in pieces would answer "slow down" with more requests."""
+    if error.throttled:
+        raise error.outage from error
 
 
 def _outcome(entry: Entry, deleted: Any) -> Outcome:
@@ -96,7 +111,7 @@ def _outcome(entry: Entry, deleted: Any) -> Outcome:
 
 
 def _read_batch(batch: Sequence[Entry], reply: Any) -> Replies:
-    """HTTP 200 confirms nothing: an entry that the reply does not name has failed."""
+    """HTTP 200 confirms nothing: an entry that the reply does not name is unconfirmed."""
     versioned = batch[0].version is not None
 
     def entry_of(item: Any) -> Entry:
@@ -109,8 +124,8 @@ def _read_batch(batch: Sequence[Entry], reply: Any) -> Replies:
         named[entry] = _outcome(entry, item)
     key_errors = {}
     for item in reply.get("Errors", ()):
-        error = S3Error(0, item.get("Code") or "", item.get("Message") or "")
+        error = S3Error(0, item.get("Code") or "", item.get("Message") or "", of_key=True)
         named[entry_of(item)] = Outcome.MISSING if error.absent else error
         if not error.absent:
             key_errors[item.get("Key")] = error
-    return {entry: named.get(entry) or key_errors.get(entry.key) or S3Error() for entry in batch}
+    return {entry: named.get(entry) or key_errors.get(entry.key) or Unconfirmed() for entry in batch}

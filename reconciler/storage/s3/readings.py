@@ -1,61 +1,39 @@
-"""Which of its two readings a URL with a percent escape means."""
+"""Which key a locator means, out of the readings of a URL and the spellings of a name."""
 
-from enum import IntEnum
-from functools import partial
+from collections.abc import Iterable
 
 from reconciler.reasons import Reason
-from reconciler.storage.locators import S3Key
+from reconciler.storage.locators import LocatorParser, S3Key
 from reconciler.storage.s3.bucket import Bucket
-from reconciler.storage.s3.client import S3Error
-from reconciler.storage.s3.versions import list_versions
-from reconciler.storage.store import Permit
+from reconciler.storage.s3.presence import Presence, look_up
+from reconciler.storage.spellings import other_spellings
+from reconciler.storage.store import Misspelled, Permit
 
 
-class _Presence(IntEnum):
-    ABSENT = 0
-    ONLY_MARKERS = 1
-    PRESENT = 2
+async def look_up_readings(bucket: Bucket, locator: S3Key, permit: Permit, *, must_see: bool) -> dict[str, Presence]:
+    """The likeliest reading needs no look-up if it is the only one left, and nothing depends on its being there."""
+    found = {key: await look_up(bucket, key, permit) for key in locator.others}
+    # Erasing lists the key's versions anyway, and tries its other spellings if there are none.
+    spelled = locator.others if bucket.erases_versions else locator.readings
+    if must_see or locator.refusal or any(map(other_spellings, spelled)) or any(each.seen for each in found.values()):
+        return {locator.key: await look_up(bucket, locator.key, permit), **found}
+    return found
 
 
-async def choose_reading(bucket: Bucket, locator: S3Key, permit: Permit) -> S3Key | Reason:
-    """Asks for the key as written first. A replay then finds nothing; the other order deletes both."""
-    assert locator.decoded is not None
-    written = await _presence(bucket, locator.key, permit)
-    if isinstance(locator.decoded, Reason):
-        return S3Key(locator.key) if written else locator.decoded
-    if not written:
-        return S3Key(locator.decoded)
-    decoded = await _presence(bucket, locator.decoded, permit)
-    if written == decoded == _Presence.PRESENT:
+def choose_reading(locator: S3Key, found: dict[str, Presence]) -> S3Key | Reason | None:
+    """None if no reading was seen. Of several none is chosen, because a replay would go on to delete the next."""
+    present = [key for key, presence in found.items() if presence is Presence.PRESENT]
+    if len(present) > 1:
         return Reason.LOCATOR_AMBIGUOUS
-    return S3Key(locator.key if written > decoded else locator.decoded)
+    seen = present or [key for key, presence in found.items() if presence.seen]
+    return S3Key(seen[0]) if seen else locator.refusal
 
 
-async def _presence(bucket: Bucket, key: str, permit: Permit) -> _Presence:
-    # Stores that keep objects as files answer 400 for a name that they cannot hold, as a long encoded one.
-    impossible = (400,) if max(map(len, key.encode().split(b"/"))) > 255 else ()
-    if bucket.versioned:
-        try:
-            found = await bucket.retry(partial(list_versions, bucket.client, key, permit), permit)
-            return _Presence.PRESENT if found.objects else _Presence(bool(found.markers))
-        except S3Error as error:
-            if error.status not in impossible and (bucket.erases_versions or not error.denied):
-                raise
-
-    async def head() -> _Presence:
-        try:
-            await bucket.client.call("head_object", permit, Key=key)
-        except S3Error as error:
-            if error.status != 404:
-                raise
-            return _Presence.ABSENT
-        return _Presence.PRESENT
-
-    try:
-        return await bucket.retry(head, permit)
-    except S3Error as error:
-        # A role that may not list gets 403 for an absent key.
-        if error.status not in (403, *impossible):
-            await bucket.confirm_look_ups_work(permit)
-            raise
-        return _Presence.ABSENT
+async def find_misspelled(
+    bucket: Bucket, parser: LocatorParser, absent: Iterable[str], permit: Permit
+) -> Misspelled | None:
+    spellings = dict.fromkeys(
+        spelling for key in absent for spelling in other_spellings(key) if parser.allows(spelling)
+    )
+    found = [S3Key(key) for key in spellings if await look_up(bucket, key, permit) is Presence.PRESENT]
+    return Misspelled(tuple(found)) if found else None

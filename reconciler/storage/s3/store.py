@@ -1,8 +1,8 @@
 """One S3 bucket as a Store."""
 
 import time
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from prometheus_client import Histogram
@@ -10,73 +10,173 @@ from prometheus_client import Histogram
 from reconciler.reasons import Reason
 from reconciler.settings import Settings
 from reconciler.storage.locators import LocatorParser, S3Key
-from reconciler.storage.s3.bucket import TRIES, Bucket
+from reconciler.storage.s3.bucket import Bucket
 from reconciler.storage.s3.client import S3Error
-from reconciler.storage.s3.deletes import Entry, Replies
-from reconciler.storage.s3.readings import choose_reading
+from reconciler.storage.s3.deletes import Entry
+from reconciler.storage.s3.presence import Presence, look_up, look_up_current
+from reconciler.storage.s3.readings import choose_reading, find_misspelled, look_up_readings
+from reconciler.storage.s3.removal import Removal
+from reconciler.storage.s3.trust import BucketTrust
 from reconciler.storage.s3.versions import Versions, list_versions
-from reconciler.storage.store import Outcome, Permit, Result, Trust, always, for_each
+from reconciler.storage.spellings import other_spellings
+from reconciler.storage.store import Misspelled, Outage, Outcome, PartialOutage, Permit, Result, Trust, always, for_each
 
+_HIDDEN_SECONDS = 60
 _ERASE_ROUNDS = 100
 
 
 class S3Store:
     name = "s3"
-    wait_reasons: tuple[Reason, ...] = (Reason.S3_NOT_CONFIGURED, Reason.S3_UNAVAILABLE, Reason.S3_DENIED)
+    wait_reasons: tuple[Reason, ...] = (
+        Reason.S3_NOT_CONFIGURED,
+        Reason.S3_NOT_TRUSTED,
+        Reason.S3_UNAVAILABLE,
+        Reason.S3_DENIED,
+    )
 
     def __init__(self, settings: Settings, latency: Histogram, trust: Trust) -> None:
-        self._trust = trust
-        self._places = LocatorParser.of(settings)
+        self.trust = BucketTrust(settings, trust)
         self.bucket = Bucket(settings, latency.labels(self.name))
+        self._parser = LocatorParser.of(settings)
+        self._confirm = settings.s3_confirm
+        self._hides_absence_until = 0.0
+        self._awaits_trust = False
+        self._deletes_denied = False
+        self._down = False
 
-    async def identify(self, locators: Collection[S3Key], permit: Permit) -> dict[S3Key, S3Key | Reason]:
-        await self.bucket.learn_versioning(permit)
-        objects: dict[S3Key, S3Key | Reason] = {key: key for key in locators if key.decoded is None}
+    async def identify(self, locators: Collection[S3Key], permit: Permit) -> dict[S3Key, S3Key | Result]:
+        objects: dict[S3Key, S3Key | Result] = {}
+        absent: list[S3Key] = []
+        seen = False
 
-        async def choose(locator: S3Key) -> None:
+        async def identify_one(locator: S3Key) -> None:
+            nonlocal seen
             try:
-                objects[locator] = await choose_reading(self.bucket, locator, permit)
+                must_see = untrusted and locator.bare and not seen
+                found = await look_up_readings(self.bucket, locator, permit, must_see=must_see)
+                seen = seen or any(presence.seen for presence in found.values())
+                objects[locator] = (
+                    choose_reading(locator, found)
+                    or await find_misspelled(self.bucket, self._parser, found, permit)
+                    or S3Key(locator.key)
+                )
+                if must_see and found[locator.key] is Presence.ABSENT and isinstance(objects[locator], S3Key):
+                    absent.append(locator)
             except S3Error as error:
                 objects[locator] = error.reason
 
-        await for_each((key for key in locators if key.decoded is not None), choose)
+        with self._noting_outage():
+            await self.bucket.learn_versioning(permit)
+            untrusted = await self._lacks_trust(locators, permit)
+            await for_each(locators, identify_one)
+        if untrusted and seen:
+            await self.trust.grant()
+        elif absent:
+            self._awaits_trust = True
+            objects.update(dict.fromkeys(absent, Reason.S3_NOT_TRUSTED))
+        # Another spelling that has a deleted row of its own is that row's business.
+        own = set(objects.values())
+        for locator, found in objects.items():
+            if isinstance(found, Misspelled) and own.issuperset(found.found):
+                objects[locator] = S3Key(locator.key)
         return objects
 
     async def named_by(self, objects: Collection[S3Key], file_paths: Collection[str], permit: Permit) -> set[S3Key]:
-        keys = {key for path in file_paths for key in self._places.keys_named(path)}
-        return {found for found in objects if found.key in keys}
+        """A live locator also names its other spellings, unless it has an object under its own."""
+        wanted = {found.key for found in objects}
+        readings = {frozenset(self._parser.keys_named(path)) for path in file_paths}
+        named = {key for keys in readings for key in keys & wanted}
+
+        async def add_spellings(keys: frozenset[str]) -> None:
+            if spelled := {spelling for key in keys for spelling in other_spellings(key) if spelling in wanted} - named:
+                with suppress(S3Error):
+                    for key in filter(self._parser.allows, keys):
+                        if await look_up_current(self.bucket, key, permit) is Presence.PRESENT:
+                            return
+                named.update(spelled)
+
+        with self._noting_outage():
+            await for_each(readings, add_spellings)
+        return {found for found in objects if found.key in named}
 
     async def delete(self, objects: Collection[S3Key], permit: Permit, results: dict[S3Key, Result]) -> None:
-        await self.bucket.learn_versioning(permit)
-        versioned = list(objects)
-        if not self.bucket.erases_versions:
-            done: dict[Entry, Result] = {}
-            try:
-                await self._delete_entries([Entry(found.key) for found in objects], permit, done)
-            finally:
-                versioned = []
-                for entry, result in done.items():
-                    if result is Outcome.VERSION_KEPT and not self.bucket.keeps_versions:
-                        # Versioning was switched on after we asked.
-                        self.bucket.versioning = "on"
-                        versioned.append(S3Key(entry.key))
-                    else:
-                        kept = self.bucket.versioned and self.bucket.keeps_versions and result is Outcome.DELETED
-                        results[S3Key(entry.key)] = Outcome.VERSION_KEPT if kept else result
-        await self._erase_versions(versioned, permit, results)
+        with self._noting_outage():
+            await self.bucket.learn_versioning(permit)
+            versioned = list(objects)
+            if not self.bucket.erases_versions:
+                versioned = await self._delete_keys(objects, permit, results)
+            await self._erase_versions(versioned, permit, results)
+        ends = {results.get(found) for found in objects}
+        if Reason.S3_DENIED in ends:
+            self._deletes_denied = True
+            raise PartialOutage(Reason.S3_DENIED)
+        if ends & {Outcome.DELETED, Outcome.VERSION_KEPT}:
+            self._deletes_denied = False
 
     async def exists(self, locator: S3Key, permit: Permit) -> bool:
-        readings = (key for key in locator if key is not None and not isinstance(key, Reason))
-        return any([await self.bucket.shows(key, permit) for key in readings])
+        return any([await self.bucket.shows(key, permit) for key in locator.readings])
 
     async def probe(self) -> None:
-        await self.bucket.reconnect()
-        await self.bucket.learn_versioning(always)
-        await self.bucket.confirm_up(always)
-        await self.bucket.confirm_look_ups_work(always)
+        # While work goes on, a new client would break the calls in flight.
+        if self._down:
+            await self.bucket.reconnect()
+        with self._noting_outage():
+            await self.bucket.learn_versioning(always)
+            await self.bucket.confirm_up(always)
+            await self.bucket.confirm_look_ups_work(always)
+        self._down = False
+        cannot_delete = self.bucket.probe_error and self.bucket.probe_error.denied
+        cannot_confirm = self._confirm and not self.bucket.erases_versions and not self.bucket.has_shown_an_object
+        if self._deletes_denied and (cannot_delete or cannot_confirm):
+            raise PartialOutage(Reason.S3_DENIED)
+        if self._awaits_trust and not await self.trust.holds():
+            raise PartialOutage(Reason.S3_NOT_TRUSTED)
 
     async def close(self) -> None:
         await self.bucket.client.close()
+
+    @contextmanager
+    def _noting_outage(self) -> Iterator[None]:
+        try:
+            yield
+        except Outage:
+            self._down = True
+            raise
+
+    async def _lacks_trust(self, locators: Collection[S3Key], permit: Permit) -> bool:
+        """Whether an absent bare key must wait. One look-up usually settles it."""
+        if not locators or time.monotonic() < self._hides_absence_until or await self.trust.holds():
+            return False
+        first = max(locators, key=lambda locator: locator.bare)
+        with suppress(S3Error):
+            presence = await look_up(self.bucket, first.key, permit)
+            if presence.seen:
+                await self.trust.grant()
+                return False
+            if presence is Presence.HIDDEN is await look_up(self.bucket, self.bucket.impossible_key(), permit):
+                # This role is never told that a key is absent, so there is nothing to learn from more look-ups.
+                self._hides_absence_until = time.monotonic() + _HIDDEN_SECONDS
+                return False
+        return True
+
+    async def _delete_keys(
+        self, objects: Collection[S3Key], permit: Permit, results: dict[S3Key, Result]
+    ) -> list[S3Key]:
+        """Returns those that turn out to have versions to erase."""
+        done: dict[Entry, Result] = {}
+        versioned = []
+        try:
+            await Removal(self.bucket, permit, done, confirm=self._confirm).run([Entry(each.key) for each in objects])
+        finally:
+            for entry, result in done.items():
+                if result is Outcome.VERSION_KEPT and not self.bucket.keeps_versions:
+                    # Versioning was switched on after we asked.
+                    self.bucket.versioning = "on"
+                    versioned.append(S3Key(entry.key))
+                else:
+                    kept = self.bucket.versioned and self.bucket.keeps_versions and result is Outcome.DELETED
+                    results[S3Key(entry.key)] = Outcome.VERSION_KEPT if kept else result
+        return versioned
 
     async def _erase_versions(self, objects: list[S3Key], permit: Permit, results: dict[S3Key, Result]) -> None:
         """Delete markers go last: were they to go first, a failure would bring the object back."""
@@ -93,11 +193,23 @@ class S3Store:
 
         async def delete_all(entries: list[Entry]) -> None:
             done: dict[Entry, Result] = {}
-            await self._delete_entries(entries, permit, done)
+            confirm = self._confirm or self.bucket.client.lists_oddly
+            await Removal(self.bucket, permit, done, confirm=confirm).run(entries)
             for entry, result in done.items():
                 if isinstance(result, Reason):
                     results[S3Key(entry.key)] = result
                     listed.pop(S3Key(entry.key), None)
+
+        async def finish(found: S3Key) -> None:
+            if found in seen:
+                results[found] = Outcome.DELETED
+                return
+            try:
+                misspelled = await find_misspelled(self.bucket, self._parser, [found.key], permit)
+            except S3Error as error:
+                results[found] = error.reason
+            else:
+                results[found] = misspelled or Outcome.MISSING
 
         for _ in range(_ERASE_ROUNDS):
             listed.clear()
@@ -105,40 +217,13 @@ class S3Store:
             seen.update(found for found, versions in listed.items() if versions.objects)
             await delete_all([entry for each in listed.values() for entry in each.objects])
             await delete_all([entry for each in listed.values() if not each.more_objects for entry in each.markers])
-            objects = [found for found, each in listed.items() if each.more_objects or each.more_markers]
-            for found in listed.keys() - objects:
-                results[found] = Outcome.DELETED if found in seen else Outcome.MISSING
+            # An odd listing may be odd about its pages too, so there only an empty one ends the work.
+            objects = [
+                found
+                for found, each in listed.items()
+                if each.more_objects or each.more_markers or (each.objects and self.bucket.client.lists_oddly)
+            ]
+            await for_each(listed.keys() - objects, finish)
             if not objects:
                 return
         results.update(dict.fromkeys(objects, Reason.OBJECT_FAILED))
-
-    async def _delete_entries(self, entries: list[Entry], permit: Permit, done: dict[Entry, Result]) -> None:
-        replies: Replies = {}
-        for attempt in range(TRIES):
-            if attempt:
-                await self.bucket.confirm_up(permit)
-            try:
-                await self.bucket.deleter.delete(entries, permit, replies)
-            finally:
-                done.update((entry, reply) for entry, reply in replies.items() if isinstance(reply, Outcome))
-            entries = [entry for entry in entries if entry not in done]
-            if not entries:
-                return
-        await self.bucket.confirm_up(permit)
-
-        async def blame(entry: Entry) -> None:
-            error = replies[entry]
-            assert isinstance(error, S3Error)
-            locked = error.denied and not error.locked and await self._is_locked(entry, permit)
-            done[entry] = Reason.OBJECT_LOCKED if locked else error.reason
-
-        await for_each(entries, blame)
-
-    async def _is_locked(self, entry: Entry, permit: Permit) -> bool:
-        """For stores whose denial does not say that Object Lock is the cause."""
-        if entry.version is not None:
-            with suppress(S3Error):
-                head = await self.bucket.client.call("head_object", permit, **entry.parameters)
-                until = head.get("ObjectLockRetainUntilDate")
-                return head.get("ObjectLockLegalHoldStatus") == "ON" or bool(until and until.timestamp() > time.time())
-        return False

@@ -30,6 +30,8 @@ async def list_versions(client: S3Client, key: str, permit: Permit) -> Versions:
             [Entry(key, item.get("VersionId") or "null") for item in page.get(kind, ()) if item["Key"] == key]
             for kind in ("Versions", "DeleteMarkers")
         )
+        if any(not item.get("VersionId") for item in page.get("Versions", ())):
+            client.lists_oddly = True
         found.objects += objects
         if len(found.markers) < _PAGE:
             found.markers += markers

@@ -1,0 +1,79 @@
+"""Which key a locator means, when its name can be read or spelled in several ways."""
+
+from unicodedata import normalize
+
+import pytest
+
+from tests.support.iam import role
+
+COMPOSED = "uploads/1_보고서.pdf"
+DECOMPOSED = normalize("NFD", COMPOSED)
+
+
+@pytest.fixture(params=["unversioned", "versioned"])
+def bucket(request, bucket):
+    if request.param == "versioned":
+        bucket.set_versioning()
+    return bucket
+
+
+async def test_a_plus_in_a_url_is_a_space_or_a_plus(world, bucket):
+    meant = {"a+b": "a b", "c+d": "c+d", "e+%2B+f": "e + f", "g%20h+i": "g h+i", "j%20k+l": "j%20k+l"}
+    bucket.put(*(f"uploads/{key}" for key in meant.values()), "uploads/bare key", "uploads/x y", "uploads/x+y")
+    events = [await world.deleted(bucket.url("uploads/") + written) for written in meant]
+    ambiguous = await world.deleted(bucket.url("uploads/") + "x+y")
+    await world.deleted("uploads/bare+key")
+    await world.drain()
+    assert [(await world.receipt(event))["objects_deleted"] for event in events] == [1] * 5
+    assert await world.state(ambiguous) == ("dead_lettered", "locator_ambiguous")
+    assert bucket.versions() == ["uploads/bare key", "uploads/x y", "uploads/x+y"]
+
+
+async def test_a_live_url_with_a_plus_keeps_the_key_with_a_space(world, bucket):
+    bucket.put("uploads/1_in use.pdf")
+    await world.document(bucket.url("uploads/") + "1_in+use.pdf")
+    event = await world.deleted(bucket.url("uploads/1_in use.pdf"))
+    await world.drain()
+    assert ((await world.receipt(event))["objects_shared"], bucket.keys()) == (1, {"uploads/1_in use.pdf"})
+
+
+async def test_a_role_that_cannot_look_takes_a_plus_for_a_plus(world, bucket):
+    bucket.put("uploads/a+b")
+    await world.deleted(bucket.url("uploads/") + "a+b")
+    await world.cli("run", "--once", s3_versions="keep", **role(bucket, ("s3:GetObject", "s3:ListBucketVersions")))
+    assert bucket.keys() == set()
+
+
+async def test_an_absent_key_that_exists_in_another_spelling_is_a_dead_letter(world, bucket):
+    stored = {DECOMPOSED, f"{DECOMPOSED}.2", f"{COMPOSED}.3", "uploads/team/a.pdf"}
+    bucket.put(*stored)
+    locators = (COMPOSED, bucket.url(f"{COMPOSED}.2"), f"{DECOMPOSED}.3", "uploads/team\\a.pdf")
+    events = [await world.deleted(locator) for locator in locators]
+    absent = await world.deleted(f"{COMPOSED}.4")
+    await world.drain()
+    assert {await world.state(event) for event in events} == {("dead_lettered", "object_misspelled")}
+    assert (await world.state(absent), bucket.keys()) == (("succeeded", None), stored)
+
+
+async def test_a_spelling_that_goes_in_the_same_batch_makes_no_dead_letter(world, bucket):
+    bucket.put(DECOMPOSED)
+    await world.deleted(COMPOSED)
+    await world.deleted(DECOMPOSED)
+    await world.drain()
+    assert (await world.events("status = 'succeeded'"), bucket.versions()) == (2, [])
+
+
+@pytest.mark.parametrize("has_its_own", [False, True])
+async def test_a_live_row_keeps_another_spelling_only_if_it_has_no_object_of_its_own(world, bucket, has_its_own):
+    bucket.put(DECOMPOSED, *[COMPOSED] * has_its_own)
+    await world.document(bucket.url(COMPOSED))
+    await world.deleted(DECOMPOSED)
+    await world.drain()
+    assert bucket.keys() == {COMPOSED if has_its_own else DECOMPOSED}
+
+
+async def test_a_korean_key_that_exists_costs_one_look_up(world, bucket, proxy):
+    bucket.put(COMPOSED)
+    await world.deleted(COMPOSED)
+    await world.drain()
+    assert (proxy.count("head_object") + proxy.count("list_versions"), bucket.versions()) == (1, [])
