@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import asyncpg
 
-from reconciler.database_url import Route
+from reconciler.database_url import DatabaseUrl, Route
 from reconciler.errors import ReconcilerError, UsageError
 from reconciler.telemetry.logs import summary
 
@@ -119,7 +119,9 @@ async def open_connection(
     route = Route.of(dsn)
     for name, path in route.tls_files.items():
         if not os.access(path, os.R_OK):
-            raise _UnreadableFile(f"the file that {name} names is missing or cannot be read")
+            raise _UnreadableFile(
+                f"the file that {name} names cannot be read: check RECONCILER_DATABASE_URL and PGSSL*"
+            )
     if primary:
         kinds = ["read-write"]
     elif route.session_attributes == "prefer-standby":
@@ -143,6 +145,12 @@ async def open_connection(
             except asyncpg.TargetServerAttributeNotMatched as error:
                 of_another_kind.append((host, port))
                 failures.append(asyncpg.ReadOnlySQLTransactionError("no primary") if primary else error)
+            except asyncpg.UndefinedObjectError as error:
+                # An option that the driver does not know, such as a mistyped sslmode, goes to the server as a setting.
+                for name in DatabaseUrl.parse(route.dsn).options:
+                    if f'"{name}"' in str(error):
+                        raise UsageError(f"RECONCILER_DATABASE_URL: {name!r} is not a known option") from None
+                failures.append(error)
             except FAILURES as error:
                 failures.append(error)
             else:

@@ -76,6 +76,12 @@ async def test_options_that_demand_nothing_connect_and_failures_of_tls_are_named
                 pass
 
 
+async def test_a_mistyped_option_is_refused_by_name(world):
+    with pytest.raises(UsageError, match="'sslmod' is not a known option"):
+        async with connect(f"{world.dsn}?sslmod=require"):
+            pass
+
+
 @asynccontextmanager
 async def behind_a_silent_host(dsn):
     callers = []
