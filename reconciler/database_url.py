@@ -80,7 +80,7 @@ class DatabaseUrl:
                     not {"/", "?"} & set(login[0])
                     and "@" not in place
                     and all(map(_is_address, hosts.split(",")))
-                    and (not query or (equals and first_option.replace(".", "_").isidentifier()))
+                    and (not query or (equals and first_option.replace("_", "").isalnum()))
                 ):
                     escaped = ":".join(quote(unquote(part), safe="") for part in login)
                     return cls(escaped, hosts, slash + database.partition("#")[0], _read_query(query))
