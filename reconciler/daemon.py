@@ -14,11 +14,13 @@ from reconciler.database.queue import Queue, open_queue
 from reconciler.database.trust import StoredTrust
 from reconciler.loops.claim import Claims
 from reconciler.loops.metrics import take_snapshot
+from reconciler.loops.mounts import MountWatch
 from reconciler.loops.probe import Probe
 from reconciler.loops.recovery import recover
 from reconciler.loops.retention import retain
 from reconciler.loops.runner import Pass, Runner
 from reconciler.settings import Settings
+from reconciler.storage.local.store import LocalStore
 from reconciler.storage.stores import open_stores
 from reconciler.telemetry.health import Health
 from reconciler.telemetry.http import serve
@@ -67,9 +69,15 @@ async def _forever(worker: Worker, runner: Runner) -> None:
             "retention": partial(retain, queue, metrics),
             "metrics": partial(take_snapshot, queue, metrics),
             **{f"probe_{breaker.store.name}": Probe(breaker, queue).one_pass for breaker in worker.stores.values()},
+            **_mount_watch(worker),
         }
         for name, one_pass in passes.items():
             tasks.start_soon(runner.repeat, name, one_pass)
+
+
+def _mount_watch(worker: Worker) -> dict[str, Pass]:
+    stores = (breaker.store for breaker in worker.stores.values())
+    return {"mounts": MountWatch(store, worker.queue).one_pass for store in stores if isinstance(store, LocalStore)}
 
 
 async def _once(worker: Worker, runner: Runner) -> None:
@@ -77,6 +85,8 @@ async def _once(worker: Worker, runner: Runner) -> None:
         while not runner.stop.is_set() and await one_pass() == 0:
             pass
 
+    for one_pass in _mount_watch(worker).values():
+        await exhaust(one_pass)
     await exhaust(partial(recover, worker.queue, worker.metrics))
     async with anyio.create_task_group() as batches:
         claims = Claims(worker, batches, runner.health, once=True)

@@ -59,6 +59,12 @@ class Reason(StrEnum):
         "Neither the file nor the marker is there. Restore the mount or, if this is the right volume, "
         "run `reconciler adopt-volume`.",
     )
+    VOLUME_MOUNT_AWAY = (
+        "volume_mount_away",
+        Action.WAIT,
+        "The file is under a second file system below the root, which is away, fails or has no marker. Restore that "
+        "mount. `reconciler doctor` names it, and says what to do if it is gone for good.",
+    )
     VOLUME_UNAVAILABLE = (
         "volume_unavailable",
         Action.WAIT,

@@ -7,6 +7,8 @@ from reconciler.doctor import bucket
 from reconciler.doctor.finding import Finding, failure
 from reconciler.reasons import Reason
 from reconciler.storage.breaker import CircuitBreaker
+from reconciler.storage.local.mounts import RECORDS
+from reconciler.storage.local.store import LocalStore, Mount
 from reconciler.storage.locators import LocalPath, S3Key
 from reconciler.storage.store import Outage
 from reconciler.storage.stores import Stores
@@ -21,7 +23,9 @@ async def examine(stores: Stores) -> AsyncIterator[Finding]:
             "stores", "problem", "None is configured.", "Set RECONCILER_LOCAL_ROOT, RECONCILER_S3_BUCKET or both."
         )
     if LocalPath in stores:
-        yield await _volume(stores[LocalPath])
+        yield (volume := await _volume(stores[LocalPath]))
+        if volume.level != "problem" and (mounts := await _mounts(cast(LocalStore, stores[LocalPath].store))):
+            yield mounts
     if S3Key in stores:
         async for finding in bucket.examine(cast("S3Store", stores[S3Key].store)):
             yield finding
@@ -36,3 +40,29 @@ async def _volume(breaker: CircuitBreaker) -> Finding:
         fix = "If the root holds the host's uploads, run `reconciler adopt-volume`. If not, restore the mount."
         return Finding("volume", "warning", "Writable, but without the marker: a missing file will wait.", fix)
     return Finding("volume", "ok", "Writable, and it has the marker.")
+
+
+async def _mounts(store: LocalStore) -> Finding | None:
+    try:
+        mounts = await store.mounts()
+    except Outage as outage:
+        return failure("mounts", outage, "A file system that is mounted below the root hangs or fails. Repair it.")
+    if not mounts:
+        return None
+    detail = f"Mounts below the root: {'; '.join(f'{mount.point!r} {_state(mount)}' for mount in mounts)}."
+    if any(not mount.mounted and not mount.trusted for mount in mounts):
+        fix = "Restore the mount. If it is gone for good, run `reconciler adopt-volume --forget-mount FOLDER`."
+        return Finding("mounts", "problem", detail, fix)
+    if not all(mount.trusted and mount.recorded for mount in mounts):
+        fix = (
+            "If these are the right file systems, run `reconciler adopt-volume`. "
+            f"It must be able to write to the top of each, and to {RECORDS} in the root."
+        )
+        return Finding("mounts", "warning", detail, fix)
+    return Finding("mounts", "ok", detail)
+
+
+def _state(mount: Mount) -> str:
+    if not mount.trusted:
+        return "has no marker, so a missing file there will wait" if mount.mounted else "is away, so its files wait"
+    return "has the marker" if mount.recorded else "is not recorded yet, so its loss would go unnoticed"

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from reconciler.settings import Settings
 from reconciler.storage.breaker import CircuitBreaker
 from reconciler.storage.local.store import LocalStore
-from reconciler.storage.locators import LocalPath, S3Key
+from reconciler.storage.locators import LocalPath, LocatorParser, S3Key
 from reconciler.storage.store import Trust
 from reconciler.telemetry.metrics import Metrics
 
@@ -18,7 +18,8 @@ async def open_stores(settings: Settings, metrics: Metrics, trust: Trust) -> Asy
     """The breaker for each kind of locator whose store is configured."""
     stores: Stores = {}
     if settings.local_root:
-        local = LocalStore(settings.local_root, settings.storage_timeout_seconds, metrics.storage_latency)
+        parser = LocatorParser.of(settings)
+        local = LocalStore(settings.local_root, settings.storage_timeout_seconds, metrics.storage_latency, parser)
         stores[LocalPath] = CircuitBreaker(local, settings, metrics)
     if settings.s3_bucket:
         # Imported here, because the SDK is slow to load and large.

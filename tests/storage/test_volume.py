@@ -1,10 +1,14 @@
 import os
 import sys
+from unicodedata import normalize
 
 import psutil
 import pytest
 
-from reconciler.storage.locators import MARKER
+from reconciler.storage.local.store import LocalStore
+from reconciler.storage.locators import MARKER, LocalPath, LocatorParser
+from reconciler.storage.store import Misspelled, Outcome, always
+from reconciler.telemetry.metrics import Metrics
 from tests.support.process import until
 
 
@@ -85,6 +89,109 @@ async def test_a_root_that_does_not_exist_is_an_outage_and_cannot_be_adopted(wor
     await world.drain()
     assert await world.state(event) == ("retry_scheduled", "volume_unavailable")
     assert (await world.cli("adopt-volume")).code == 1 and not world.root.exists()
+
+
+def nfd(name):
+    return normalize("NFD", name)
+
+
+@pytest.fixture
+async def store(world):
+    root = str(world.root)
+    local = LocalStore(root, 60, Metrics().storage_latency, LocatorParser(root, "files", "uploads/"))
+    yield local
+    await local.close()
+
+
+SPELLINGS = [
+    ("보고서.pdf", nfd("보고서.pdf")),
+    (nfd("résumé.pdf"), "résumé.pdf"),
+    ("team\\a.pdf", "team/a.pdf"),
+    ("팀/보고서.pdf", f"팀/{nfd('보고서.pdf')}"),
+    ("팀\\보고서.pdf", f"{nfd('팀')}/보고서.pdf"),
+    ("a%20b.pdf", "a b.pdf"),
+    ("a b.pdf", "a%20b.pdf"),
+    ("%ED%8C%80+1.pdf", nfd("팀 1.pdf")),
+]
+
+
+async def test_a_file_under_another_spelling_is_a_dead_letter_and_stays(world):
+    files = [world.file(f"{n}{name}") for n, (_, name) in enumerate(SPELLINGS)]
+    events = [await world.deleted(f"{n}{locator}") for n, (locator, _) in enumerate(SPELLINGS)]
+    gone = await world.deleted("없는/파일 1.pdf")
+    await world.drain()
+    assert [await world.state(event) for event in events] == [("dead_lettered", "object_misspelled")] * len(events)
+    assert all(file.exists() for file in files)
+    assert (await world.receipt(gone))["objects_missing"] == 1
+
+
+async def test_no_other_spelling_leads_out_of_the_root(world, store, tmp_path):
+    (tmp_path / "secret.pdf").touch()
+    inside = world.file("a.pdf")
+    await store.adopt()
+    outside = ["..\\secret.pdf", "%2e%2e/secret.pdf", f"{tmp_path}/secret.pdf".replace("/", "%2F"), "a%00", "%2F"]
+    absolute = LocalPath(str(inside).replace("/", "\\"))
+    results = {}
+    await store.delete([*map(LocalPath, outside), absolute], always, results)
+    assert results.pop(absolute) == Misspelled((LocalPath("a.pdf"),))
+    assert list(results.values()) == [Outcome.MISSING] * len(outside)
+
+
+@pytest.mark.parametrize(("locator", "name"), SPELLINGS)
+async def test_a_live_locator_protects_another_spelling_only_while_its_own_file_is_absent(world, store, locator, name):
+    world.file(name)
+    files = {LocalPath(name)}
+    for live in (locator, f"{world.root}/{locator}"):
+        assert await store.named_by(files, [live], always) == files
+    world.file(locator)
+    assert await store.named_by(files, [locator], always) == set()
+
+
+async def test_two_spellings_that_open_one_file_protect_it(world, store):
+    # A hard link stands in for a file system that ignores the Unicode form.
+    os.link(world.file("팀.pdf"), world.root / nfd("팀.pdf"))
+    assert await store.named_by({LocalPath("팀.pdf")}, [nfd("팀.pdf")], always) == {LocalPath("팀.pdf")}
+
+
+@pytest.mark.parametrize(
+    ("locator", "named"),
+    [
+        ("file://{root}/uploads/a%20b.pdf", True),
+        ("FILE://localhost{root}/uploads/a b.pdf", True),
+        ("file:{root}/uploads/a b.pdf", True),
+        ("{root}/nowhere/../uploads//a b.pdf", True),
+        ("./uploads/a b.pdf", True),
+        ("file:///elsewhere/uploads/a b.pdf", False),
+        ("file://{root}/%00/a b.pdf", False),
+        ("s3://files/uploads/a b.pdf", False),
+        ("uploads/a b.pdf", False),
+        ("Uploads/A b.pdf", False),
+    ],
+)
+async def test_which_live_locators_name_a_file(world, store, locator, named):
+    world.file("uploads/a b.pdf")
+    found = await store.named_by({LocalPath("uploads/a b.pdf")}, [locator.format(root=world.root)], always)
+    assert bool(found) == named
+
+
+async def test_a_file_and_a_key_of_the_same_name_both_go(world, bucket):
+    file = world.file("uploads/a.pdf")
+    bucket.put("uploads/a.pdf")
+    live = await world.document("uploads/a.pdf")
+    await world.deleted(file)
+    await world.drain()
+    assert (file.exists(), list(bucket.keys())) == (False, ["uploads/a.pdf"])
+    await world.org.delete_document(live)
+    await world.drain()
+    assert not bucket.keys()
+
+
+async def test_without_a_bucket_a_locator_under_the_prefix_protects_the_file(world):
+    file = world.file("uploads/a.pdf")
+    await world.document("uploads/a.pdf")
+    event = await world.deleted(file)
+    await world.drain()
+    assert file.exists() and (await world.receipt(event))["objects_shared"] == 1
 
 
 @pytest.fixture

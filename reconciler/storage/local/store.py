@@ -1,38 +1,36 @@
 """The upload volume as a Store."""
 
-import os
-import posixpath
 import time
 from collections import deque
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import anyio
 from prometheus_client import Histogram
 
 from reconciler.reasons import Reason
+from reconciler.storage.local.names import named_files, respellings
 from reconciler.storage.local.threads import Threads
 from reconciler.storage.local.volume import Volume, outage
-from reconciler.storage.locators import LocalPath
-from reconciler.storage.store import NotPermitted, Outage, Outcome, Permit, Result
+from reconciler.storage.locators import LocalPath, LocatorParser
+from reconciler.storage.store import Misspelled, NotPermitted, Outage, Outcome, Permit, Result
 
 T = TypeVar("T")
 
 _THREADS = 4
 _OPEN_FOLDERS = 100
+_NEVER_THE_FILE = (Reason.OBJECT_NOT_A_FILE, Reason.LOCATOR_IS_ROOT)
+_UNPROVEN = (Reason.VOLUME_NOT_TRUSTED, Reason.VOLUME_MOUNT_AWAY)
 
 
-def _delete(volume: Volume, file: LocalPath, permit: Permit) -> Result:
-    found = volume.find(file)
-    if isinstance(found, tuple):
-        volume.adopt()
-        if not permit():
-            raise NotPermitted
-        return volume.unlink(*found)
-    if (found is Outcome.MISSING or found is file.doubt) and not volume.trusted:
-        return Reason.VOLUME_NOT_TRUSTED
-    return found
+class Mount(NamedTuple):
+    """A file system below the root. `point` is relative to the root."""
+
+    point: str
+    mounted: bool
+    recorded: bool
+    trusted: bool
 
 
 class LocalStore:
@@ -40,16 +38,22 @@ class LocalStore:
     wait_reasons: tuple[Reason, ...] = (
         Reason.VOLUME_NOT_CONFIGURED,
         Reason.VOLUME_NOT_TRUSTED,
+        Reason.VOLUME_MOUNT_AWAY,
         Reason.VOLUME_UNAVAILABLE,
         Reason.VOLUME_READ_ONLY,
     )
 
-    def __init__(self, root: str, timeout: float, latency: Histogram) -> None:
+    def __init__(self, root: str, timeout: float, latency: Histogram, parser: LocatorParser | None = None) -> None:
+        """`parser` tells which live locators name an object of another store. Without it, none does."""
         self._root = root
+        self._path_parser = LocatorParser(root, None, "")
+        self._parser = parser or self._path_parser
         self._timeout = timeout
         self._latency = latency.labels(self.name)
+        # The recorded mounts that a look has found away since their events were last called back.
+        self.away: set[str] = set()
         self._threads = Threads(_THREADS)
-        self._begun: dict[LocalPath, float] = {}
+        self._begun: dict[LocalPath | str, float] = {}
 
     async def identify(self, locators: Collection[LocalPath], permit: Permit) -> dict[LocalPath, LocalPath | Reason]:
         return {locator: locator for locator in locators}
@@ -57,41 +61,27 @@ class LocalStore:
     async def named_by(
         self, objects: Collection[LocalPath], file_paths: Collection[str], permit: Permit
     ) -> set[LocalPath]:
-        if not file_paths:
+        if not file_paths or not objects:
             return set()
-        names = {posixpath.basename(file.path) for file in objects}
-        paths = {posixpath.join(self._root, path) for path in file_paths if posixpath.basename(path) in names}
-        if not paths:
-            return set()
-
-        def compare(_volume: Volume) -> set[LocalPath]:
-            # We follow no link when deleting, but the host does when it reads a live document's file.
-            named = set()
-            for path in paths:
-                if not permit():
-                    raise NotPermitted
-                named |= {os.path.realpath(path.encode()), os.path.realpath(os.path.normpath(path).encode())}
-            root = os.path.realpath(os.fsencode(self._root))
-            return {file for file in objects if os.path.join(root, file.path.encode()) in named}
-
-        return await self._run(compare)
+        return await self._run(lambda _: named_files(self._root, self._parser, objects, file_paths, permit))
 
     async def exists(self, locator: LocalPath, permit: Permit) -> bool:
         return isinstance(await self._run(lambda volume: volume.find(locator)), tuple)
 
     async def delete(self, objects: Collection[LocalPath], permit: Permit, results: dict[LocalPath, Result]) -> None:
         files = deque(sorted(objects, key=lambda file: file.path))
-        untrusted: list[LocalPath] = []
+        unproven: list[LocalPath] = []
+        second_look = False
         while files:
             if not permit():
                 raise NotPermitted
-            done, trusted = await self._run(partial(self._delete_some, files, permit))
+            done = await self._run(partial(self._delete_some, files, permit))
             results.update(done)
-            untrusted += [file for file, result in done.items() if result is Reason.VOLUME_NOT_TRUSTED]
-            if trusted:
-                # Another file has since vouched for the volume, so these deserve a second look.
-                files.extend(untrusted)
-                untrusted.clear()
+            unproven += [file for file, result in done.items() if result in _UNPROVEN]
+            if unproven and not files and not second_look:
+                # A later file may have vouched for the volume, or for their mount.
+                files.extend(unproven)
+                second_look = True
 
     async def probe(self) -> None:
         await self._run(Volume.require_writable)
@@ -99,34 +89,92 @@ class LocalStore:
             raise Outage(Reason.VOLUME_NOT_TRUSTED)
 
     async def adopt(self) -> None:
-        await self._run(Volume.adopt)
+        """Trusts the root and what is mounted below it now. A mount that is away stays away."""
+
+        def adopt_all(volume: Volume) -> None:
+            volume.adopt()
+            volume.record_mounts()
+            for point in volume.mounted:
+                volume.adopt_mount(point)
+
+        await self._run(adopt_all)
+
+    async def record_mounts(self) -> set[str]:
+        """Returns the recorded mount points where nothing is mounted."""
+
+        def record(volume: Volume) -> set[str]:
+            volume.record_mounts()
+            return volume.recorded - volume.mounted
+
+        return await self._run(record)
+
+    async def mounts(self) -> list[Mount]:
+        """Changes nothing."""
+        return await self._run(
+            lambda volume: [
+                Mount(point, point in volume.mounted, point in volume.recorded, volume.mount_trusted(point))
+                for point in sorted(volume.mount_points)
+            ]
+        )
+
+    async def forget_mount(self, point: str) -> None:
+        await self._run(lambda volume: volume.forget_mount(point))
 
     async def close(self) -> None:
         self._threads.close()
 
-    def _delete_some(
-        self, files: deque[LocalPath], permit: Permit, volume: Volume
-    ) -> tuple[dict[LocalPath, Result], bool]:
+    def _delete_some(self, files: deque[LocalPath], permit: Permit, volume: Volume) -> dict[LocalPath, Result]:
         """Stops well within the time limit, so that a slow volume is not taken for a hung one."""
         until = time.monotonic() + self._timeout / 10
         results: dict[LocalPath, Result] = {}
+        volume.record_mounts()
+        self.away = self.away | (volume.recorded - volume.mounted)
         while files and permit():
             file = files.popleft()
             now = time.monotonic()
-            if now - self._begun.setdefault(file, now) > self._timeout / 2:
-                # An earlier call for this one file still hangs, and must not take a second thread.
+            scope = volume.mount_of(file) or file
+            if now - self._begun.setdefault(scope, now) > self._timeout / 2:
+                # An earlier call for this file, or its mount, still hangs and must not take another thread.
                 results[file] = Reason.VOLUME_UNAVAILABLE
                 continue
             try:
-                results[file] = _delete(volume, file, permit)
+                results[file] = self._delete(volume, file, permit)
             except NotPermitted:
                 files.append(file)
             finally:
-                self._begun.pop(file, None)
+                self._begun.pop(scope, None)
             if now > until or volume.open_folders > _OPEN_FOLDERS:
                 break
         volume.flush()
-        return results, volume.trusted
+        return results
+
+    def _delete(self, volume: Volume, file: LocalPath, permit: Permit) -> Result:
+        found = volume.find(file)
+        if isinstance(found, tuple):
+            volume.vouch(file)
+            if not permit():
+                raise NotPermitted
+            return volume.unlink(file, *found)
+        if found is Outcome.MISSING or found is file.doubt:
+            return self._explain_absence(volume, file) or found
+        return found
+
+    def _explain_absence(self, volume: Volume, file: LocalPath) -> Misspelled | Reason | None:
+        """None if the file is really gone."""
+        paths = [file, *map(self._path_parser.parse, respellings(self._root, file.path))]
+        forms = {form for path in paths if isinstance(path, LocalPath) for form in volume.unicode_forms(path.path)}
+        others = {form: volume.find(form) for form in sorted(forms) if form.path != file.path}
+        existing = tuple(form for form, found in others.items() if isinstance(found, tuple))
+        for form in existing:
+            volume.vouch(form)
+        for form in (file, *others):
+            if reason := volume.distrust(form):
+                return reason
+        if existing:
+            return Misspelled(existing)
+        # What we could not look at may be the file.
+        obstacles = (found for found in others.values() if isinstance(found, Reason))
+        return next((each for each in obstacles if each not in _NEVER_THE_FILE), None)
 
     async def _run(self, job: Callable[[Volume], T]) -> T:
         def on_volume() -> T:

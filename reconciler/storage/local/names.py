@@ -1,0 +1,106 @@
+"""Which files a locator may mean, besides the one that it spells out."""
+
+import os
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+from unicodedata import normalize
+from urllib.parse import quote, unquote, unquote_plus
+
+from reconciler.storage.locators import LocalPath, LocatorParser, S3Key
+from reconciler.storage.spellings import other_spellings
+from reconciler.storage.store import NotPermitted, Permit
+
+_FILE_URL = re.compile(r"file:(?://[^/]*)?(/.*)", re.DOTALL | re.IGNORECASE)
+
+
+def respellings(root: str, path: str) -> list[str]:
+    """The other ways to write a path below the root, as absolute paths that may lie anywhere."""
+    paths = [path, unquote(path), unquote_plus(path)] if "%" in path else [path, quote(_bytes(path))]
+    spellings = dict.fromkeys(each for one in paths for each in (one, *other_spellings(one)))
+    return [posixpath.join(root, each) for each in spellings if each != path and "\0" not in each]
+
+
+def named_files(
+    root: str, parser: LocatorParser, files: Collection[LocalPath], locators: Collection[str], permit: Permit
+) -> set[LocalPath]:
+    """Those of the files that these live locators name. Blocks on the volume."""
+    links = _Links(root)
+    by_folded_path: dict[str, list[tuple[str, LocalPath]]] = {}
+    for file in files:
+        real = posixpath.join(links.root, file.path)
+        by_folded_path.setdefault(_fold(real), []).append((real, file))
+    names = {posixpath.basename(path) for path in by_folded_path}
+
+    def reached(path: str) -> Iterator[tuple[str, str, LocalPath]]:
+        for form in {path, posixpath.normpath(path)}:
+            if _fold(posixpath.basename(form)) in names:
+                if not permit():
+                    raise NotPermitted
+                target = links.resolve(form)
+                for real, file in by_folded_path.get(_fold(target), ()):
+                    yield target, real, file
+
+    named = set()
+    for path in {path for locator in locators for path in _paths(root, parser, locator)}:
+        # Some file systems ignore case or the Unicode form, and then two spellings are one file.
+        named |= {file for target, real, file in reached(path) if target == real or _same_file(target, real)}
+        respelled = {
+            file
+            for spelling in (path, *respellings(root, path.removeprefix(f"{root}/")))
+            if spelling != path or not path.isascii()
+            for target, real, file in reached(spelling)
+            if normalize("NFC", target) == normalize("NFC", real)
+        }
+        if respelled - named and not os.path.isfile(_bytes(path)):
+            named |= respelled
+    return named
+
+
+def _paths(root: str, parser: LocatorParser, locator: str) -> set[str]:
+    if url := _FILE_URL.fullmatch(locator):
+        return {path for path in (url[1], unquote(url[1])) if "\0" not in path}
+    # A locator that we would refuse to delete by may still be one that the host reads a file by.
+    return set() if isinstance(parser.parse(locator), S3Key) else {posixpath.join(root, locator)}
+
+
+def _fold(path: str) -> str:
+    return normalize("NFC", path).casefold()
+
+
+def _same_file(one: str, other: str) -> bool:
+    try:
+        return os.path.samefile(_bytes(one), _bytes(other))
+    except OSError:
+        return False
+
+
+class _Links:
+    """We follow no link when deleting, but the host does when it reads. Each folder is looked at once."""
+
+    def __init__(self, root: str) -> None:
+        self.root = _realpath(root)
+        self._resolved = {"/": "/", root: self.root}
+
+    def resolve(self, path: str) -> str:
+        names = []
+        while path not in self._resolved:
+            folder, _, name = path.rpartition("/")
+            names.append((path, name))
+            path = folder or "/"
+        real = self._resolved[path]
+        for walked, name in reversed(names):
+            real = posixpath.normpath(posixpath.join(real, name))
+            if os.path.islink(_bytes(real)):
+                real = _realpath(real)
+            self._resolved[walked] = real
+        return real
+
+
+def _bytes(path: str) -> bytes:
+    """Names on the volume are UTF-8, whatever the locale of this process."""
+    return path.encode(errors="surrogateescape")
+
+
+def _realpath(path: str) -> str:
+    return os.path.realpath(_bytes(path)).decode(errors="surrogateescape")
