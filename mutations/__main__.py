@@ -105,9 +105,9 @@ MUTATIONS = {
         "test_one_bad_key_in_a_kb_of_thousands",
     ),
     "9-missing-mount-counts": (
-        "storage/local.py",
-        "and not volume.trusted",
-        "and False",
+        "storage/local/volume.py",
+        "return Reason.VOLUME_NOT_TRUSTED",
+        "return None",
         "test_a_missing_mount_is_not_taken_for_missing_files",
     ),
     "10-parents-before-children": (

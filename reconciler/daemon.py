@@ -76,8 +76,10 @@ async def _forever(worker: Worker, runner: Runner) -> None:
 
 
 def _mount_watch(worker: Worker) -> dict[str, Pass]:
-    stores = (breaker.store for breaker in worker.stores.values())
-    return {"mounts": MountWatch(store, worker.queue).one_pass for store in stores if isinstance(store, LocalStore)}
+    for breaker in worker.stores.values():
+        if isinstance(breaker.store, LocalStore):
+            return {"mounts": MountWatch(breaker.store, worker.queue).one_pass}
+    return {}
 
 
 async def _once(worker: Worker, runner: Runner) -> None:

@@ -1,6 +1,5 @@
 """Real mounts below the root, which need the right to mount."""
 
-import json
 import os
 import subprocess
 
@@ -43,7 +42,7 @@ def disk(request, world, tmp_path):
 
 async def finding(world):
     done = await world.cli("doctor", "--json")
-    return next(each for each in json.loads(done.out)["findings"] if each["check"] == "mounts")
+    return next(each for each in done.json["findings"] if each["check"] == "mounts")
 
 
 @pytest.mark.parametrize("disk", ["tmpfs", "same device"], indirect=True)
