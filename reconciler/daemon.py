@@ -8,10 +8,11 @@ from functools import partial
 import anyio
 from anyio.abc import TaskStatus
 
-from reconciler.cleanup.batch import Worker
-from reconciler.database.connection import DatabaseError
+from reconciler.cleanup.worker import Worker
+from reconciler.database.connection import explain
 from reconciler.database.queue import Queue, open_queue
 from reconciler.database.trust import StoredTrust
+from reconciler.errors import ReconcilerError
 from reconciler.loops.claim import Claims
 from reconciler.loops.metrics import take_snapshot
 from reconciler.loops.mounts import MountWatch
@@ -67,7 +68,7 @@ async def _forever(worker: Worker, runner: Runner) -> None:
             "claim": Claims(worker, tasks, runner.health, once=False).one_pass,
             "recovery": partial(recover, queue, metrics),
             "retention": partial(retain, queue, metrics),
-            "metrics": partial(take_snapshot, queue, metrics),
+            "metrics": partial(take_snapshot, worker),
             **{f"probe_{breaker.store.name}": Probe(breaker, queue).one_pass for breaker in worker.stores.values()},
             **_mount_watch(worker),
         }
@@ -94,11 +95,13 @@ async def _once(worker: Worker, runner: Runner) -> None:
         claims = Claims(worker, batches, runner.health, once=True)
         try:
             await exhaust(claims.one_pass)
-        except DatabaseError as error:
+        except ReconcilerError as error:
             # The batches in flight still get to finish.
             claims.failure = error
     if claims.failure:
         raise claims.failure
+    if worker.purges_fail:
+        raise ReconcilerError(explain("KL503"))
     await exhaust(partial(retain, worker.queue, worker.metrics))
 
 

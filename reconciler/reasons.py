@@ -20,7 +20,7 @@ class Status(StrEnum):
 
 
 class Action(StrEnum):
-    """What becomes of an event that did not succeed. Of several, the first listed here applies."""
+    """What becomes of an event that did not succeed."""
 
     CONTINUE = "continue"
     CANCEL = "cancel"
@@ -105,6 +105,18 @@ class Reason(StrEnum):
         "row_busy",
         Action.WAIT,
         "Another transaction holds one of the rows. If this lasts, find it in pg_stat_activity and end it.",
+    )
+    ROW_SLOW = (
+        "row_slow",
+        Action.WAIT,
+        "Deleting one of its rows takes long, so it waits for its turn to run alone. Look for a slow trigger or "
+        "cascade.",
+    )
+    DATABASE_FAULT = (
+        "database_fault",
+        Action.WAIT,
+        "The purge meets a missing table, column or privilege, or a server that cannot write. `reconciler doctor` "
+        "and the SQLSTATE in the daemon's log name the cause; the events resume once it is repaired.",
     )
 
     OBJECT_DENIED = (
@@ -202,6 +214,12 @@ class Reason(StrEnum):
         Action.DEAD_LETTER,
         "The object is absent, but one exists under another spelling of its name, such as decomposed Unicode, and "
         "no live row names that. Remove it if it should go and redrive, or redrive with --abandon-unreachable.",
+    )
+    SHARING_UNKNOWN = (
+        "sharing_unknown",
+        Action.DEAD_LETTER,
+        "Too many live rows have nearly the same locator to rule out that one names the object. Remove it yourself "
+        "if it should go, then redrive with --abandon-unreachable.",
     )
     EVENT_MALFORMED = (
         "event_malformed",

@@ -17,7 +17,7 @@ groups:
           summary: A cleanup has been due for over 15 minutes
           runbook_url: docs/operations.md#the-backlog-is-ageing
       - alert: ReconcilerEventsWaiting
-        expr: max by (reason) (reconciler_waiting_events{reason=~"row_busy|store_slow|s3_.*|volume_.*"}) > 0
+        expr: max by (reason) (reconciler_waiting_events{reason=~"row_busy|row_slow|database_fault|store_slow|s3_.*|volume_.*"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -1,1 +1,1 @@
-"""The cycle for one batch of events, which joins the database and the stores."""
+"""The cleanup of one batch of events. Start with cycle.py."""

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import anyio
 
-from reconciler.database.connection import DatabaseError, explain
-from reconciler.database.pool import NoConnection, StatementFailed, Unavailable
+from reconciler.database.connection import DatabaseError
+from reconciler.database.pool import TIMED_OUT, NoConnection, StatementFailed, Unavailable
 from reconciler.database.queue import Claim, Queue
 from reconciler.storage.store import Permit
 from reconciler.telemetry.logs import describe, log
@@ -68,10 +68,10 @@ class Lease:
             complete = len(renewed) == len(self._deadlines)
             self._renew_at = asked_at + self._seconds / (3 if complete else 10)
 
-    async def persist(self, call: Callable[[], Awaitable[T]]) -> T:
+    async def retry(self, call: Callable[[], Awaitable[T]]) -> T:
         """Repeats a fenced call through a database outage of up to one lease.
 
-        A call that twice times out or loses its connection while the database answers others has failed.
+        A call that times out, or twice loses its connection, while the database answers others has failed.
         """
         until = time.monotonic() + self._seconds
         delay = 0.05
@@ -82,8 +82,8 @@ class Lease:
             except Unavailable as error:
                 if not isinstance(error, NoConnection) and await self._database_answers():
                     strikes += 1
-                    if strikes == 2:
-                        raise StatementFailed(error.sqlstate, explain("57014")) from error
+                    if strikes == 2 or error.sqlstate == TIMED_OUT:
+                        raise StatementFailed(error.sqlstate, str(error)) from error
                 elif time.monotonic() > until:
                     raise
             await anyio.sleep(delay)

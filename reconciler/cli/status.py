@@ -61,6 +61,7 @@ def _as_data(backlog: Backlog) -> dict[str, object]:
     last_success = _last_success(backlog)
     return {
         "organizations": backlog.organizations,
+        "faults": backlog.faults,
         "events": {kind: {status: backlog.events[status, kind] for status in Status} for kind in EventType},
         "oldest_due_age_seconds": backlog.oldest_due_seconds,
         "last_success_at": last_success and last_success.isoformat(),
@@ -83,6 +84,8 @@ def _as_text(backlog: Backlog) -> RenderableType:
     ]
     if backlog.organizations is not None:
         parts.append(f"Organizations:    only the {backlog.organizations} that this login's user manages")
+    if backlog.faults:
+        parts += ["", "Cleanup is stopped until this is repaired:", *backlog.faults]
     for title, tally in (("Waiting", backlog.waiting), ("Dead", backlog.dead)):
         if tally:
             rows = ((reason, count, reason.remedy) for reason, count in tally.most_common())

@@ -87,6 +87,7 @@ async def _install(connection: Connection, host: Host, installed_version: int) -
     await connection.execute("SET LOCAL check_function_bodies = off")
     for functions in host.read("functions/**/*.sql"):
         await connection.execute(functions)
+    await connection.execute("SELECT knowledge_lifecycle.create_entries()")
     await grants.reapply(connection)
     # These come last, so that they cover every routine.
     await search_path.extend(connection, host)

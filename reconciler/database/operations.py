@@ -32,7 +32,14 @@ async def _call(connection: Connection, query: str, *arguments: object) -> Any:
 
 
 async def backlog(connection: Connection) -> Backlog:
-    return read_backlog(json.loads(await _call(connection, "SELECT knowledge_lifecycle.queue_status()")))
+    counted = read_backlog(json.loads(await _call(connection, "SELECT knowledge_lifecycle.queue_status()")))
+    counted.faults = await faults(connection)
+    return counted
+
+
+async def faults(connection: Connection) -> list[str]:
+    """What keeps all cleanup from running, as sentences."""
+    return list(await _call(connection, "SELECT knowledge_lifecycle.list_faults()"))
 
 
 async def events(

@@ -13,6 +13,8 @@ from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.database.connection import FAILURES, DatabaseError, explain, open_connection
 from reconciler.telemetry.health import Health
 
+TIMED_OUT = "57014"
+
 
 class Unavailable(DatabaseError):
     """The database is down, silent, full or no longer the primary. The call may still have committed."""
@@ -33,6 +35,10 @@ class StatementFailed(DatabaseError):
     def busy(self) -> bool:
         return self.sqlstate in ("55P03", "40P01", "40001")
 
+    @property
+    def slow(self) -> bool:
+        return self.sqlstate == TIMED_OUT
+
 
 def _outside_step(error: BaseException) -> DatabaseError:
     sqlstate = getattr(error, "sqlstate", None)
@@ -51,16 +57,21 @@ def _inside_step(sqlstate: str) -> DatabaseError:
 
 
 class Pool:
-    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", health: Health) -> None:
+    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", timeout: float, health: Health) -> None:
+        self._timeout = timeout
         self._pool = pool
         self._health = health
         # Waiting for our own connections is no sign of an outage, so it happens outside the time limits.
         self._turns = anyio.Semaphore(pool.get_max_size())
 
-    async def call(self, step: str, **arguments: object) -> Any:
+    async def call(self, step: str, seconds: float | None = None, /, **arguments: object) -> list[Any]:
+        """Returns the step's rows. A call that outlasts `seconds` has failed, which is no sign of an outage."""
+        arguments = {"schema": SCHEMA_VERSION, **arguments}
+        parameters = ", ".join(f'"{name}" => ${number}' for number, name in enumerate(arguments, 1))
+        query = f"CALL knowledge_lifecycle.run_{step}({parameters}, reply => NULL)"
         async with self._turns:
             try:
-                reply = await self._send(step, json.dumps({"schema": SCHEMA_VERSION, **arguments}))
+                reply = await self._send(query, list(arguments.values()), seconds)
                 if "sqlstate" in reply:
                     raise _inside_step(reply["sqlstate"])
             except DatabaseError as error:
@@ -71,16 +82,19 @@ class Pool:
                     await self._pool.expire_connections()
                 raise
         self._health.note_database(answered=True)
-        return reply["result"]
+        return list(reply["result"])
 
-    async def _send(self, step: str, arguments: str) -> Any:
+    async def _send(self, query: str, arguments: list[object], seconds: float | None) -> Any:
         try:
             connection = await self._pool.acquire()
         except FAILURES as error:
             sqlstate = getattr(error, "sqlstate", None)
             raise NoConnection(sqlstate, explain(sqlstate, error)) from error
         try:
-            return json.loads(await connection.fetchval("CALL knowledge_lifecycle.work($1, $2, NULL)", step, arguments))
+            limit = min(seconds or self._timeout, self._timeout)
+            return json.loads(await connection.fetchval(query, *arguments, timeout=limit))
+        except TimeoutError as error:
+            raise (StatementFailed if seconds else Unavailable)(TIMED_OUT, explain(None, error)) from error
         except FAILURES as error:
             raise _outside_step(error) from error
         finally:
@@ -104,6 +118,6 @@ async def open_pool(dsn: str | None, size: int, timeout: float, health: Health) 
         command_timeout=timeout,
     )
     try:
-        yield Pool(pool, health)
+        yield Pool(pool, timeout, health)
     finally:
         pool.terminate()

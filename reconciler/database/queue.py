@@ -1,19 +1,19 @@
-"""Typed calls of the worker's SQL functions."""
+"""The steps, as typed calls. The SQL function of the same name explains each one and its results."""
 
+import json
 import uuid
-from collections.abc import AsyncIterator, Collection, Iterable, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from datetime import datetime
+from typing import Any, NamedTuple, TypedDict
 
 from reconciler.database.backlog import read_backlog
 from reconciler.database.pool import Pool, open_pool
-from reconciler.reasons import Action, EventType, Reason, Status
+from reconciler.reasons import Action, Reason
 from reconciler.settings import Settings
 from reconciler.telemetry.health import Health
 from reconciler.telemetry.metrics import Backlog
-
-_LOCATOR_PAGE = 2000
 
 
 class Claim(NamedTuple):
@@ -21,42 +21,82 @@ class Claim(NamedTuple):
     events: list[str]
     lane: str
     suspects: bool
-    now: str
+    locked: bool
+    now: datetime
 
 
-class DocumentRow(NamedTuple):
-    id: str
-    status: str
-    locator: str | None
-    locator_hash: str | None
-
-
-class Prepared(NamedTuple):
-    id: str
-    event_type: EventType
-    state: str
+class PageRow(NamedTuple):
+    event: str
+    event_type: str
+    age: float
     abandon: bool
-    progress: object
-    last_page: bool
-    documents: list[DocumentRow]
+    failure: str | None
+    next_cursor: str | None
+    item: str | None
+    obstacle: str | None
+    locator: str | None
+    stamp: str | None
 
 
 class LiveLocators(NamedTuple):
-    checked: list[str]
+    held: bool
+    changed: list[str]
     locators: list[str]
-    next: object
+    cut: list[str]
+
+
+class Removal(NamedTuple):
+    fence: str
+    events: list[str]
+    closing: list[str]
+    item_events: list[str]
+    items: list[str | None]
+    stamps: list[str | None]
+    outcomes: list[str | None]
+    budget: int
+
+
+class Unfinished(TypedDict):
+    state: str | None
+    items: dict[str | None, str]
 
 
 class Completion(NamedTuple):
-    succeeded: list[tuple[str, float]]
-    left: list[tuple[str, str | None, str]]
+    succeeded: list[str]
+    unfinished: dict[str, Unfinished]
     counts: dict[str, int]
+
+    @property
+    def rows(self) -> int:
+        return sum(count for name, count in self.counts.items() if not name.startswith("objects_"))
 
 
 class Verdict(NamedTuple):
     action: Action
     reason: Reason | None
     progress: dict[str, Any] | None
+
+
+class Settled(NamedTuple):
+    event: str
+    event_type: str
+    status: str | None
+
+
+class Renewal(NamedTuple):
+    renewed: list[str]
+    lost: list[str]
+
+
+class Release(NamedTuple):
+    released: int
+    locked: bool
+
+
+class Recovered(NamedTuple):
+    event_type: str | None
+    status: str | None
+    refusal: str | None
 
 
 @dataclass
@@ -67,106 +107,97 @@ class Queue:
     _renewals: Pool
     _loops: Pool
 
-    async def claim(self, size: int, lane: str, *, alone: bool, retries_before: str | None) -> Claim:
-        reply = await self._loops.call(
+    async def claim(self, size: int, lane: str, *, alone: bool, retries_before: datetime | None) -> Claim:
+        (row,) = await self._loops.call(
             "claim",
             owner=self.owner,
             lease_seconds=self.settings.lease_seconds,
             types=self.settings.event_types,
             size=size,
-            lane=lane,
+            after_lane=lane,
             alone=alone,
             retries_before=retries_before,
         )
-        return Claim(**reply)
+        return Claim(**row | {"now": datetime.fromisoformat(row["now"])})
 
-    async def prepare(self, fence: str, events: list[str], documents: int, cursor: str | None = None) -> list[Prepared]:
+    async def prepare(self, fence: str, events: Collection[str], size: int, cursor: str | None = None) -> list[PageRow]:
         rows = await self._batches.call(
-            "prepare", owner=self.owner, fence=fence, events=events, size=documents, cursor=cursor
+            "prepare", owner=self.owner, fence=fence, events=list(events), size=size, cursor=cursor
         )
-        return [
-            Prepared(id, EventType(kind), state, abandon, progress, last, [DocumentRow(*row) for row in page])
-            for id, kind, state, abandon, progress, last, page in rows
-        ]
+        return [PageRow(**row) for row in rows]
 
-    async def live_locators(self, fence: str, events: list[str], documents: list[str], start: object) -> LiveLocators:
-        reply = await self._batches.call(
-            "live_locators",
-            owner=self.owner,
-            fence=fence,
-            events=events,
-            checking=documents,
-            start=start,
-            size=_LOCATOR_PAGE,
-        )
-        return LiveLocators(**reply)
-
-    async def renew(self, fence: str, events: Iterable[str]) -> tuple[list[str], list[str]]:
-        """Returns the events renewed and the events lost."""
-        reply = await self._renewals.call(
-            "renew",
+    async def check_sharing(
+        self,
+        fence: str,
+        events: Collection[str],
+        items: list[str],
+        prefixes: list[str],
+        rows: int,
+        size: int,
+        longest: int | None,
+    ) -> LiveLocators:
+        (row,) = await self._batches.call(
+            "check_sharing",
             owner=self.owner,
             fence=fence,
             events=list(events),
-            lease_seconds=self.settings.lease_seconds,
+            items=items,
+            prefixes=prefixes,
+            rows=rows,
+            bytes=size,
+            longest=longest,
         )
-        return reply["renewed"], reply["lost"]
+        return LiveLocators(**row)
 
-    async def complete(
-        self,
-        fence: str,
-        events: list[str],
-        closing: list[str],
-        documents: list[tuple[str, str, str | None, str | None]],
-        budget: int,
-    ) -> Completion:
-        reply = await self._batches.call(
-            "complete",
-            owner=self.owner,
-            fence=fence,
-            events=events,
-            closing=closing,
-            documents=documents,
-            size=budget,
-        )
-        return Completion(**reply)
+    async def complete(self, removal: Removal, seconds: float | None = None) -> Completion:
+        (row,) = await self._batches.call("complete", seconds, owner=self.owner, **removal._asdict())
+        return Completion(**row)
 
-    async def settle(self, fence: str, verdicts: Mapping[str, Verdict]) -> dict[str, Status | None]:
-        """Returns the new status of each event still held, or None for one that is locked."""
-        reply = await self._batches.call(
+    async def rehearse(self, removal: Removal, seconds: float | None = None) -> float:
+        (took,) = await self._batches.call("rehearse", seconds, owner=self.owner, **removal._asdict())
+        return float(took)
+
+    async def settle(self, fence: str, verdicts: Mapping[str, Verdict]) -> list[Settled]:
+        rows = await self._batches.call(
             "settle",
             owner=self.owner,
             fence=fence,
-            verdicts={event: verdict._asdict() for event, verdict in verdicts.items()},
-            base_seconds=self.settings.retry_base_seconds,
-            max_seconds=self.settings.retry_max_seconds,
+            verdicts=json.dumps({event: verdict._asdict() for event, verdict in verdicts.items()}),
+            base=self.settings.retry_base_seconds,
+            max=self.settings.retry_max_seconds,
         )
-        return {event: None if status == "locked" else Status(status) for event, status in reply.items()}
+        return [Settled(**row) for row in rows]
 
-    async def release(self) -> tuple[int, bool]:
-        """Returns how many leases were released, and whether any is left because it is locked."""
-        reply = await self._loops.call("release", owner=self.owner)
-        return reply["released"], reply["locked"]
+    async def renew(self, fence: str, events: Collection[str]) -> Renewal:
+        (row,) = await self._renewals.call(
+            "renew", owner=self.owner, fence=fence, events=list(events), lease_seconds=self.settings.lease_seconds
+        )
+        return Renewal(**row)
 
-    async def recover(self, size: int) -> tuple[list[tuple[EventType, Status]], list[str]]:
-        """Returns what was recovered, and the SQLSTATE of each event that could not be."""
+    async def release(self) -> Release:
+        (row,) = await self._loops.call("release", owner=self.owner)
+        return Release(**row)
+
+    async def recover(self, size: int) -> list[Recovered]:
         rows = await self._loops.call("recover", types=self.settings.event_types, size=size)
-        return (
-            [(EventType(event_type), Status(status)) for event_type, status in rows if event_type],
-            [sqlstate for event_type, sqlstate in rows if not event_type],
-        )
+        return [Recovered(**row) for row in rows]
 
     async def wake(self, reasons: Collection[Reason], size: int) -> int:
-        return int(await self._loops.call("wake", reasons=list(reasons), size=size))
+        (woken,) = await self._loops.call("wake", reasons=list(reasons), size=size)
+        return int(woken)
 
     async def retain(self, size: int) -> int:
         days = self.settings.retention_days
-        return int(await self._loops.call("retain", types=self.settings.event_types, days=days, size=size))
+        (removed,) = await self._loops.call("retain", types=self.settings.event_types, days=days, size=size)
+        return int(removed)
 
     async def snapshot(self) -> tuple[Backlog, float]:
         """Returns the backlog, and the seconds that the server took to count it."""
-        reply = await self._loops.call("snapshot")
-        return read_backlog(reply), reply["seconds"]
+        (row,) = await self._loops.call("snapshot", organizations=None)
+        return read_backlog(row), row["seconds"]
+
+    async def host_faults(self) -> list[str]:
+        return await self._loops.call("host_faults")
 
 
 @asynccontextmanager

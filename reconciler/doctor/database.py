@@ -94,7 +94,11 @@ async def _schema(connection: Connection) -> Finding:
 
 async def _queue(connection: Connection) -> AsyncIterator[Finding]:
     """What the daemon has already run into, which this login or this machine may be unable to see."""
-    if not await _can_call(connection, "queue_status()"):
+    if not await _can_call(connection, "queue_status()") or not await _can_call(connection, "list_faults()"):
+        return
+    if faults := await operations.faults(connection):
+        fix = "Undo that change; for row security, give the owner BYPASSRLS. Cleanup then resumes by itself."
+        yield Finding("cleanup", "problem", f"Nothing is removed. {' '.join(faults)}", fix)
         return
     backlog = await operations.backlog(connection)
     if backlog.organizations == 0:
@@ -104,7 +108,7 @@ async def _queue(connection: Connection) -> AsyncIterator[Finding]:
         fix = f"{reason.remedy} `reconciler events list` shows them."
         yield Finding("dead_letters", "warning", f"Events that are dead letters with {reason}: {count}.", fix)
     for reason, count in backlog.waiting.items():
-        if reason.startswith(("volume_", "s3_")):
+        if reason.startswith(("volume_", "s3_", "database_")):
             yield Finding("queue", "problem", f"Events that wait with {reason}: {count}.", reason.remedy)
 
 

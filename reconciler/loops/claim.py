@@ -2,18 +2,24 @@
 
 import time
 import uuid
+from datetime import datetime
 
 import anyio
 from anyio.abc import TaskGroup
 
-from reconciler.cleanup.batch import Batch, Worker
-from reconciler.cleanup.lease import Lease
-from reconciler.loops.solitude import Solitude
+from reconciler.cleanup import cycle
+from reconciler.cleanup.worker import Worker
+from reconciler.errors import ReconcilerError
+from reconciler.loops.suspects import Suspects
 from reconciler.telemetry.health import Health
 from reconciler.telemetry.logs import describe, log
 
 # How many times as long as one pass a batch may take before the process counts as stuck.
 _BATCH_LIMITS = 15
+# While purges fail, the daemon tries this many events a second, to learn when they work again.
+_TRIAL_EVENTS = 8
+# How long a single run waits for due events that another transaction has locked.
+_LOCKED_SECONDS = 3
 
 
 class Claims:
@@ -24,52 +30,61 @@ class Claims:
         self._once = once
         # Replicas, and restarts of one, begin at different lanes.
         self._lane = str(uuid.uuid4())
-        self._retries_before: str | None = None
+        self._retries_before: datetime | None = None
         self._running = 0
         self._batch_ended = anyio.Event()
-        self._solitude = Solitude()
+        self._suspects = Suspects()
+        self._last_work = time.monotonic()
         self.failure: Exception | None = None
 
     async def one_pass(self) -> float:
-        """Returns a wait only when nothing is due and nothing is in flight."""
+        """In a single run, it returns a wait only when nothing is due and nothing is in flight."""
         settings = self._worker.settings
         ended = self._batch_ended
-        if self._running >= (1 if self._solitude.holds_claims(self._running) else settings.concurrency):
+        if self._running >= (1 if self._suspects.hold_claims(self._running) else settings.concurrency):
             with anyio.move_on_after(0.25):
                 await ended.wait()
             return 0
 
-        alone = self._solitude.wanted and not self._running
-        asked_at = time.monotonic()
-        claim = await self._worker.queue.claim(
-            self._worker.batch_size, self._lane, alone=alone, retries_before=self._retries_before
+        alone = self._suspects.wanted and not self._running
+        trial = self._worker.purges_fail and not self._once
+        size = min(self._worker.batch_size, _TRIAL_EVENTS) if trial else self._worker.batch_size
+        claim, batch = await cycle.claim(
+            self._worker, size, self._lane, alone=alone, retries_before=self._retries_before
         )
         self._lane = claim.lane
         if self._once:
             # A single run waits for no retry, and so takes none that it scheduled itself.
             self._retries_before = self._retries_before or claim.now
-        self._solitude.note(claim, alone=alone)
+        self._suspects.note(claim, alone=alone)
 
-        if claim.events:
+        if batch:
             self._running += 1
-            self._batches.start_soon(self._run, Lease(self._worker.queue, claim, asked_at))
-        elif self._running:
+            self._batches.start_soon(self._run, batch)
+            return 1 if trial else 0
+        if self._running:
             # A batch may put its events back at once, as a large KB does.
             with anyio.move_on_after(min(settings.poll_seconds, 1)):
                 await ended.wait()
-        elif not self._solitude.wanted and not ended.is_set():
-            return settings.poll_seconds
-        return 0
+        if self._running or alone or self._suspects.wanted or ended.is_set():
+            return 0
+        if self._once and (claim.locked or claim.suspects):
+            if time.monotonic() - self._last_work > _LOCKED_SECONDS:
+                raise ReconcilerError("due events are left, because another transaction has locked them")
+            await anyio.sleep(0.1)
+            return 0
+        return settings.poll_seconds
 
-    async def _run(self, lease: Lease) -> None:
+    async def _run(self, batch: cycle.Batch) -> None:
         try:
             with self._health.watch("batch", _BATCH_LIMITS):
-                await Batch(self._worker, lease).run()
+                await batch.run()
         except Exception as error:
             self.failure = error
             self._worker.metrics.loop_failures.labels("claim").inc()
             log.error("batch_failed", **describe(error))
         finally:
             self._running -= 1
+            self._last_work = time.monotonic()
             self._batch_ended.set()
             self._batch_ended = anyio.Event()

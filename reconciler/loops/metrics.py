@@ -1,11 +1,17 @@
 """Takes the snapshot that every scrape reads."""
 
-from reconciler.database.queue import Queue
-from reconciler.telemetry.metrics import Metrics
+from reconciler.cleanup.worker import Worker
+from reconciler.telemetry.logs import log
 
 
-async def take_snapshot(queue: Queue, metrics: Metrics) -> float:
-    backlog, seconds = await queue.snapshot()
-    metrics.publish(backlog)
+async def take_snapshot(worker: Worker) -> float:
+    if (has_fault := bool(await worker.queue.host_faults())) != worker.host_has_fault:
+        worker.host_has_fault = has_fault
+        if has_fault:
+            log.warning("store_paused", store="database", reason="database_fault")
+        else:
+            log.info("store_resumed", store="database")
+    backlog, seconds = await worker.queue.snapshot()
+    worker.metrics.publish(backlog)
     # The larger the outbox, the less often: counting gets about half a percent of one database core.
     return min(max(seconds * 200, 2), 60)

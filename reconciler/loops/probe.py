@@ -10,14 +10,14 @@ _INTERVAL = 0.5
 
 class Probe:
     def __init__(self, breaker: CircuitBreaker, queue: Queue) -> None:
-        self._gate = breaker
+        self._breaker = breaker
         self._queue = queue
         # A restart is how new settings and mounts arrive.
         self._waking = True
 
     async def one_pass(self) -> float:
-        self._waking |= await self._gate.probe_if_due()
+        self._waking |= await self._breaker.probe_if_due()
         if self._waking:
-            reasons = (*self._gate.store.wait_reasons, Reason.STORE_SLOW)
+            reasons = (*self._breaker.store.wait_reasons, Reason.STORE_SLOW)
             self._waking = await self._queue.wake(reasons, _PAGE) == _PAGE
         return 0 if self._waking else _INTERVAL

@@ -44,6 +44,10 @@ class S3Key(NamedTuple):
     bare: bool = False
 
     @property
+    def path(self) -> str:
+        return self.key
+
+    @property
     def readings(self) -> tuple[str, ...]:
         return (self.key, *self.others)
 

@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 import anyio
 
 from reconciler.reasons import Reason
+from reconciler.storage.links import Links
 from reconciler.storage.locators import Locator
 
 CALLS_AT_ONCE = 32
@@ -75,12 +76,18 @@ class Store(Protocol[L]):
     name: str
     # What events wait for when this store is the obstacle.
     wait_reasons: tuple[Reason, ...]
+    # What can stand before an object's path in a locator, after any scheme and host.
+    bases: tuple[str, ...]
+    has_links: bool
 
     async def identify(self, locators: Collection[L], permit: Permit) -> Mapping[L, L | Result]:
         """Reduces each locator to the one object that it names, or to its result if there is nothing to delete."""
 
     async def named_by(self, objects: Collection[L], file_paths: Collection[str], permit: Permit) -> set[L]:
         """Those of the objects that any of these live documents' locators may name."""
+
+    async def find_links(self, file_paths: Collection[str], permit: Permit, links: Links) -> None:
+        """Adds those of these live locators that reach an object through a link."""
 
     async def exists(self, locator: L, permit: Permit) -> bool:
         """Whether the object is there, under any reading. Changes nothing."""

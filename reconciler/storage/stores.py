@@ -10,7 +10,7 @@ from reconciler.storage.locators import LocalPath, LocatorParser, S3Key
 from reconciler.storage.store import Trust
 from reconciler.telemetry.metrics import Metrics
 
-Stores = dict[type[LocalPath] | type[S3Key], CircuitBreaker]
+Stores = dict[type, CircuitBreaker]
 
 
 @asynccontextmanager

@@ -21,6 +21,8 @@ class Backlog:
     last_success: float | None = None
     # How many organizations it covers, if not all.
     organizations: int | None = None
+    # What keeps all cleanup from running. Only the commands ask.
+    faults: list[str] = field(default_factory=list)
 
 
 class _BacklogCollector(Collector):
@@ -80,7 +82,10 @@ class Metrics:
         self.receipts_removed = counter("receipts_removed", "Events removed by retention")
         self.loop_failures = counter("loop_failures", "Passes of a loop that failed", "loop")
         self.store_paused = Gauge(
-            "reconciler_store_paused", "1 while a store is down or not trusted", ["store"], registry=registry
+            "reconciler_store_paused",
+            "1 while a store or the database is unfit for cleanup",
+            ["store"],
+            registry=registry,
         )
         self.request_to_receipt = Histogram(
             "reconciler_request_to_receipt_seconds",

@@ -14,3 +14,16 @@ CREATE TABLE knowledge_lifecycle.installed_definitions (
     stale       boolean NOT NULL DEFAULT false,
     PRIMARY KEY (kind, relation, name)
 );
+
+-- Every step reads this table first, so the lock waits out the steps in flight while their functions change.
+LOCK knowledge_lifecycle.schema_version;
+
+-- CREATE OR REPLACE can change neither a function's result nor its parameters. Only other functions call these.
+DROP FUNCTION IF EXISTS
+    knowledge_lifecycle.claim, knowledge_lifecycle.complete, knowledge_lifecycle.decoded_fingerprint,
+    knowledge_lifecycle.held_targets, knowledge_lifecycle.live_locators, knowledge_lifecycle.locator_fingerprint,
+    knowledge_lifecycle.prepare, knowledge_lifecycle.purge_documents, knowledge_lifecycle.purge_targets,
+    knowledge_lifecycle.record_receipts, knowledge_lifecycle.recover, knowledge_lifecycle.release,
+    knowledge_lifecycle.renew, knowledge_lifecycle.requeue_expired, knowledge_lifecycle.retain,
+    knowledge_lifecycle.search_fingerprint, knowledge_lifecycle.settle, knowledge_lifecycle.snapshot,
+    knowledge_lifecycle.wake;

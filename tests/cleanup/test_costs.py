@@ -7,12 +7,21 @@ import pytest
 
 from benchmarks import data
 from benchmarks.data import add_events
-from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.reasons import EventType
+from reconciler.storage.keys import name_prefixes
 from tests.support.bulk import add_documents, delete_each_document
+from tests.support.steps import call_step
 
 EXPLAIN = "EXPLAIN (ANALYZE, BUFFERS, FORMAT YAML)"
-CLAIM = {"owner": "o", "types": list(EventType), "size": 100, "lane": "", "alone": False, "lease_seconds": 600}
+CLAIM = {
+    "owner": "o",
+    "types": list(EventType),
+    "size": 100,
+    "after_lane": "",
+    "alone": False,
+    "lease_seconds": 600,
+    "retries_before": None,
+}
 
 
 @pytest.mark.parametrize("encoded", [False, True])
@@ -23,8 +32,8 @@ async def test_a_batch_costs_four_calls_and_one_request_and_a_look_up_for_each_e
     await delete_each_document(world.org)
     await world.drain(batch_size=100, lease_seconds=600, poll_seconds=600)
     assert await world.events("status = 'succeeded'") == 200
-    calls = {step: link.calls_of(step) for step in ("prepare", "live_locators", "complete", "settle", "renew")}
-    assert calls == {"prepare": 2, "live_locators": 2, "complete": 2, "settle": 0, "renew": 0}
+    calls = {step: link.calls_of(step) for step in ("prepare", "check_sharing", "complete", "settle", "renew")}
+    assert calls == {"prepare": 2, "check_sharing": 2, "complete": 2, "settle": 0, "renew": 0}
     assert (proxy.count("delete_objects"), proxy.count("head_object")) == (2, 200 * encoded)
     assert len(proxy.requests) <= 4 + 200 * encoded
 
@@ -44,13 +53,12 @@ def pages_in(plan):
 
 
 async def work(db, step, **arguments):
-    """Returns the step's result and the pages that it read. A trial run, rolled back, has loaded the catalogs."""
-    call, arguments = "SELECT knowledge_lifecycle.work_step($1, $2)::jsonb", {"schema": SCHEMA_VERSION, **arguments}
-    for query in (call, f"{EXPLAIN} {call}"):
+    """Returns the step's rows and the pages that it read. A trial run, rolled back, has loaded the catalogs."""
+    for query in ("", EXPLAIN):
         await db.execute("BEGIN")
-        plan = await db.fetchval(query, step, arguments)
+        plan = await call_step(db, step, query, **arguments)
         await db.execute("ROLLBACK")
-    return (await db.fetchval(call, step, arguments))["result"], pages_in(plan)
+    return (await call_step(db, step, **arguments))["result"], pages_in(plan)
 
 
 async def without_autovacuum(db):
@@ -71,7 +79,7 @@ async def test_a_claim_on_a_large_table_reads_as_little_as_on_a_small_one(world,
 
     await add_events(db, 30_000, "n % 2000", "succeeded")
     await add_events(db, 60_000, "n % 3")
-    claim, large = await work(db, "claim", **CLAIM)
+    (claim,), large = await work(db, "claim", **CLAIM)
     assert len(claim["events"]) == 100 and large < 2 * small < 15_000
     for step, arguments in (("recover", {}), ("retain", {"days": 30})):
         assert (await work(db, step, types=list(EventType), size=100, **arguments))[1] < 100, step
@@ -89,18 +97,22 @@ async def test_a_claim_passes_only_once_over_what_an_open_transaction_keeps(worl
     await db.execute("SET search_path = knowledge_lifecycle, public; SET enable_seqscan = off")
     for _ in range(2):
         one_pass = pages_in(await db.fetchval(f"{EXPLAIN} SELECT * FROM next_lanes('', 100)"))
-    claim, pages = await work(db, "claim", **CLAIM)
+    (claim,), pages = await work(db, "claim", **CLAIM)
     assert len(claim["events"]) == 100 and pages < usual + 1.25 * one_pass
 
 
 async def test_an_idle_poll_does_not_visit_organizations_that_have_only_future_retries(world):
     await data.add_organizations(world.db, 10_000)
     await add_events(world.db, 10_000, "n - 1", "retry_scheduled", "now() + interval '1 day'")
-    claim, pages = await work(world.db, "claim", **CLAIM)
+    (claim,), pages = await work(world.db, "claim", **CLAIM)
     assert claim["events"] == [] and pages < 40
 
 
-@pytest.mark.parametrize("deletes", ["documents", "kbs", "one kb"])
+# The pages for each document in prepare, check_sharing and complete, about a quarter above what they read.
+PAGES = {"documents": (20, 20, 400), "kbs": (20, 20, 400), "one kb": (20, 20, 400)}
+
+
+@pytest.mark.parametrize("deletes", PAGES)
 @pytest.mark.parametrize("analyzed", ["when empty", "when full"])
 async def test_a_batch_reads_a_bounded_number_of_pages_for_each_document(world, deletes, analyzed):
     db, workload = world.db, data.Workload("", 10_000, chunks=2, deletes=deletes)
@@ -112,14 +124,19 @@ async def test_a_batch_reads_a_bounded_number_of_pages_for_each_document(world, 
         await db.execute("ANALYZE")
     await data.request_deletes(db, replace(workload, documents=100), manager)
 
-    claim, _ = await work(db, "claim", **CLAIM)
+    (claim,), _ = await work(db, "claim", **CLAIM)
     lease = {"owner": "o", "fence": claim["fence"], "events": claim["events"]}
-    prepared, preparing = await work(db, "prepare", **lease, size=100 if deletes == "one kb" else 200)
-    documents = [(event[0], row[0], row[3], "deleted") for event in prepared for row in event[6]]
-    _, checking = await work(db, "live_locators", **lease, checking=[each[1] for each in documents], size=100)
-    done, completing = await work(db, "complete", **lease, closing=claim["events"], documents=documents, size=5000)
+    rows, preparing = await work(db, "prepare", **lease, size=100 if deletes == "one kb" else 200, cursor=None)
+    events, items, stamps = ([row[name] for row in rows] for name in ("event", "item", "stamp"))
+    prefixes = [prefix for row in rows for prefix in name_prefixes(row["locator"])]
+    limits = {"rows": 16, "bytes": 4096, "longest": None}
+    _, checking = await work(db, "check_sharing", **lease, items=items, prefixes=prefixes, **limits)
+    removal = {"item_events": events, "items": items, "stamps": stamps, "outcomes": ["deleted"] * 100, "budget": 5000}
+    (done,), completing = await work(db, "complete", **lease, closing=claim["events"], **removal)
     assert done["counts"]["documents_deleted"] == 100
-    assert max(preparing, checking) < 100 * 20 and completing < 100 * 400
+    pages = (preparing / 100, checking / 100, completing / 100)
+    print("PAGES", deletes, pages)
+    assert all(read < most for read, most in zip(pages, PAGES[deletes], strict=True)), pages
 
 
 async def test_a_page_of_a_large_kb_reads_only_its_own_documents(world):
@@ -128,9 +145,11 @@ async def test_a_page_of_a_large_kb_reads_only_its_own_documents(world):
     await data.add_rows(db, workload, "/root", manager)
     await data.request_deletes(db, workload, manager)
     await db.execute("VACUUM ANALYZE")
-    claim, _ = await work(db, "claim", **CLAIM)
-    _, pages = await work(db, "prepare", owner="o", fence=claim["fence"], events=claim["events"], size=10)
-    assert pages < 50
+    (claim,), _ = await work(db, "claim", **CLAIM)
+    lease = {"owner": "o", "fence": claim["fence"], "size": 10, "cursor": None}
+    _, for_nothing = await work(db, "prepare", **lease, events=[])
+    rows, pages = await work(db, "prepare", **lease, events=claim["events"])
+    assert len(rows) == 10 and pages - for_nothing < 50
 
 
 async def test_the_rate_limit_spaces_small_transactions(world):

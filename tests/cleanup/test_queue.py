@@ -5,9 +5,10 @@ from datetime import timedelta
 import pytest
 
 from reconciler.database.pool import StatementFailed
-from reconciler.database.queue import Verdict
+from reconciler.database.queue import Removal, Verdict
 from reconciler.reasons import Action, Reason
 from reconciler.sandbox.host import Organization
+from reconciler.storage.keys import name_prefixes
 from tests.support.host_rows import everything
 from tests.support.process import until
 
@@ -16,14 +17,15 @@ def claim(queue, size=10, lane=""):
     return queue.claim(size, lane, alone=False, retries_before=None)
 
 
-async def complete(queue, claimed, prepared):
-    documents = [(e.id, row.id, row.locator_hash, "deleted") for e in prepared for row in e.documents]
-    return await queue.complete(claimed.fence, claimed.events, [], documents, 1000)
+async def complete(queue, claimed, rows):
+    items = ([row.event for row in rows], [row.item for row in rows], [row.stamp for row in rows])
+    return await queue.complete(Removal(claimed.fence, claimed.events, [], *items, ["deleted"] * len(rows), 1000))
 
 
 @pytest.mark.parametrize("stale_by", ["expiry", "another owner", "its own later claim"])
 async def test_a_stale_owner_changes_no_row_and_learns_no_locator(world, stale_by):
-    await world.deleted(world.file())
+    await world.deleted("a.pdf")
+    await world.document("a.pdf")
     async with world.queue() as stale, world.queue() as other:
         old = await claim(stale)
         prepared = await stale.prepare(old.fence, old.events, 10)
@@ -34,11 +36,11 @@ async def test_a_stale_owner_changes_no_row_and_learns_no_locator(world, stale_b
         before = await everything(world.db)
 
         assert await stale.prepare(old.fence, old.events, 10) == []
-        checked = await stale.live_locators(old.fence, old.events, [prepared[0].documents[0].id], None)
-        assert checked.checked == []
+        prefixes = list(name_prefixes("a.pdf"))
+        assert await stale.check_sharing(old.fence, old.events, [], prefixes, 10, 1000, None) == (False, [], [], [])
         assert await stale.renew(old.fence, old.events) == ([], old.events)
         assert (await complete(stale, old, prepared)).succeeded == []
-        assert await stale.settle(old.fence, {old.events[0]: Verdict(Action.RETRY, Reason.OTHER, None)}) == {}
+        assert await stale.settle(old.fence, {old.events[0]: Verdict(Action.RETRY, Reason.OTHER, None)}) == []
         if stale_by != "its own later claim":
             assert await stale.release() == (0, False)
         assert await everything(world.db) == before

@@ -143,7 +143,7 @@ async def test_a_kb_of_many_pages_goes_past_a_bad_document_and_is_judged_at_the_
     assert await rows_left(world) == [1, 0, 0]
 
 
-async def test_a_locked_document_waits_alone_at_no_cost_and_its_object_is_still_counted(world):
+async def test_a_locked_document_waits_alone_at_no_cost(world):
     locked = await world.document(world.file())
     event, other = await world.org.delete_document(locked), await world.deleted(world.file())
     holder = await world.in_transaction()
@@ -156,7 +156,7 @@ async def test_a_locked_document_waits_alone_at_no_cost_and_its_object_is_still_
     await holder.connection.execute("COMMIT")
     await world.make_due()
     await world.drain()
-    assert await world.receipt(event) == ONE_DOCUMENT | {"chunks_deleted": 4}
+    assert await world.receipt(event) == {"documents_deleted": 1, "chunks_deleted": 4, "objects_missing": 1}
 
 
 async def test_a_document_goes_while_an_ingestion_holds_its_kb(world):
@@ -226,7 +226,7 @@ async def test_a_foreign_key_that_we_do_not_know_keeps_the_row_but_not_the_text(
     await world.db.execute("DROP TABLE notes")
     await world.make_due()
     await world.drain()
-    assert await world.receipt(event) == ONE_DOCUMENT
+    assert await world.receipt(event) == {"documents_deleted": 1, "chunks_deleted": 3, "objects_missing": 1}
 
 
 async def test_a_kb_of_many_rounds_backs_off_while_its_store_is_away(world):

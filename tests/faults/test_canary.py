@@ -76,7 +76,7 @@ async def test_no_failure_path_leaks(own_server, own_world, bucket, proxy):
     for table in ("knowledge_ingestion_outbox", "audit_logs"):
         assert_clean(await world.db.fetchval(f"SELECT string_agg(t::text, '') FROM {table} t"))
     server_log = own_server.log.read_text()
-    assert "knowledge_lifecycle.work" in server_log
+    assert "knowledge_lifecycle.run_complete" in server_log
     assert_clean(server_log)
 
     # What is left is enough to tell what failed.

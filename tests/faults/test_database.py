@@ -18,7 +18,13 @@ async def test_a_completion_that_fails_at_commit_counts_once(world, failures):
     body = f"IF nextval('public.commits') <= {failures} THEN RAISE EXCEPTION 'injected'; END IF"
     await world.add_trigger("documents", "true", body, deferred=True)
     world.start(retry_base_seconds=0.01)
-    assert (await world.reaches(event, "succeeded"))["safe_metadata"] == ONE_DOCUMENT
+    receipt = (await world.reaches(event, "succeeded"))["safe_metadata"]
+    # After a retry, the object that the first try deleted is missing.
+    assert receipt == {
+        "documents_deleted": 1,
+        "chunks_deleted": 3,
+        "objects_deleted" if failures == 1 else "objects_missing": 1,
+    }
 
 
 @pytest.mark.parametrize("step", ["claim", "prepare", "complete", "settle"])
@@ -136,7 +142,7 @@ async def test_a_certificate_that_is_refused_is_an_outage(own_server, own_world)
 @pytest.mark.parametrize("then", ["it answers again", "SIGTERM"])
 async def test_a_database_that_goes_silent_in_mid_query(world, link, then):
     event = await world.deleted(world.file())
-    link.before_reply_to("live_locators", lambda: setattr(link, "silent", True))
+    link.before_reply_to("check_sharing", lambda: setattr(link, "silent", True))
     # With SIGTERM, no time limit on a query comes to the rescue.
     daemon = world.start(database_timeout_seconds=600 if then == "SIGTERM" else 1.5, shutdown_seconds=0.5)
     await until(lambda: link.silent)

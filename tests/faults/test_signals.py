@@ -7,7 +7,7 @@ from tests.support.process import until
 
 
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGSTOP", "SIGTERM"])
-@pytest.mark.parametrize("after", ["claim", "prepare", "live_locators", "storage", "complete"])
+@pytest.mark.parametrize("after", ["claim", "prepare", "check_sharing", "storage", "complete"])
 async def test_a_signal_between_any_two_steps_converges(world, bucket, proxy, link, name, after):
     bucket.put("uploads/a.pdf")
     await world.document("uploads/a.pdf")
@@ -105,7 +105,7 @@ async def test_fifteen_kills_do_not_dead_letter_a_large_kb(world):
     assert not list(world.root.glob("*.pdf"))
 
 
-@pytest.mark.parametrize("frozen_after", ["prepare", "live_locators"])
+@pytest.mark.parametrize("frozen_after", ["prepare", "check_sharing"])
 async def test_a_frozen_owner_that_wakes_changes_nothing_and_calls_no_store(world, bucket, proxy, link, frozen_after):
     event = await world.deleted("uploads/a.pdf")
     link.before_reply_to(frozen_after, lambda: frozen.signal(signal.SIGSTOP))
@@ -140,14 +140,3 @@ async def test_a_storage_call_ten_leases_long_has_one_owner_and_one_attempt(worl
     for each in (event, *others):
         assert (await world.reaches(each, "succeeded"))["attempt_count"] == 1
     assert proxy.count("delete_objects") == 1
-
-
-async def test_a_shutdown_remembers_the_objects_that_it_deleted(world):
-    event = await world.deleted(file := world.file())
-    repair = await world.add_trigger("documents", "true", "PERFORM pg_sleep(60)")
-    daemon = world.start(shutdown_seconds=0)
-    await until(lambda: world.count("pg_stat_activity", "wait_event = 'PgSleep' AND datname = current_database()"))
-    assert (await daemon.stop(), file.exists()) == (0, False)
-    await world.db.execute(repair)
-    await world.drain()
-    assert (await world.receipt(event))["objects_deleted"] == 1

@@ -18,13 +18,20 @@ async def callable_by(db):
     )
     for table in (*catalog.HOST_TABLES, "knowledge_lifecycle.logins", "knowledge_lifecycle.legal_holds"):
         assert await sqlstate(db.execute(f"SELECT FROM {table}")) == DENIED
-    return {row[0] for row in rows} - {"installed_version", "recorded_definitions", "oldest_transaction"}
+    return {row[0] for row in rows} - {
+        "locator_key",
+        "list_faults",
+        "installed_version",
+        "recorded_definitions",
+        "oldest_transaction",
+    }
 
 
 async def test_a_worker_cleans_up_but_reads_no_content_and_requests_no_delete(world):
     url = await world.login("worker")
     worker = Organization(await world.connect(url), world.org.id, world.org.manager)
-    assert await callable_by(worker.connection) == {"work", "work_step", "queue_status"}
+    others = {name for name in await callable_by(worker.connection) if not name.startswith("run_")}
+    assert others == {"work", "work_step", "queue_status", "store_is_trusted", "trust_store"}
     assert await sqlstate(worker.delete_kb(world.kb)) == DENIED
     event = await world.deleted(world.file())
     await world.drain(database_url=url)

@@ -1,14 +1,16 @@
 import posixpath
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import quote, quote_plus
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reconciler.reasons import Reason
+from reconciler.storage.keys import name_prefixes, path_keys
 from reconciler.storage.locators import LocalPath, LocatorParser, S3Key
 from reconciler.storage.s3.presence import Presence
 from reconciler.storage.s3.readings import choose_reading
+from reconciler.storage.spellings import other_spellings
 
 BOTH = LocatorParser("/app/uploads", "files", "uploads/", "http://127.0.0.1:9000")
 ONLY_S3 = LocatorParser(None, "files", "uploads/")
@@ -130,22 +132,17 @@ def test_locator_table(places, locator, expected):
     assert places.parse(locator) == expected
 
 
-async def test_postgres_finds_every_spelling_of_an_object_from_every_other(world):
+async def test_the_database_files_every_spelling_of_an_object_under_a_key_that_the_daemon_asks_for(world):
     drawn = []
     settings(max_examples=500)(given(names)(lambda name: drawn.append(name)))()
-    query = """SELECT array_agg(knowledge_lifecycle.locator_fingerprint(s)),
-                      array_agg(knowledge_lifecycle.search_fingerprint(s)) FROM unnest($1::text[]) s"""
-    await world.db.execute("SET search_path = knowledge_lifecycle, public")
+    query = "SELECT array_agg(replace(knowledge_lifecycle.locator_key(s)::text, '-', '')) FROM unnest($1::text[]) s"
     distinct = set()
     for name in drawn:
-        same = [*spellings(f"uploads/u1/{name}"), f"/app/uploads/{name}", name]
-        stored, searched = await world.db.fetchrow(query, same)
-        assert len(set(stored)) == 1, name
-        distinct.add(stored[0])
-
-        # An old URL that was never encoded may turn out to name its decoded reading.
-        other = unquote(name)
-        if "?" not in name and "\0" not in other and "\ufffd" not in other:
-            stored, searched = await world.db.fetchrow(query, [f"{BASES[0]}uploads/{name}", f"uploads/{other}"])
-            assert stored[1] in (0, searched[0]) and stored[0] in (0, searched[1]), name
-    assert len(distinct) > 50
+        key = f"uploads/u1/{name}"
+        same = [*spellings(key), BASES[0] + key, f"/app//{key}", f"./{key}", f"x/../{key}", *other_spellings(key)]
+        same += [f"{BASES[0]}{quote(key)}?X-Amz-Credential=a/b", f"{key}?versionId=1"]
+        asked = path_keys([key], ["", "files", "/app"])
+        for spelling, stored in zip(same, await world.db.fetchval(query, same), strict=True):
+            assert stored in asked and stored[:16] in name_prefixes(key), (name, spelling)
+        distinct.add(await world.db.fetchval("SELECT knowledge_lifecycle.locator_key($1)", key))
+    assert len(distinct) > 300

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager, suppress
 from urllib.parse import urlsplit
 
 
-def _as_parameter(step):
-    return len(step).to_bytes(4, "big") + step.encode()
+def _in_query(step):
+    return f".run_{step}(".encode()
 
 
 class TcpProxy:
@@ -18,15 +18,16 @@ class TcpProxy:
         self._sent = bytearray()
 
     def calls_of(self, step):
-        return self._sent.count(_as_parameter(step))
+        return self._sent.count(_in_query(step)) // 2
 
     def before_reply_to(self, step, action):
         """Once, when the server has committed this step: runs `action()`, and drops the link if that is true."""
-        self._trap = (_as_parameter(step), action)
+        self._trap = (_in_query(step), action)
 
     async def serve(self, client_reader, client_writer):
         self._links.add(asyncio.current_task())
-        armed = []
+        # A call takes two round trips, each with the query, and the second one runs it.
+        parsed, armed = [], []
 
         async def pump(reader, writer, to_server):
             with suppress(OSError):
@@ -36,8 +37,10 @@ class TcpProxy:
                     if to_server:
                         self._sent += data
                     if to_server and self._trap and self._trap[0] in data:
-                        armed.append(self._trap[1])
+                        parsed.append(self._trap[1])
                         self._trap = None
+                    elif to_server and parsed:
+                        armed.append(parsed.pop())
                     elif not to_server and armed and armed.pop()():
                         break
                     writer.write(data)

@@ -105,6 +105,13 @@ class World:
     async def all_events(self, condition):
         return not await self.events(f"({condition}) IS NOT TRUE")
 
+    async def index_entries_read(self, index):
+        """A session reports its counts by the time that it has ended."""
+        ours = "datname = current_database() AND application_name = 'reconciler'"
+        await until(lambda: self.db.fetchval(f"SELECT count(*) = 0 FROM pg_stat_activity WHERE {ours}"))
+        query = "SELECT idx_tup_read FROM pg_stat_user_indexes WHERE indexrelname = $1"
+        return await until(lambda: self.db.fetchval(query, index))
+
     async def make_due(self):
         await self.db.execute(
             "UPDATE knowledge_ingestion_outbox SET next_retry_at = now() WHERE status = 'retry_scheduled'"

@@ -25,10 +25,10 @@ def named_files(
     root: str, parser: LocatorParser, files: Collection[LocalPath], locators: Collection[str], permit: Permit
 ) -> set[LocalPath]:
     """Those of the files that these live locators name. Blocks on the volume."""
-    links = _Links(root)
+    resolver = _Resolver(root)
     by_folded_path: dict[str, list[tuple[str, LocalPath]]] = {}
     for file in files:
-        real = posixpath.join(links.root, file.path)
+        real = posixpath.join(resolver.root, file.path)
         by_folded_path.setdefault(_fold(real), []).append((real, file))
     names = {posixpath.basename(path) for path in by_folded_path}
 
@@ -37,7 +37,7 @@ def named_files(
             if _fold(posixpath.basename(form)) in names:
                 if not permit():
                     raise NotPermitted
-                target = links.resolve(form)
+                target = resolver.resolve(form)
                 for real, file in by_folded_path.get(_fold(target), ()):
                     yield target, real, file
 
@@ -55,6 +55,23 @@ def named_files(
         if respelled - named and not os.path.isfile(_bytes(path)):
             named |= respelled
     return named
+
+
+def linked_paths(root: str, parser: LocatorParser, locators: Collection[str], permit: Permit) -> list[tuple[str, str]]:
+    """The paths of those live locators that reach a file below the root through a link, each with that file's.
+
+    Paths are relative to the root where they can be. Blocks on the volume.
+    """
+    resolver = _Resolver(root)
+    found = []
+    for locator in locators:
+        if not permit():
+            raise NotPermitted
+        for path in _paths(root, parser, locator) if ":" in locator else (posixpath.join(root, locator),):
+            written, real = path.removeprefix(f"{root}/"), resolver.resolve(path).removeprefix(f"{resolver.root}/")
+            if written != real and not real.startswith("/"):
+                found.append((written, real))
+    return found
 
 
 def _paths(root: str, parser: LocatorParser, locator: str) -> set[str]:
@@ -75,7 +92,7 @@ def _same_file(one: str, other: str) -> bool:
         return False
 
 
-class _Links:
+class _Resolver:
     """We follow no link when deleting, but the host does when it reads. Each folder is looked at once."""
 
     def __init__(self, root: str) -> None:
@@ -90,7 +107,11 @@ class _Links:
             path = folder or "/"
         real = self._resolved[path]
         for walked, name in reversed(names):
-            real = posixpath.normpath(posixpath.join(real, name))
+            real = (
+                posixpath.normpath(posixpath.join(real, name))
+                if name in ("", ".", "..")
+                else f"{real.rstrip('/')}/{name}"
+            )
             if os.path.islink(_bytes(real)):
                 real = _realpath(real)
             self._resolved[walked] = real

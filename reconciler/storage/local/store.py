@@ -10,7 +10,8 @@ import anyio
 from prometheus_client import Histogram
 
 from reconciler.reasons import Reason
-from reconciler.storage.local.names import named_files, respellings
+from reconciler.storage.links import Links
+from reconciler.storage.local.names import linked_paths, named_files, respellings
 from reconciler.storage.local.threads import Threads
 from reconciler.storage.local.volume import Volume, outage
 from reconciler.storage.locators import LocalPath, LocatorParser
@@ -19,6 +20,7 @@ from reconciler.storage.store import Misspelled, NotPermitted, Outage, Outcome, 
 T = TypeVar("T")
 
 _THREADS = 4
+_PATHS_AT_ONCE = 2000
 _OPEN_FOLDERS = 100
 _NEVER_THE_FILE = (Reason.OBJECT_NOT_A_FILE, Reason.LOCATOR_IS_ROOT)
 _UNPROVEN = (Reason.VOLUME_NOT_TRUSTED, Reason.VOLUME_MOUNT_AWAY)
@@ -35,6 +37,7 @@ class Mount(NamedTuple):
 
 class LocalStore:
     name = "local"
+    has_links = True
     wait_reasons: tuple[Reason, ...] = (
         Reason.VOLUME_NOT_CONFIGURED,
         Reason.VOLUME_NOT_TRUSTED,
@@ -45,6 +48,7 @@ class LocalStore:
 
     def __init__(self, root: str, timeout: float, latency: Histogram, parser: LocatorParser | None = None) -> None:
         """`parser` tells which live locators name an object of another store. Without it, none does."""
+        self.bases: tuple[str, ...] = ("", root)
         self._root = root
         self._path_parser = LocatorParser(root, None, "")
         self._parser = parser or self._path_parser
@@ -64,6 +68,17 @@ class LocalStore:
         if not file_paths or not objects:
             return set()
         return await self._run(lambda _: named_files(self._root, self._parser, objects, file_paths, permit))
+
+    async def find_links(self, file_paths: Collection[str], permit: Permit, links: Links) -> None:
+        def find_in(some: list[str], _volume: Volume) -> list[tuple[str, str]]:
+            return linked_paths(self._root, self._parser, some, permit)
+
+        paths = list(file_paths)
+        # In runs that a slow volume finishes within the time limit.
+        for start in range(0, len(paths), _PATHS_AT_ONCE):
+            find = partial(find_in, paths[start : start + _PATHS_AT_ONCE])
+            for written, real in await self._run(find):
+                links.add(written, real)
 
     async def exists(self, locator: LocalPath, permit: Permit) -> bool:
         return isinstance(await self._run(lambda volume: volume.find(locator)), tuple)

@@ -4,11 +4,13 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from urllib.parse import urlsplit
 
 from prometheus_client import Histogram
 
 from reconciler.reasons import Reason
 from reconciler.settings import Settings
+from reconciler.storage.links import Links
 from reconciler.storage.locators import LocatorParser, S3Key
 from reconciler.storage.s3.bucket import Bucket
 from reconciler.storage.s3.client import S3Error
@@ -27,6 +29,7 @@ _ERASE_ROUNDS = 100
 
 class S3Store:
     name = "s3"
+    has_links = False
     wait_reasons: tuple[Reason, ...] = (
         Reason.S3_NOT_CONFIGURED,
         Reason.S3_NOT_TRUSTED,
@@ -38,6 +41,8 @@ class S3Store:
         self.trust = BucketTrust(settings, trust)
         self.bucket = Bucket(settings, latency.labels(self.name))
         self._parser = LocatorParser.of(settings)
+        bucket, endpoint = settings.s3_bucket or "", urlsplit(settings.s3_endpoint_url or "").path
+        self.bases: tuple[str, ...] = ("", bucket, endpoint, f"{endpoint}/{bucket}")
         self._confirm = settings.s3_confirm
         self._hides_absence_until = 0.0
         self._awaits_trust = False
@@ -98,6 +103,9 @@ class S3Store:
         with self._noting_outage():
             await for_each(readings, add_spellings)
         return {found for found in objects if found.key in named}
+
+    async def find_links(self, file_paths: Collection[str], permit: Permit, links: Links) -> None:
+        """A bucket has none."""
 
     async def delete(self, objects: Collection[S3Key], permit: Permit, results: dict[S3Key, Result]) -> None:
         with self._noting_outage():

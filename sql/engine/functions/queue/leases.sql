@@ -1,7 +1,7 @@
 -- Extends the leases still held. One that is locked is neither `renewed` nor `lost`: it is left for next time.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.renew(
-    p_owner text, p_fence text, p_events uuid[], p_lease_seconds float8)
-RETURNS json LANGUAGE plpgsql AS $$
+    p_owner text, p_fence text, p_events uuid[], p_lease_seconds float8, OUT renewed uuid[], OUT lost uuid[])
+LANGUAGE plpgsql AS $$
 DECLARE
     v_events uuid[] := ARRAY(
         SELECT e.id FROM @events@ e
@@ -10,15 +10,17 @@ BEGIN
     UPDATE @events@ e
     SET lease_expires_at = clock_timestamp() + make_interval(secs => p_lease_seconds)
     WHERE e.id = ANY (v_events);
-    RETURN json_build_object('renewed', v_events, 'lost', ARRAY(
+    renewed := v_events;
+    lost := ARRAY(
         SELECT unnest(p_events) EXCEPT
         SELECT e.id FROM @events@ e
-        WHERE e.id = ANY (p_events) AND is_held(e, p_owner, p_fence)));
+        WHERE e.id = ANY (p_events) AND is_held(e, p_owner, p_fence));
 END $$;
 
--- Puts all that an owner holds back in its place in the queue, with the attempt refunded.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.release(p_owner text)
-RETURNS json LANGUAGE plpgsql AS $$
+-- Puts all that an owner holds back in its place in the queue, with the attempt refunded. `locked` says that some
+-- are left, because another transaction has them.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.release(p_owner text, OUT released integer, OUT locked boolean)
+LANGUAGE plpgsql AS $$
 DECLARE
     v_events uuid[] := ARRAY(
         SELECT e.id FROM @events@ e
@@ -28,7 +30,8 @@ BEGIN
     SET status = 'pending', owner_token = NULL, fencing_token = NULL, lease_expires_at = NULL,
         attempt_count = greatest(e.attempt_count - 1, 0), updated_at = clock_timestamp()
     WHERE e.id = ANY (v_events);
-    RETURN json_build_object('released', cardinality(v_events), 'locked', EXISTS (
+    released := cardinality(v_events);
+    locked := EXISTS (
         SELECT FROM @events@ e
-        WHERE e.status = 'leased' AND is_held(e, p_owner, e.fencing_token)));
+        WHERE e.status = 'leased' AND is_held(e, p_owner, e.fencing_token));
 END $$;

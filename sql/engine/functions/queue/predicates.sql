@@ -34,6 +34,12 @@ RETURNS boolean LANGUAGE sql AS $$
         AND e.lease_expires_at > clock_timestamp()) IS TRUE
 $$;
 
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.held_events(p_owner text, p_fence text, p_events uuid[])
+RETURNS @events@[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ARRAY(SELECT e FROM @events@ e WHERE e.id = ANY (p_events) AND is_held(e, p_owner, p_fence));
+END $$;
+
 -- Claims take turns between lanes: one for each organization and event type.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.lane(e @events@)
 RETURNS text LANGUAGE sql IMMUTABLE AS $$

@@ -1,11 +1,10 @@
--- Counts of our events, in the given organizations or, for NULL, in all.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.snapshot(p_organizations uuid[])
-RETURNS json LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
+-- Counts of our events, in the given organizations or, for NULL, in all, and the seconds that counting took.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.snapshot(p_organizations uuid[], OUT groups json, OUT seconds float8)
+LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     v_now timestamptz := clock_timestamp();
-    v_groups json;
 BEGIN
-    SELECT coalesce(json_agg(g), '[]') INTO v_groups FROM (
+    SELECT coalesce(json_agg(g), '[]') INTO groups FROM (
         SELECT e.event_type, e.status, e.safe_reason_code AS reason, count(*) AS events,
             extract(epoch FROM v_now - min(due_at(e))
                 FILTER (WHERE is_queued(e) AND due_at(e) <= v_now AND isfinite(due_at(e)))) AS due_seconds,
@@ -21,5 +20,5 @@ BEGIN
         FROM @events@ e
         WHERE is_receipt(e) AND (p_organizations IS NULL OR e.organization_id = ANY (p_organizations))
         GROUP BY 1, 2) g;
-    RETURN json_build_object('groups', v_groups, 'seconds', extract(epoch FROM clock_timestamp() - v_now));
+    seconds := extract(epoch FROM clock_timestamp() - v_now);
 END $$;

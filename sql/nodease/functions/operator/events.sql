@@ -1,6 +1,6 @@
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.queue_status()
 RETURNS json LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
-    SELECT (snapshot(visible)::jsonb || jsonb_build_object('organizations', cardinality(visible)))::json
+    SELECT (to_jsonb(snapshot(visible)) || jsonb_build_object('organizations', cardinality(visible)))::json
     FROM visible_organizations() visible
 $$;
 

@@ -66,8 +66,9 @@ DECLARE
 BEGIN
     deleted := '{}';
     emptied := '{}';
-    WHILE cardinality(v_waiting) + cardinality(v_large) > 0 LOOP
-        IF v_waiting = '{}' OR v_large <> '{}' AND clock_timestamp() > p_until THEN
+    -- It runs once even for no owner, so that a rehearsal with no items meets a lock or trigger on the whole table.
+    LOOP
+        IF v_large <> '{}' AND (v_waiting = '{}' OR clock_timestamp() > p_until) THEN
             v_count := delete_chunk_page(p_versions, v_large[1], c_page);
             v_counts := jsonb_build_object(v_large[1], v_count + as_count(deleted -> v_large[1]::text));
             emptied := emptied || CASE WHEN v_count = 0 THEN v_large[:1] END;
@@ -101,6 +102,6 @@ BEGIN
 
         deleted := deleted || v_counts;
         v_total := v_total + v_count;
-        EXIT WHEN v_total >= p_budget OR v_total > 0 AND clock_timestamp() > p_until;
+        EXIT WHEN v_waiting || v_large = '{}' OR v_total >= p_budget OR v_total > 0 AND clock_timestamp() > p_until;
     END LOOP;
 END $$;

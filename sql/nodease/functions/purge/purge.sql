@@ -1,14 +1,14 @@
 -- One transaction's share of the purge of each kind of target. Each function reports a state:
 --   gone       nothing is left
 --   kept       the document stays, because its object does
---   more       chunks are left, because the transaction's budget ran out
---   detaching  the same, for other rows that refer to it
+--   more       chunks or rows that refer to it are left, because the transaction's budget ran out
 --   row_busy   locked by someone else, or changed since it was checked; the next round looks again
 
--- `p_targets` maps the events that may go ahead to their targets. `p_documents` lists
--- [event, document, hash of the locator, what became of the object], the last null if the object failed.
+-- `p_targets` maps the events that may go ahead to their targets. The arrays give each document's event, its id, the
+-- hash of its locator, and what became of its object, which is NULL if the object stays.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_documents(
-    p_targets jsonb, p_documents jsonb, p_budget integer, p_until timestamptz)
+    p_targets jsonb, p_events uuid[], p_documents uuid[], p_hashes integer[], p_outcomes text[],
+    p_budget integer, p_until timestamptz)
 RETURNS TABLE (event uuid, document uuid, state text, documents integer, chunks integer, outcome text)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -25,16 +25,16 @@ BEGIN
         array_agg(coalesce(d.file_path <> '', false))
     INTO v_events, v_documents, v_outcomes, v_locked, v_has_locator
     FROM (
-        SELECT (item ->> 0)::uuid, (item ->> 1)::uuid, (item ->> 2)::integer, item ->> 3,
-            (p_targets ->> (item ->> 0))::uuid
-        FROM jsonb_array_elements(p_documents) item WHERE p_targets ? (item ->> 0) OFFSET 0
+        SELECT item.*, (p_targets ->> item.event::text)::uuid
+        FROM unnest(p_events, p_documents, p_hashes, p_outcomes) item (event) OFFSET 0
     ) i (event, id, locator_hash, outcome, target)
     LEFT JOIN LATERAL (
         SELECT d.id, d.file_path FROM public.documents d
         WHERE d.id = i.id AND (d.status = 'delete_pending' AND i.target IN (d.id, d.knowledge_base_id)
             -- The id may since have been purged, seeded with another file and deleted again.
             AND (d.file_path IS NULL OR hashtext(d.file_path) = i.locator_hash)) IS TRUE
-        FOR UPDATE SKIP LOCKED) d ON true;
+        FOR UPDATE SKIP LOCKED) d ON true
+    WHERE i.target IS NOT NULL;
 
     SELECT * INTO v_chunks, v_emptied FROM delete_chunks(
         false, ARRAY(SELECT i.id FROM unnest(v_documents, v_locked) i (id, locked) WHERE i.locked), p_budget, p_until);
@@ -64,7 +64,7 @@ BEGIN
                     coalesce((SELECT 'row_busy' FROM public.documents d WHERE d.id = i.id), 'gone')
                 WHEN i.id NOT IN (SELECT unnest(v_emptied)) THEN 'more'
                 WHEN i.outcome IS NULL THEN 'kept'
-                ELSE 'detaching'
+                ELSE 'more'
             END AS state,
             -- Two events of one batch can cover one document.
             i.locked AND row_number() OVER (PARTITION BY i.id ORDER BY i.locked DESC, i.outcome IS NULL, i.n) = 1
@@ -106,6 +106,6 @@ DECLARE
 BEGIN
     RETURN (
         SELECT jsonb_object_agg(id, CASE
-            WHEN id NOT IN (SELECT unnest(v_locked)) THEN 'row_busy' WHEN v_gone THEN 'gone' ELSE 'detaching' END)
+            WHEN id NOT IN (SELECT unnest(v_locked)) THEN 'row_busy' WHEN v_gone THEN 'gone' ELSE 'more' END)
         FROM unnest(v_empty) id);
 END $$;

@@ -14,12 +14,13 @@ RETURNS text LANGUAGE sql IMMUTABLE AS $$
     END
 $$;
 
--- For each event that this owner still holds: its target, and 'ready' or the reason not to touch it.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.held_targets(p_owner text, p_fence text, p_events uuid[])
-RETURNS TABLE (event uuid, event_type text, metadata jsonb, target uuid, state text) LANGUAGE plpgsql AS $$
+-- For each event: its target, and 'ready' or the reason not to touch it.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.event_targets(p_events public.knowledge_ingestion_outbox[])
+RETURNS TABLE (event uuid, event_type text, created_at timestamptz, metadata jsonb, target uuid, state text)
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN QUERY
-    SELECT e.id, e.event_type::text, e.safe_metadata, t.id, coalesce(CASE
+    SELECT e.id, e.event_type::text, e.created_at::timestamptz, e.safe_metadata, t.id, coalesce(CASE
         WHEN t.id IS NULL THEN CASE
             WHEN e.event_type <> 'document_version.cleanup_superseded' OR target_of(e) IS NOT NULL
                 OR jsonb_typeof(e.target_ref) <> 'object' THEN 'event_malformed' END
@@ -44,8 +45,7 @@ BEGIN
                 ELSE 'ready' END
             FROM public.document_versions v WHERE v.id = t.id)
         END, 'target_missing')
-    FROM public.knowledge_ingestion_outbox e, LATERAL (SELECT as_uuid(target_of(e)) OFFSET 0) t (id)
-    WHERE e.id = ANY (p_events) AND is_held(e, p_owner, p_fence);
+    FROM unnest(p_events) e, LATERAL (SELECT as_uuid(target_of(e)) OFFSET 0) t (id);
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.version_in_use(p_version uuid)

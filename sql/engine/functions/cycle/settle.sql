@@ -8,21 +8,21 @@ $$;
 --   wait         something else is in the way: backoff; the attempt is refunded
 --   retry        it failed: backoff, or a dead letter after the last attempt
 --   dead_letter, cancel
--- Returns each event's new status, or 'locked' for one to try again. Events no longer held are left out.
+-- Returns each event's new status, or NULL for one that is locked. Events no longer held are left out.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.settle(
     p_owner text, p_fence text, p_verdicts jsonb, p_base float8, p_max float8)
-RETURNS json LANGUAGE plpgsql AS $$
+RETURNS TABLE (event uuid, event_type text, status text) LANGUAGE plpgsql AS $$
 DECLARE
-    -- A busy row is most often another batch's, for a moment: it gets a few quick tries and a short backoff.
-    c_quick_tries CONSTANT integer := 4;
-    c_busy_max CONSTANT float8 := 30;
+    -- A store that is back wakes its events. Nothing does that for these, so their backoff stays short.
+    c_unwatched CONSTANT text[] := '{row_busy,row_slow,database_fault}';
+    c_unwatched_max CONSTANT float8 := 30;
     v_now timestamptz := clock_timestamp();
     v_events uuid[] := ARRAY(SELECT jsonb_object_keys(p_verdicts)::uuid);
     v_locked uuid[] := ARRAY(
         SELECT e.id FROM @events@ e
         WHERE e.id = ANY (v_events) AND is_held(e, p_owner, p_fence) FOR UPDATE SKIP LOCKED);
-    v_result json;
 BEGIN
+    RETURN QUERY
     WITH settled AS (
         UPDATE @events@ e
         SET owner_token = NULL, fencing_token = NULL, lease_expires_at = NULL, updated_at = v_now,
@@ -34,8 +34,7 @@ BEGIN
                     CASE WHEN s.status = 'pending' THEN v_now
                         WHEN s.status <> 'retry_scheduled' THEN NULL
                         WHEN v.action = 'retry' THEN v_now + backoff(e.attempt_count - 1, p_base, p_max)
-                        WHEN v.reason = 'row_busy'
-                            THEN v_now + backoff(w.waits - c_quick_tries, p_base, least(p_max, c_busy_max))
+                        WHEN v.reason = ANY (c_unwatched) THEN v_now + backoff(w.waits, p_base, least(p_max, c_unwatched_max))
                         ELSE v_now + backoff(w.waits, p_base, p_max)
                     END,
                     (without_setbacks(e.safe_metadata) - 'progress') || jsonb_strip_nulls(jsonb_build_object(
@@ -45,36 +44,16 @@ BEGIN
                 FROM jsonb_to_record(p_verdicts -> e.id::text) v (action text, reason text, progress jsonb),
                     LATERAL (SELECT as_count(e.safe_metadata -> 'waits')) w (waits),
                     LATERAL (SELECT CASE
-                        WHEN v.action = 'continue' OR v.reason = 'row_busy' AND w.waits < c_quick_tries
-                            THEN 'pending'
+                        WHEN v.action = 'continue' THEN 'pending'
                         WHEN v.action = 'wait' OR v.action = 'retry' AND e.attempt_count < e.max_attempts
                             THEN 'retry_scheduled'
                         WHEN v.action = 'cancel' THEN 'cancelled'
                         ELSE 'dead_lettered'
                     END) s (status))
         WHERE e.id = ANY (v_locked)
-        RETURNING e.id, e.status)
-    SELECT json_object_agg(r.id, r.status) INTO v_result FROM (
-        SELECT s.id, s.status FROM settled s
-        UNION ALL
-        SELECT e.id, 'locked' FROM @events@ e
-        WHERE e.id = ANY (ARRAY(SELECT unnest(v_events) EXCEPT SELECT unnest(v_locked)))
-            AND is_held(e, p_owner, p_fence)) r;
-    RETURN coalesce(v_result, '{}');
-END $$;
-
--- Makes events due that wait for one of these reasons, now that a store is back. Returns how many.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.wake(p_reasons text[], p_limit integer)
-RETURNS json LANGUAGE plpgsql AS $$
-DECLARE
-    v_now timestamptz := clock_timestamp();
-    v_events uuid[] := ARRAY(
-        SELECT e.id FROM @events@ e
-        WHERE e.status = 'retry_scheduled' AND e.next_retry_at > v_now
-            AND e.event_type = ANY (event_types()) AND e.safe_reason_code = ANY (p_reasons)
-        LIMIT p_limit FOR UPDATE SKIP LOCKED);
-BEGIN
-    UPDATE @events@ e SET next_retry_at = v_now, updated_at = v_now
-    WHERE e.id = ANY (v_events);
-    RETURN to_json(cardinality(v_events));
+        RETURNING e.id, e.event_type, e.status)
+    SELECT s.id, s.event_type::text, s.status::text FROM settled s
+    UNION ALL
+    SELECT e.id, e.event_type::text, NULL FROM @events@ e
+    WHERE e.id = ANY (ARRAY(SELECT unnest(v_events) EXCEPT SELECT unnest(v_locked))) AND is_held(e, p_owner, p_fence);
 END $$;

@@ -9,7 +9,7 @@ import anyio
 _TRANSACTION_ROWS = 20_000
 
 
-class Pace:
+class RateLimiter:
     def __init__(self, rows_per_second: int) -> None:
         self._rate = rows_per_second
         self._turn = anyio.Lock()

@@ -1,14 +1,12 @@
--- Adds to receipts; `p_counts` maps events to what is added. The events `p_gone` succeed, and the result lists
--- [event, seconds since the request] for them. The events `p_going` made progress, which gives them fresh attempts.
+-- Adds to receipts; `p_counts` maps events to what is added. The events `p_progressed` get fresh attempts.
 --
 -- This is where a completion is fenced: if an event is no longer held, the whole transaction fails. Locking
--- the events last lets renewals, and other pages of the same KB, go on while rows are being deleted.
+-- the events last lets renewals, and other pages of the same event, go on while rows are being deleted.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.record_receipts(
-    p_owner text, p_fence text, p_gone uuid[], p_going uuid[], p_counts jsonb)
-RETURNS json LANGUAGE plpgsql AS $$
+    p_owner text, p_fence text, p_succeeded uuid[], p_progressed uuid[], p_counts jsonb)
+RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     v_now timestamptz := clock_timestamp();
-    v_succeeded json;
     v_held integer;
 BEGIN
     WITH succeeded AS (
@@ -18,21 +16,17 @@ BEGIN
             safe_reason_code = CASE WHEN p_counts -> e.id::text ? 'target_missing' THEN 'target_missing' END,
             safe_metadata = CASE WHEN e.safe_metadata = '{}' THEN p_counts -> e.id::text
                 ELSE add_counts(without_setbacks(e.safe_metadata) - 'progress', p_counts -> e.id::text) END
-        WHERE e.id = ANY (p_gone) AND is_held(e, p_owner, p_fence)
-        RETURNING e.id, e.created_at
+        WHERE e.id = ANY (p_succeeded) AND is_held(e, p_owner, p_fence)
+        RETURNING e.id
     ), progressed AS (
         UPDATE @events@ e
         SET attempt_count = 1, updated_at = v_now,
             safe_metadata = add_counts(without_setbacks(e.safe_metadata), p_counts -> e.id::text)
-        WHERE e.id = ANY (p_going) AND is_held(e, p_owner, p_fence)
+        WHERE e.id = ANY (p_progressed) AND is_held(e, p_owner, p_fence)
         RETURNING e.id)
-    SELECT coalesce(json_agg(json_build_array(
-            s.id, date_part('epoch', v_now - least(greatest(s.created_at, 'epoch'), v_now)))), '[]'),
-        count(*) + (SELECT count(*) FROM progressed)
-    INTO v_succeeded, v_held FROM succeeded s;
+    SELECT (SELECT count(*) FROM succeeded) + (SELECT count(*) FROM progressed) INTO v_held;
 
-    IF v_held <> cardinality(p_gone || p_going) THEN
+    IF v_held <> cardinality(p_succeeded || p_progressed) THEN
         RAISE serialization_failure USING MESSAGE = 'a lease was lost';
     END IF;
-    RETURN v_succeeded;
 END $$;

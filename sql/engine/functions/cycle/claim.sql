@@ -13,8 +13,7 @@ BEGIN
     RETURN p_events;
 EXCEPTION WHEN data_exception OR integrity_constraint_violation OR plpgsql_error THEN
     IF cardinality(p_events) > 1 THEN
-        RETURN lease_events(p_events[:cardinality(p_events) / 2], p_owner, p_fence, p_lease_seconds)
-            || lease_events(p_events[cardinality(p_events) / 2 + 1:], p_owner, p_fence, p_lease_seconds);
+        RETURN ARRAY(SELECT unnest(lease_events(ARRAY[id], p_owner, p_fence, p_lease_seconds)) FROM unnest(p_events) id);
     END IF;
     PERFORM fail_unclaimable(p_events[1]);
     RETURN '{}';
@@ -38,25 +37,25 @@ END $$;
 
 -- Due events of one type, oldest first: those to be claimed alone, or the others.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.due_events(
-    p_type text, p_alone boolean, p_now timestamptz, p_retries_before timestamptz, p_limit integer)
+    p_type text, p_alone boolean, p_now timestamptz, p_retries_before timestamptz, p_size integer)
 RETURNS uuid[] LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(
         SELECT e.id FROM @events@ e
         WHERE is_queued(e) AND e.event_type = p_type AND (e.safe_metadata ? 'claim_alone') = p_alone
             AND due_at(e) <= p_now AND (e.status = 'pending' OR due_at(e) <= p_retries_before)
-        ORDER BY due_at(e) LIMIT p_limit
+        ORDER BY due_at(e) LIMIT p_size
         FOR UPDATE SKIP LOCKED);
 END $$;
 
--- Up to `p_limit` lanes after `p_after`, going round once, each with its first event's type and due time.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.next_lanes(p_after text, p_limit integer)
+-- Up to `p_size` lanes after `p_after`, going round once, each with its first event's type and due time.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.next_lanes(p_after text, p_size integer)
 RETURNS TABLE (name text, event_type text, due timestamptz) LANGUAGE plpgsql AS $$
 DECLARE
     v_previous text := p_after;
     v_wrapped boolean := false;
 BEGIN
-    FOR i IN 1..p_limit LOOP
+    FOR i IN 1..p_size LOOP
         SELECT lane(e), e.event_type, due_at(e) INTO name, event_type, due
         FROM @events@ e
         WHERE is_in_lane(e) AND lane(e) > v_previous COLLATE "C"
@@ -70,18 +69,21 @@ BEGIN
     END LOOP;
 END $$;
 
--- Leases up to `p_limit` due events: an equal share from each of the next lanes, then the oldest others.
+-- Leases up to `p_size` due events: an equal share from each of the next lanes, then the oldest others.
 -- With `p_alone` it leases one event that may have killed its workers; `suspects` says that one is due.
+-- `locked` says that events are due, but that other transactions hold them all.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.claim(
-    p_owner text, p_lease_seconds float8, p_types text[], p_limit integer, p_after_lane text,
-    p_alone boolean, p_retries_before timestamptz)
-RETURNS json LANGUAGE plpgsql AS $$
+    p_owner text, p_lease_seconds float8, p_types text[], p_size integer, p_after_lane text,
+    p_alone boolean, p_retries_before timestamptz,
+    OUT fence text, OUT events uuid[], OUT lane text, OUT suspects boolean, OUT locked boolean, OUT now timestamptz)
+LANGUAGE plpgsql AS $$
 DECLARE
     v_now timestamptz := clock_timestamp();
     v_retries_before timestamptz := coalesce(p_retries_before, v_now);
     v_fence text := gen_random_uuid();
-    v_limit integer := CASE WHEN p_alone THEN 1 ELSE p_limit END;
+    v_limit integer := CASE WHEN p_alone THEN 1 ELSE p_size END;
     v_events uuid[] := '{}';
+    v_due uuid[];
     v_lanes text[];
     v_heads timestamptz[];
     v_last_lane text;
@@ -98,28 +100,35 @@ BEGIN
             AND due_at(e) <= v_now AND (e.status = 'pending' OR due_at(e) <= v_retries_before)
         ORDER BY due_at(e) DESC LIMIT 1) due;
 
+    IF v_any_due OR v_suspects OR row_security_active('@events@') THEN
+        PERFORM require_no_fault();
+    END IF;
+    locked := coalesce(CASE WHEN p_alone THEN v_suspects ELSE v_any_due END, false);
+
     IF v_any_due AND NOT p_alone THEN
         -- The two extra steps are those that going round takes.
-        SELECT (array_agg(l.name) FILTER (WHERE l.event_type = ANY (p_types) AND l.due <= v_now))[:p_limit],
-            (array_agg(l.due) FILTER (WHERE l.event_type = ANY (p_types) AND l.due <= v_now))[:p_limit],
-            (array_agg(l.name))[least(count(*), p_limit)]
-        INTO v_lanes, v_heads, v_last_lane FROM next_lanes(p_after_lane, p_limit + 2) l;
-        v_events := lease_events(ARRAY(
+        SELECT (array_agg(l.name) FILTER (WHERE l.event_type = ANY (p_types) AND l.due <= v_now))[:p_size],
+            (array_agg(l.due) FILTER (WHERE l.event_type = ANY (p_types) AND l.due <= v_now))[:p_size],
+            (array_agg(l.name))[least(count(*), p_size)]
+        INTO v_lanes, v_heads, v_last_lane FROM next_lanes(p_after_lane, p_size + 2) l;
+        v_due := ARRAY(
             SELECT share.id FROM unnest(v_lanes, v_heads) l (name, head), LATERAL (
                 SELECT e.id FROM @events@ e
                 -- From the head on, so as not to pass over those entries a second time.
                 WHERE is_in_lane(e) AND lane(e) = l.name COLLATE "C" AND due_at(e) >= l.head
                     AND due_at(e) <= v_now AND (e.status = 'pending' OR due_at(e) <= v_retries_before)
-                ORDER BY due_at(e) LIMIT p_limit / cardinality(v_lanes)
-                FOR UPDATE SKIP LOCKED) share), p_owner, v_fence, p_lease_seconds);
+                ORDER BY due_at(e) LIMIT p_size / cardinality(v_lanes)
+                FOR UPDATE SKIP LOCKED) share);
+        locked := v_due = '{}';
+        v_events := lease_events(v_due, p_owner, v_fence, p_lease_seconds);
     END IF;
 
     IF v_any_due OR p_alone THEN
         FOR v_type IN SELECT unnest(p_types) ORDER BY random() LOOP
             EXIT WHEN cardinality(v_events) >= v_limit;
-            v_events := v_events || lease_events(
-                due_events(v_type, p_alone, v_now, v_retries_before, v_limit - cardinality(v_events)),
-                p_owner, v_fence, p_lease_seconds);
+            v_due := due_events(v_type, p_alone, v_now, v_retries_before, v_limit - cardinality(v_events));
+            locked := locked AND v_due = '{}';
+            v_events := v_events || lease_events(v_due, p_owner, v_fence, p_lease_seconds);
         END LOOP;
     END IF;
 
@@ -127,7 +136,6 @@ BEGIN
     IF current_setting('synchronous_commit') = 'off' THEN
         PERFORM set_config('synchronous_commit', 'on', true);
     END IF;
-    RETURN json_build_object(
-        'fence', v_fence, 'events', v_events, 'lane', coalesce(v_last_lane, p_after_lane),
-        'suspects', coalesce(v_suspects, false), 'now', v_now);
+    SELECT v_fence, v_events, coalesce(v_last_lane, p_after_lane), coalesce(v_suspects, false), v_now
+    INTO fence, events, lane, suspects, now;
 END $$;

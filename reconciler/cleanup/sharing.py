@@ -1,0 +1,134 @@
+"""The check step: which of some objects does a live row still name?
+
+The database finds candidates by their locator keys, in one snapshot, and the store decides which of them name an
+object. It first asks for every live row with the same file name. If there are too many of those, it asks for the
+exact paths, and for the other paths that links give them.
+"""
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import anyio
+
+from reconciler.bisection import bisect
+from reconciler.cleanup.lease import Lease
+from reconciler.database.queue import LiveLocators, Queue
+from reconciler.reasons import Reason
+from reconciler.storage.keys import KEY_DIGITS, name_prefixes, path_keys
+from reconciler.storage.links import Links
+from reconciler.storage.locators import Locator
+from reconciler.storage.store import NotPermitted, Outcome, Permit, Store
+
+# One answer holds at most this many bytes of locators, and about this many rows.
+_ANSWER_BYTES = 4 << 20
+_ANSWER_ROWS = 16_000
+# A name that more rows have is looked up by its exact paths.
+_NAMESAKES = 16
+_SURVEY_PREFIXES = 64
+# The longest path that the host can open.
+_PATH_MAX = 4096
+# A survey serves for this many times as long as it took, so surveys take a small share of the time at any size.
+_SURVEY_REUSE = 20
+
+
+class Fenced(NamedTuple):
+    """On whose behalf a check runs. `requested_at` is the time of the newest of these deletes."""
+
+    lease: Lease
+    permit: Permit
+    events: Collection[str]
+    requested_at: float
+
+
+class _Survey(NamedTuple):
+    began: float
+    expires: float
+    links: Links
+
+
+@dataclass
+class SharingCheck:
+    queue: Queue
+    _surveys: dict[str, _Survey] = field(default_factory=dict)
+    _surveying: anyio.Lock = field(default_factory=anyio.Lock)
+
+    async def check(
+        self, store: Store[Any], owners: Sequence[tuple[str | None, Locator]], fenced: Fenced
+    ) -> tuple[dict[Locator, Outcome | Reason], set[Locator]]:
+        """For pairs of an item and its object. Returns why some objects stay, and the objects that may go.
+
+        An object is in neither if one of its items has changed since it was prepared.
+        """
+        kept: dict[Locator, Outcome | Reason] = {}
+        unshared: set[Locator] = set()
+
+        async def decide(prefixes: dict[Locator, set[str]], rows: int) -> list[Locator]:
+            """Returns the objects for which the answer was incomplete."""
+            items = [item for item, found in owners if item and found in prefixes]
+            live = await self._ask(fenced, items, list(set().union(*prefixes.values())), rows)
+            changed_items = set(live.changed)
+            objects = prefixes.keys() - {found for item, found in owners if item in changed_items}
+            shared = await store.named_by(objects, set(live.locators), fenced.permit)
+            kept.update(dict.fromkeys(shared, Outcome.SHARED))
+            cut = set(live.cut)
+            undecided = [found for found in objects - shared if not cut.isdisjoint(prefixes[found])]
+            unshared.update((objects - shared).difference(undecided))
+            return undecided
+
+        names = {found: name_prefixes(found.path) for _, found in owners}
+        if not names or not (crowded := await decide(names, _NAMESAKES)):
+            return kept, unshared
+        links = await self._links(store, set().union(*(names[found] for found in crowded)), fenced)
+
+        async def by_exact_paths(objects: Sequence[Locator]) -> Reason | None:
+            keys = {
+                found: path_keys(
+                    [found.path, *(alias for each in links for alias in each.aliases(found.path))], store.bases
+                )
+                for found in objects
+                if found not in kept and found not in unshared
+            }
+            rows = max(_ANSWER_ROWS // (sum(map(len, keys.values())) or 1), 1)
+            return Reason.SHARING_UNKNOWN if keys and await decide(keys, rows) else None
+
+        unknown = await bisect(crowded, by_exact_paths)
+        return kept | unknown, unshared
+
+    async def _links(self, store: Store[Any], names: set[str], fenced: Fenced) -> set[Links]:
+        """The links through which live rows of these names reach files, as surveyed after the delete's request."""
+        if not store.has_links:
+            return set()
+        async with self._surveying:
+            began = time.monotonic()
+            self._surveys = {name: each for name, each in self._surveys.items() if each.expires > began}
+            due = [
+                name for name in names if name not in self._surveys or self._surveys[name].began < fenced.requested_at
+            ]
+            links = await self._survey(store, list(due), fenced)
+            expires = began + (time.monotonic() - began) * _SURVEY_REUSE
+            self._surveys.update(dict.fromkeys(due, _Survey(began, expires, links)))
+            return {self._surveys[name].links for name in names}
+
+    async def _survey(self, store: Store[Any], prefixes: list[str], fenced: Fenced) -> Links:
+        """Reads every live row under the prefixes, by narrowing those that hold too many for one answer."""
+        links = Links()
+        while prefixes:
+            some, prefixes = prefixes[-_SURVEY_PREFIXES:], prefixes[:-_SURVEY_PREFIXES]
+            live = await self._ask(fenced, [], some, _ANSWER_ROWS // _SURVEY_PREFIXES * 2, _PATH_MAX)
+            await store.find_links(set(live.locators), fenced.permit, links)
+            prefixes += [f"{prefix}{digit:x}" for prefix in live.cut if len(prefix) < KEY_DIGITS for digit in range(16)]
+        return links
+
+    async def _ask(
+        self, fenced: Fenced, items: list[str], prefixes: list[str], rows: int, longest: int | None = None
+    ) -> LiveLocators:
+        size = _ANSWER_BYTES // len(prefixes)
+        live = await fenced.lease.retry(
+            partial(self.queue.check_sharing, fenced.lease.fence, fenced.events, items, prefixes, rows, size, longest)
+        )
+        if not live.held:
+            raise NotPermitted
+        return live

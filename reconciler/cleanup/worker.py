@@ -1,0 +1,39 @@
+"""What all batches of a replica share."""
+
+from dataclasses import dataclass
+
+import anyio
+
+from reconciler.cleanup.rate_limiter import RateLimiter
+from reconciler.cleanup.sharing import SharingCheck
+from reconciler.database.queue import Queue
+from reconciler.settings import Settings
+from reconciler.storage.locators import LocatorParser
+from reconciler.storage.store import Outcome
+from reconciler.storage.stores import Stores
+from reconciler.telemetry.metrics import Metrics
+
+
+@dataclass
+class Worker:
+    settings: Settings
+    queue: Queue
+    stores: Stores
+    metrics: Metrics
+    # Whether the database reports a fault of the host, and so hands out no work.
+    host_has_fault: bool = False
+    # Whether the last purge failed for a fault of the whole database. Until one works again, each purge is
+    # rehearsed before its objects are deleted.
+    purges_fail: bool = False
+
+    def __post_init__(self) -> None:
+        for outcome in Outcome:
+            self.metrics.objects.labels(outcome)
+        self.metrics.store_paused.labels("database").set_function(lambda: self.host_has_fault or self.purges_fail)
+        self.parser = LocatorParser.of(self.settings)
+        self.sharing = SharingCheck(self.queue)
+        self.rate_limiter = RateLimiter(self.settings.max_rows_per_second)
+        # One batch at a time may wait for slow rows, so that they can never take every slot.
+        self.slow_lane = anyio.Lock()
+        # Under a rate limit, a batch is no more than one transaction's worth of items.
+        self.batch_size = min(self.settings.batch_size, self.rate_limiter.budget)

@@ -1,0 +1,38 @@
+-- The next page of each event, as one row for each item, in the order of their ids, or one row with no item.
+--   next_cursor  where the following page starts, or NULL on the last page; an item's id is a cursor too
+--   obstacle     the reason not to touch the item or, with no item, the event
+--   stamp        must come back unchanged for the item's rows to go
+-- An item is a document. The KBs share `p_limit` documents between them.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_pages(
+    p_events public.knowledge_ingestion_outbox[], p_limit integer, p_cursor text)
+RETURNS TABLE (
+    event uuid, event_type text, created_at timestamptz, metadata jsonb,
+    next_cursor text, item text, obstacle text, locator text, stamp text)
+LANGUAGE plpgsql STABLE
+-- Or the planner may read and sort all of a KB for every page, by the host's index on the KB alone.
+SET enable_sort = off AS $$
+DECLARE
+    v_size integer := (
+        SELECT greatest(p_limit / greatest(count(*), 1), 2)
+        FROM unnest(p_events) e WHERE e.event_type = 'knowledge_base.purge');
+BEGIN
+    RETURN QUERY
+    SELECT t.event, t.event_type, t.created_at, t.metadata, d.following::text, d.id::text,
+        CASE WHEN t.state NOT IN ('ready', 'target_missing') THEN t.state
+            WHEN d.status <> 'delete_pending' THEN 'live_document' END,
+        d.file_path::text, hashtext(d.file_path)::text
+    FROM event_targets(p_events) t LEFT JOIN LATERAL (
+        SELECT d.id, d.status, d.file_path, NULL::uuid FROM public.documents d
+        WHERE t.state = 'ready' AND t.event_type = 'document.purge' AND d.id = t.target
+        UNION ALL
+        (SELECT page.id, page.status, page.file_path, nth_value(page.id, v_size + 1) OVER ()
+        FROM (
+            SELECT d.id, d.status, d.file_path FROM public.documents d
+            WHERE t.state = 'ready' AND t.event_type = 'knowledge_base.purge'
+                AND (d.knowledge_base_id, d.id) >= (t.target, coalesce(
+                    as_uuid(coalesce(p_cursor, t.metadata #>> '{progress,cursor}')), '00000000-0000-0000-0000-000000000000'))
+                AND d.knowledge_base_id <= t.target
+            ORDER BY d.knowledge_base_id, d.id LIMIT v_size + 1) page
+        LIMIT v_size)
+    ) d (id, status, file_path, following) ON true;
+END $$;

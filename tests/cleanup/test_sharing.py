@@ -1,0 +1,149 @@
+"""The sharing check among many namesakes, long locators and rows that keep changing."""
+
+import asyncio
+import tracemalloc
+
+import pytest
+
+from reconciler.storage.locators import MARKER
+from tests.support.bulk import add_documents, delete_each_document
+
+REPLACE = """
+    WITH old AS (DELETE FROM documents WHERE knowledge_base_id = $1 RETURNING *)
+    INSERT INTO documents (id, knowledge_base_id, filename, file_path, source_type, status, chunk_size, chunk_overlap,
+        meta_info, created_at)
+    SELECT gen_random_uuid(), $1, '', file_path, 'FILE', 'completed', 1, 0, '{}', now() FROM old"""
+
+
+async def namesakes(world, count, pattern="{}/scan.pdf"):
+    await add_documents(world.db, await world.org.add_kb(), (pattern.format(f"other{n}") for n in range(count)))
+
+
+async def test_an_object_that_passes_from_one_live_document_to_another_is_kept(world):
+    files = [world.file(f"{n}/scan.pdf") for n in range(40)]
+    await add_documents(world.db, world.kb, files)
+    await delete_each_document(world.org)
+    await namesakes(world, 12_000)
+    await add_documents(world.db, passing := await world.org.add_kb(), files)
+    host = await world.connect()
+
+    async def replace_live_rows():
+        while True:
+            await host.execute(REPLACE, passing)
+
+    replacing = asyncio.create_task(replace_live_rows())
+    await world.drain()
+    replacing.cancel()
+    assert sum(file.exists() for file in files) == await world.events("safe_metadata ? 'objects_shared'") == 40
+
+
+@pytest.mark.parametrize(
+    "live",
+    [
+        "2026/u1/scan.pdf",
+        "current/u1/scan.pdf",
+        "mine/scan.pdf",
+        "{outside}/scan.pdf",
+        "x/../2026/u1/scan.pdf",
+        "copy/scan.pdf",
+    ],
+)
+async def test_among_many_namesakes_a_file_is_kept_by_any_path_that_reaches_it(world, tmp_path, live):
+    file, unused = world.file("2026/u1/scan.pdf"), world.file("2026/u2/scan.pdf")
+    (world.root / "current").symlink_to("2026")
+    (world.root / "mine").symlink_to("2026/u1")
+    (world.root / "copy").mkdir()
+    (world.root / "copy/scan.pdf").symlink_to(file)
+    (tmp_path / "outside").symlink_to(file.parent)
+    await namesakes(world, 700)
+    await world.document(live.format(outside=tmp_path / "outside"))
+    await world.deleted(file)
+    await world.deleted(unused)
+    await world.drain()
+    assert (file.exists(), unused.exists()) == (True, False)
+
+
+async def test_a_link_that_is_made_while_the_daemon_runs_protects_later_deletes(world):
+    await namesakes(world, 3000)
+    world.start()
+    await world.reaches(await world.deleted(world.file("first/scan.pdf")), "succeeded")
+    file = world.file("second/scan.pdf")
+    (world.root / "link").symlink_to("second")
+    await world.document("link/scan.pdf")
+    await world.reaches(await world.deleted(file), "succeeded")
+    assert file.exists()
+
+
+async def test_among_many_namesakes_a_key_is_kept_in_any_spelling(world, bucket):
+    await namesakes(world, 100, "uploads/{}/in use.pdf")
+    bucket.put(*(keys := [f"uploads/{n}/in use.pdf" for n in range(5)]))
+    for live in (
+        bucket.url(keys[0]).replace("%20", "+"),
+        f"{bucket.endpoint}/{bucket.name}/{keys[1]}?X-Amz-Credential=a/b",
+        f"https://cdn.example.invalid/{keys[2]}",
+        keys[3],
+    ):
+        await world.document(live)
+    for key in keys:
+        await world.deleted(bucket.url(key))
+    await world.drain()
+    assert bucket.keys() == set(keys[:4])
+
+
+async def test_a_file_that_thousands_of_live_and_deleted_rows_name_is_kept_until_the_last(world):
+    file = world.file("default.png")
+    await add_documents(world.db, world.kb, [file] * 1500)
+    await add_documents(world.db, other := await world.org.add_kb(), [file] * 1500)
+    event = await world.org.delete_kb(world.kb)
+    await world.drain()
+    assert ((await world.receipt(event))["objects_shared"], file.exists()) == (1500, True)
+    await world.org.delete_kb(other)
+    await world.drain()
+    assert not file.exists()
+
+
+async def test_an_absent_file_is_missing_only_if_a_live_row_names_its_other_spelling(world):
+    world.file(MARKER)
+    claimed, stray = world.file("1_e\u0301.pdf"), world.file("2_e\u0301.pdf")
+    await world.document(claimed)
+    first, second = await world.deleted("1_\u00e9.pdf"), await world.deleted("2_\u00e9.pdf")
+    await world.drain()
+    assert (await world.receipt(first))["objects_missing"] == 1
+    assert (await world.state(second), claimed.exists(), stray.exists()) == (
+        ("dead_lettered", "object_misspelled"),
+        True,
+        True,
+    )
+
+
+@pytest.mark.parametrize("pattern", ["가나다{hangul}", "{n}/files/scan.pdf", "50%41{hangul}.pdf", "#{n}", "what?{n}"])
+async def test_the_rows_read_for_a_batch_do_not_grow_with_names_that_look_alike(world, pattern):
+    def name(n):
+        return pattern.format(n=n, hangul=chr(0xAC00 + n))
+
+    world.file(MARKER)
+    await add_documents(world.db, world.kb, map(name, range(1000)))
+    await delete_each_document(world.org)
+    await add_documents(world.db, await world.org.add_kb(), map(name, range(1000, 4000)))
+    await world.drain(batch_size=50)
+    assert await world.all_events("status = 'succeeded'")
+    # One survey may read all of them three times. Reading them for each of the 20 batches would be 60,000.
+    assert 1000 <= await world.index_entries_read("ix_reconciler_documents_locator") < 25_000
+
+
+async def test_long_live_locators_are_read_in_bounded_amounts(world):
+    await world.db.execute(
+        """INSERT INTO documents (id, knowledge_base_id, filename, file_path, source_type, status, chunk_size,
+               chunk_overlap, meta_info, created_at)
+           SELECT gen_random_uuid(), $1, '', n || repeat('x', 100000) || '/' || n % 100 || '.pdf', 'FILE', 'completed',
+               1, 0, '{}', now() FROM generate_series(1, 600) n""",
+        world.kb,
+    )
+    files = [world.file(f"{n}.pdf") for n in range(100)]
+    for file in files:
+        await world.deleted(file, chunks=0)
+    tracemalloc.start()
+    await world.drain()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 << 20 and not any(file.exists() for file in files)
