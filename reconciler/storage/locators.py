@@ -24,12 +24,12 @@ _MAX_CHARACTERS = 8192
 class LocalPath(NamedTuple):
     """A path below the root.
 
-    `doubt` is set when the locator could also be an S3 key. It applies if the path's first folder does not
+    `without_folder` is set when the locator could also be an S3 key. It applies if the path's first folder does not
     exist, which a replay cannot change because folders are never removed.
     """
 
     path: str
-    doubt: Reason | None = None
+    without_folder: Reason | None = None
 
 
 class S3Key(NamedTuple):
@@ -162,14 +162,14 @@ class LocatorParser:
         if ".." in segments:
             return Reason.LOCATOR_TRAVERSAL
         absolute = file_path.startswith("/")
-        doubt = None
+        without_folder = None
         if not absolute and len(segments) > 1:
             if self.bucket:
-                doubt = Reason.LOCATOR_OUTSIDE_PREFIX
+                without_folder = Reason.LOCATOR_OUTSIDE_PREFIX
             elif file_path.startswith(self.prefix):
-                doubt = Reason.S3_NOT_CONFIGURED
+                without_folder = Reason.S3_NOT_CONFIGURED
         if not self.root:
-            return doubt or Reason.VOLUME_NOT_CONFIGURED
+            return without_folder or Reason.VOLUME_NOT_CONFIGURED
         if absolute:
             root = self.root.split("/")[1:]
             if segments[: len(root)] != root:
@@ -179,7 +179,7 @@ class LocatorParser:
             return Reason.LOCATOR_IS_ROOT
         if file_path.endswith(("/", "/.")):
             return Reason.OBJECT_NOT_A_FILE
-        return LocalPath("/".join(segments), doubt)
+        return LocalPath("/".join(segments), without_folder)
 
 
 def _readings(written: str) -> list[str]:

@@ -34,7 +34,8 @@ async def test_slow_rows_hold_up_neither_their_batches_nor_another_organization(
 async def test_a_trigger_that_is_slow_but_ends_is_waited_for(world, each):
     event = await world.deleted(world.file())
     await world.db.execute(
-        f"""CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(2.1); RETURN NULL; END $$;
+        f"""CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN PERFORM pg_sleep(2.1); RETURN NULL; END $$;
             CREATE TRIGGER slow AFTER DELETE ON documents FOR EACH {each} EXECUTE FUNCTION slow()"""
     )
     await world.drain()

@@ -170,7 +170,7 @@ class LocalStore:
             if not permit():
                 raise NotPermitted
             return volume.unlink(file, *found)
-        if found is Outcome.MISSING or found is file.doubt:
+        if found is Outcome.MISSING or found is file.without_folder:
             return self._explain_absence(volume, file) or found
         return found
 

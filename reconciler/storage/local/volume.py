@@ -142,8 +142,8 @@ class Volume(ExitStack):
         except OSError as error:
             if error.errno not in _ABSENT:
                 return self._failure(error, file)
-            if file.doubt and file.path.partition("/")[0] not in self._folders:
-                return file.doubt
+            if file.without_folder and file.path.partition("/")[0] not in self._folders:
+                return file.without_folder
             return Outcome.MISSING
         if stat.S_ISREG(mode):
             return folder, name.encode()

@@ -37,25 +37,25 @@ END $$;
 
 -- Due events of one type, oldest first: those to be claimed alone, or the others.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.due_events(
-    p_type text, p_alone boolean, p_now timestamptz, p_retries_before timestamptz, p_size integer)
+    p_type text, p_alone boolean, p_now timestamptz, p_retries_before timestamptz, p_limit integer)
 RETURNS uuid[] LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ARRAY(
         SELECT e.id FROM @events@ e
         WHERE is_queued(e) AND e.event_type = p_type AND (e.safe_metadata ? 'claim_alone') = p_alone
             AND due_at(e) <= p_now AND (e.status = 'pending' OR due_at(e) <= p_retries_before)
-        ORDER BY due_at(e) LIMIT p_size
+        ORDER BY due_at(e) LIMIT p_limit
         FOR UPDATE SKIP LOCKED);
 END $$;
 
--- Up to `p_size` lanes after `p_after`, going round once, each with its first event's type and due time.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.next_lanes(p_after text, p_size integer)
+-- Up to `p_limit` lanes after `p_after`, going round once, each with its first event's type and due time.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.next_lanes(p_after text, p_limit integer)
 RETURNS TABLE (name text, event_type text, due timestamptz) LANGUAGE plpgsql AS $$
 DECLARE
     v_previous text := p_after;
     v_wrapped boolean := false;
 BEGIN
-    FOR i IN 1..p_size LOOP
+    FOR i IN 1..p_limit LOOP
         SELECT lane(e), e.event_type, due_at(e) INTO name, event_type, due
         FROM @events@ e
         WHERE is_in_lane(e) AND lane(e) > v_previous COLLATE "C"
