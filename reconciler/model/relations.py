@@ -1,0 +1,67 @@
+"""The database's tables and columns, as its catalog describes them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from reconciler.database.connection import Connection
+from reconciler.database.hosts import SQL
+from reconciler.model.rules import Table
+
+
+class Attribute(NamedTuple):
+    name: str
+    # Of the type beneath any domains.
+    kind: Literal["text", "json", "uuid", "integer", "array", "bytea", "vector", "other"]
+    depends_on_session: bool
+    virtual: bool
+
+
+@dataclass(eq=False)
+class Relation:
+    schema: str
+    name: str
+    sql: str
+    # As pg_class.relkind has it.
+    kind: str
+    # In a schema of PostgreSQL's or in ours.
+    internal: bool
+    primary_key: list[str]
+    parent: "Relation | None" = None
+    children: list["Relation"] = field(default_factory=list)
+    # Empty unless a model may name it.
+    columns: dict[str, Attribute] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        """As a model names it."""
+        return self.name if self.schema == "public" else f"{self.schema}.{self.name}"
+
+    @property
+    def key(self) -> str | None:
+        return self.primary_key[0] if len(self.primary_key) == 1 else None
+
+    @property
+    def table(self) -> Table:
+        return Table(self.sql, tuple(sorted({each.sql for each in self.descendants()})))
+
+    def descendants(self) -> Iterator["Relation"]:
+        for child in self.children:
+            yield child
+            yield from child.descendants()
+
+
+async def read_relations(connection: Connection) -> list[Relation]:
+    rows = await connection.fetch((SQL / "model/catalog/relations.sql").read_text())
+    found = {
+        row["oid"]: Relation(row["schema"], row["name"], row["sql"], row["kind"], row["internal"], row["primary_key"])
+        for row in rows
+    }
+    for row in rows:
+        for parent in row["parents"]:
+            found[row["oid"]].parent = found[parent]
+            found[parent].children.append(found[row["oid"]])
+    wanted = [oid for oid, each in found.items() if each.kind in "rp" and not each.internal and not each.parent]
+    for oid, name, *facts in await connection.fetch((SQL / "model/catalog/columns.sql").read_text(), wanted):
+        found[oid].columns[name] = Attribute(name, *facts)
+    return list(found.values())
