@@ -109,7 +109,7 @@ async def test_an_idle_poll_does_not_visit_organizations_that_have_only_future_r
 
 
 # The pages for each document in prepare, check_sharing and complete, about a quarter above what they read.
-PAGES = {"documents": (20, 20, 400), "kbs": (20, 20, 400), "one kb": (20, 20, 400)}
+PAGES = {"documents": (13, 10, 115), "kbs": (10, 10, 330), "one kb": (3, 10, 85)}
 
 
 @pytest.mark.parametrize("deletes", PAGES)
@@ -135,7 +135,6 @@ async def test_a_batch_reads_a_bounded_number_of_pages_for_each_document(world, 
     (done,), completing = await work(db, "complete", **lease, closing=claim["events"], **removal)
     assert done["counts"]["documents_deleted"] == 100
     pages = (preparing / 100, checking / 100, completing / 100)
-    print("PAGES", deletes, pages)
     assert all(read < most for read, most in zip(pages, PAGES[deletes], strict=True)), pages
 
 
