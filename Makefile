@@ -30,8 +30,8 @@ test-environments: servers
 	$(MAKE) test-database POSTGRES=18
 
 test-database: servers
-	$(PYTEST) -n 3 tests/lifecycle tests/cleanup tests/commands tests/storage/test_locators.py \
-		$(addprefix tests/faults/test_,model.py database.py environments.py) \
+	$(PYTEST) -n 3 tests/conformance tests/lifecycle tests/cleanup tests/commands tests/storage/test_locators.py \
+		$(addprefix tests/faults/test_,state_machine.py database.py environments.py) \
 		$(addprefix tests/operations/test_,grants.py holds.py redrive.py) tests/adoption/test_backing_out.py
 
 test-kubernetes: servers

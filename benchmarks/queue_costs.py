@@ -11,10 +11,20 @@ from benchmarks import data
 from benchmarks.data import add_events
 from benchmarks.figures import spread
 from benchmarks.rig import processor_seconds, started_at
-from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.database.connection import connect
 from reconciler.reasons import EventType
 from tests.support.process import until
+from tests.support.steps import call_step
+
+_CLAIM = {
+    "owner": "b",
+    "lease_seconds": 60,
+    "types": list(EventType),
+    "size": 500,
+    "alone": False,
+    "retries_before": None,
+}
+_NO_ITEMS = {"item_events": [], "items": [], "stamps": [], "outcomes": [], "budget": 1}
 
 
 async def idle(rig, repeats):
@@ -55,21 +65,18 @@ async def fairness(rig, repeats):
 
 async def _timed(db, step, **arguments):
     started = time.perf_counter()
-    reply = await db.fetchval(
-        "CALL knowledge_lifecycle.work($1, $2, NULL)", step, json.dumps({"schema": SCHEMA_VERSION, **arguments})
-    )
-    return (time.perf_counter() - started) * 1000, json.loads(reply)["result"]
+    reply = await call_step(db, step, **arguments)
+    return (time.perf_counter() - started) * 1000, json.loads(reply)["result"][0]
 
 
 async def _claims(db, count):
     """Full batches, each finished before the next is claimed."""
     times, lane = [], ""
     for _ in range(count):
-        took, claim = await _timed(
-            db, "claim", owner="b", types=list(EventType), size=500, lane=lane, alone=False, lease_seconds=60
-        )
-        assert len(claim["events"]) == 500
-        await _timed(db, "complete", owner="b", fence=claim["fence"], events=claim["events"], documents=[], size=1)
+        took, claim = await _timed(db, "claim", **_CLAIM, after_lane=lane)
+        lease = {"owner": "b", "fence": claim["fence"], "events": claim["events"]}
+        _, done = await _timed(db, "complete", **lease, closing=claim["events"], **_NO_ITEMS)
+        assert len(done["succeeded"]) == 500
         times.append(took)
         lane = claim["lane"]
     return times
@@ -97,6 +104,6 @@ async def claims(rig, _repeats):
                 await _claims(db, 100)
             times = (await _claims(db, 18))[3:]
             small = small or median(times)
-            snapshots = [(await _timed(db, "snapshot"))[0] for _ in range(5)]
+            snapshots = [(await _timed(db, "snapshot", organizations=None))[0] for _ in range(5)]
         yield f"A claim of 500, {case}", f"{spread(times, ' ms', 1)}, {median(times) / small:.1f}x"
         yield f"A metrics snapshot, {case}", spread(snapshots, " ms", 1)

@@ -1,7 +1,5 @@
 import asyncio
 import os
-import uuid
-from contextlib import asynccontextmanager
 
 import hypothesis
 import pytest
@@ -10,6 +8,7 @@ from reconciler.database.connection import connect
 from reconciler.database.migrate import migrate
 from tests.support import servers
 from tests.support.bucket import Bucket, s3_client
+from tests.support.databases import new_database
 from tests.support.s3_proxy import s3_proxy
 from tests.support.tcp_proxy import tcp_proxy
 from tests.support.world import World
@@ -33,24 +32,15 @@ def server_url():
         yield url
 
 
-@asynccontextmanager
-async def _database(server_url, template):
-    name = f"test_{uuid.uuid4().hex}"
-    async with connect(f"{server_url}/postgres") as connection:
-        await connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
-        yield f"{server_url}/{name}"
-        await connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
-
-
 @pytest.fixture
 async def empty_database(server_url):
-    async with _database(server_url, "template0") as dsn:
+    async with new_database(server_url, "template0") as dsn:
         yield dsn
 
 
 @pytest.fixture
 async def world(server_url, tmp_path):
-    async with _database(server_url, "installed") as dsn, World(dsn, tmp_path / "uploads") as world:
+    async with new_database(server_url, "installed") as dsn, World(dsn, tmp_path / "uploads") as world:
         yield world
 
 

@@ -1,5 +1,4 @@
 import asyncio
-import signal
 
 import anyio
 import pytest
@@ -8,6 +7,7 @@ from reconciler.loops.runner import Runner
 from reconciler.telemetry.health import Health
 from reconciler.telemetry.http import serve
 from reconciler.telemetry.metrics import Metrics
+from tests.support.host_rows import everything
 from tests.support.process import until
 
 
@@ -48,67 +48,6 @@ async def test_an_idle_daemon_logs_nothing_and_reports_what_it_does_not_serve(wo
 
     await until(another_snapshot)
     assert [line["event"] for line in daemon.lines()] == ["listening", "started"]
-
-
-async def test_no_transaction_or_lock_is_held_during_a_storage_call(world, bucket, proxy):
-    bucket.put("uploads/a.pdf")
-    event = await world.deleted("uploads/a.pdf")
-    arrived, release = proxy.hold_deletes()
-    drain = asyncio.create_task(world.drain(lease_seconds=600))
-    await arrived.wait()
-
-    ours = "datname = current_database() AND application_name = 'reconciler'"
-    assert await world.count("pg_stat_activity", ours)
-    assert not await world.count("pg_stat_activity", f"{ours} AND xact_start IS NOT NULL AND backend_xid IS NOT NULL")
-    await world.db.execute(
-        """SELECT FROM documents, document_chunks, knowledge_bases, knowledge_ingestion_outbox FOR UPDATE NOWAIT"""
-    )
-    assert await world.count("documents") == 1
-    release.set()
-    await drain
-    assert (await world.receipt(event))["objects_deleted"] == 1
-
-
-async def test_an_owner_that_lost_its_lease_starts_no_further_storage_call(world, bucket, proxy):
-    bucket.put("uploads/a b.pdf")
-    await world.deleted(bucket.url("uploads/a b.pdf"))
-
-    async def steal_during_the_look_up(request):
-        if request.operation == "head_object":
-            await world.db.execute("UPDATE knowledge_ingestion_outbox SET fencing_token = 'another claim'")
-
-    proxy.rule = steal_during_the_look_up
-    await world.drain()
-    assert (proxy.count("head_object"), proxy.count("delete_objects")) == (1, 0)
-
-
-async def test_batches_in_flight_are_bounded(world, bucket, proxy):
-    for n in range(30):
-        await world.deleted(f"uploads/{n}.pdf", chunks=0)
-    _, release = proxy.hold_deletes()
-    drain = asyncio.create_task(world.drain(batch_size=4, concurrency=3, lease_seconds=3))
-    renewed = "status = 'leased' AND lease_expires_at > updated_at + interval '3.5 s'"
-    await until(lambda: world.events(renewed))
-    assert (await world.events("status = 'leased'"), proxy.count("delete_objects")) == (12, 2)
-    release.set()
-    await drain
-    assert await world.events("status = 'succeeded'") == 30
-
-
-@pytest.mark.parametrize("store_answers", [True, False])
-async def test_sigterm_finishes_or_releases_what_is_in_flight(world, bucket, proxy, store_answers):
-    event = await world.deleted("uploads/a.pdf")
-    arrived, release = proxy.hold_deletes()
-    daemon = world.start(shutdown_seconds=20 if store_answers else 0.2)
-    await arrived.wait()
-    daemon.signal(signal.SIGTERM)
-    if store_answers:
-        await until(lambda: daemon.answers("/readyz", 503))
-        release.set()
-    assert await daemon.exit_code() == 0
-    row = await world.event(event)
-    expected = ("succeeded", 1, None) if store_answers else ("pending", 0, None)
-    assert (row["status"], row["attempt_count"], row["owner_token"]) == expected
 
 
 async def test_a_failing_loop_backs_off_and_the_others_go_on(world):
@@ -152,3 +91,15 @@ async def test_the_daemon_refuses_a_schema_it_cannot_work_with(world, change, ad
     daemon = world.start()
     assert await daemon.exit_code() == 1
     assert advice in daemon.output
+
+
+async def test_other_peoples_events_are_never_claimed_recovered_or_removed(world):
+    old = "now() - interval '1 year'"
+    for status in ("pending", "leased", "succeeded"):
+        await world.add_event("search.reindex", status=f"'{status}'", lease_expires_at=old, updated_at=old)
+        await world.add_event("knowledge_base.purge", status=f"'{status}'", lease_expires_at=old, updated_at=old)
+    before = await everything(world.db)
+    await world.drain(event_types="document.purge")
+    assert await everything(world.db) == before
+    await world.drain()
+    assert await world.events("event_type = 'search.reindex' AND updated_at < now() - interval '1 day'") == 3

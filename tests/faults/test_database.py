@@ -11,22 +11,6 @@ from tests.support.tcp_proxy import tcp_proxy
 ONE_DOCUMENT = {"documents_deleted": 1, "chunks_deleted": 3, "objects_deleted": 1}
 
 
-@pytest.mark.parametrize("failures", [1, 3])
-async def test_a_completion_that_fails_at_commit_counts_once(world, failures):
-    event = await world.deleted(world.file())
-    await world.db.execute("CREATE SEQUENCE commits")
-    body = f"IF nextval('public.commits') <= {failures} THEN RAISE EXCEPTION 'injected'; END IF"
-    await world.add_trigger("documents", "true", body, deferred=True)
-    world.start(retry_base_seconds=0.01)
-    receipt = (await world.reaches(event, "succeeded"))["safe_metadata"]
-    # After a retry, the object that the first try deleted is missing.
-    assert receipt == {
-        "documents_deleted": 1,
-        "chunks_deleted": 3,
-        "objects_deleted" if failures == 1 else "objects_missing": 1,
-    }
-
-
 @pytest.mark.parametrize("step", ["claim", "prepare", "complete", "settle"])
 async def test_a_reply_that_is_lost_after_the_commit_counts_once(world, link, step):
     for _ in range(40):
@@ -37,18 +21,6 @@ async def test_a_reply_that_is_lost_after_the_commit_counts_once(world, link, st
     world.start(batch_size=1, lease_seconds=2)
     receipt = (await world.reaches(event, "succeeded"))["safe_metadata"]
     assert dropped and receipt == {name: count * 40 for name, count in ONE_DOCUMENT.items()}
-
-
-async def test_recovery_leaves_an_event_that_finishes_under_it(world):
-    event = await world.add_event(status="'leased'", lease_expires_at="now()")
-    finishing = (await world.in_transaction()).connection
-    await finishing.execute("UPDATE knowledge_ingestion_outbox SET status = 'succeeded'")
-    daemon = world.start(lease_seconds=1)
-    await world.reaches(await world.add_event(status="'leased'", lease_expires_at="now()"), "succeeded")
-    await finishing.execute("COMMIT")
-    await world.reaches(await world.add_event(status="'leased'", lease_expires_at="now()"), "succeeded")
-    assert await world.state(event) == ("succeeded", None)
-    assert await daemon.metric("reconciler_recoveries_total") == 2
 
 
 async def test_pages_of_locked_and_foreign_leases_do_not_hide_ours(world):

@@ -1,8 +1,6 @@
-import asyncio
-
 import pytest
 
-from tests.support.process import COMMAND, until
+from tests.support.process import until
 
 
 async def test_malformed_events_are_dead_letters_and_their_batch_mates_succeed(world):
@@ -50,26 +48,6 @@ async def test_a_statement_that_fails_for_one_event_makes_one_dead_letter(world,
     world.start(retry_base_seconds=0.01)
     assert (await world.reaches(event, "dead_lettered"))["safe_reason_code"] == "statement_failed"
     assert await world.events("status = 'succeeded' AND attempt_count = 1 AND safe_metadata ? 'objects_deleted'") == 19
-
-
-async def test_an_event_that_kills_its_worker_makes_one_dead_letter(world, bucket, proxy):
-    poison = await world.deleted("uploads/poison.pdf")
-    for n in range(10):
-        await world.deleted(f"uploads/{n}.pdf")
-
-    async def kill(request):
-        if "uploads/poison.pdf" in request.keys:
-            daemon.process.kill()
-        await asyncio.sleep(0.05)
-
-    proxy.rule = kill
-    deaths = 0
-    while await world.events("status NOT IN ('succeeded', 'dead_lettered')"):
-        daemon = world.start((*COMMAND, "run", "--once"))
-        deaths += await daemon.exit_code() != 0
-        await world.expire_leases()
-    assert (await world.state(poison), deaths) == (("dead_lettered", "lease_expired"), 5)
-    assert await world.events("status = 'succeeded' AND attempt_count = 1") == 10
 
 
 @pytest.mark.parametrize("fault", ["pg_terminate_backend(pg_backend_pid())", "pg_sleep(60)"])

@@ -147,14 +147,6 @@ async def test_a_trigger_that_is_broken_for_one_row_holds_up_only_that_row(world
     ]
 
 
-async def test_a_crash_costs_an_attempt_only_for_an_event_that_ran_alone(world):
-    last_try = {"status": "'leased'", "attempt_count": 5, "lease_expires_at": "now()"}
-    mate = await world.add_event(**last_try)
-    culprit = await world.add_event(**last_try, safe_metadata="""'{"claim_alone": true}'""")
-    await world.drain()
-    assert [(await world.state(each))[0] for each in (mate, culprit)] == ["succeeded", "dead_lettered"]
-
-
 @pytest.mark.parametrize("metadata", ['{"claim_alone": true}', "{}"])
 async def test_a_single_run_does_the_work_behind_a_locked_event_and_says_that_one_is_left(world, metadata):
     await world.add_event(safe_metadata=f"'{metadata}'", created_at="now() - interval '1 h'")

@@ -6,7 +6,8 @@ import pytest
 from tests.support.process import until
 
 
-@pytest.mark.parametrize("name", ["SIGKILL", "SIGSTOP", "SIGTERM"])
+# The conformance suite has the same for SIGKILL.
+@pytest.mark.parametrize("name", ["SIGSTOP", "SIGTERM"])
 @pytest.mark.parametrize("after", ["claim", "prepare", "check_sharing", "storage", "complete"])
 async def test_a_signal_between_any_two_steps_converges(world, bucket, proxy, link, name, after):
     bucket.put("uploads/a.pdf")
@@ -103,23 +104,6 @@ async def test_fifteen_kills_do_not_dead_letter_a_large_kb(world):
     assert (receipt["documents_deleted"], receipt["chunks_deleted"]) == (200, 2000)
     assert receipt.get("objects_deleted", 0) + receipt.get("objects_missing", 0) == 200
     assert not list(world.root.glob("*.pdf"))
-
-
-@pytest.mark.parametrize("frozen_after", ["prepare", "check_sharing"])
-async def test_a_frozen_owner_that_wakes_changes_nothing_and_calls_no_store(world, bucket, proxy, link, frozen_after):
-    event = await world.deleted("uploads/a.pdf")
-    link.before_reply_to(frozen_after, lambda: frozen.signal(signal.SIGSTOP))
-    frozen = world.start(lease_seconds=2)
-    await world.reaches(event, "leased")
-    world.start(database_url=world.dsn, s3_endpoint_url=bucket.endpoint, lease_seconds=2)
-    finished = await world.reaches(event, "succeeded")
-    bucket.put("uploads/a.pdf")
-    calls = len(proxy.requests)
-
-    frozen.signal(signal.SIGCONT)
-    await until(lambda: frozen.metric("reconciler_lost_fences_total"))
-    assert await world.event(event) == finished
-    assert (len(proxy.requests), bucket.keys()) == (calls, {"uploads/a.pdf"})
 
 
 async def test_a_storage_call_ten_leases_long_has_one_owner_and_one_attempt(world, bucket, proxy):

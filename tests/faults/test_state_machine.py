@@ -16,11 +16,12 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.reasons import EventType
 from reconciler.sandbox.host import RETRIEVABLE
 from tests.support.host_rows import everything
+from tests.support.steps import call_step
 
+TYPES = list(EventType)
 OWNERS = ("a", "b", "c")
 FINISHED = ("succeeded", "cancelled", "dead_lettered")
 picks = st.integers(0, 50)
@@ -35,7 +36,7 @@ class Claim:
     stale: bool = False
 
 
-class Model(RuleBasedStateMachine):
+class Machine(RuleBasedStateMachine):
     """Each example runs in a transaction of its own, which is rolled back."""
 
     def __init__(self, world, run):
@@ -51,14 +52,12 @@ class Model(RuleBasedStateMachine):
         self.claims = []
         self.finished = {}
 
-    def work(self, step, claim=None, **arguments):
+    def step(self, step, claim=None, **arguments):
         if claim:
-            arguments |= {"owner": claim.owner, "fence": claim.fence, "events": claim.events}
+            arguments |= {"owner": claim.owner, "fence": claim.fence}
+            arguments |= {} if step == "settle" else {"events": claim.events}
         before = self.run(everything(self.db)) if claim and claim.stale else None
-        query = "SELECT knowledge_lifecycle.work_step($1, $2)::jsonb"
-        reply = self.run(
-            self.db.fetchval(query, step, {"schema": SCHEMA_VERSION, "types": list(EventType), **arguments})
-        )
+        reply = self.run(call_step(self.db, step, **arguments))
         assert before is None or self.run(everything(self.db)) == before, "a stale owner changed a row"
         return reply["result"]
 
@@ -128,36 +127,47 @@ class Model(RuleBasedStateMachine):
     def claim(self, owner, size, alone=False):
         attempts = "SELECT sum(attempt_count) FROM knowledge_ingestion_outbox"
         before = self.run(self.db.fetchval(attempts))
-        reply = self.work("claim", owner=owner, size=size, lane="", alone=alone, lease_seconds=600)
+        (reply,) = self.step(
+            "claim",
+            owner=owner,
+            lease_seconds=600,
+            types=TYPES,
+            size=size,
+            after_lane="",
+            alone=alone,
+            retries_before=None,
+        )
         assert self.run(self.db.fetchval(attempts)) - before == len(reply["events"]) <= size
         if reply["events"]:
             self.claims.append(claim := Claim(owner, reply["fence"], reply["events"]))
-            claim.prepared = self.work("prepare", claim, size=2)
+            claim.prepared = [row for row in self.step("prepare", claim, size=2, cursor=None) if row["item"]]
 
     @precondition(lambda self: self.claims)
     @rule(pick=picks, storage_works=st.booleans(), budget=st.sampled_from([1, 4, 100]))
     def complete(self, pick, storage_works, budget):
         claim = self.latest_claim(pick)
-        documents = [(event[0], row[0], row[3]) for event in claim.prepared for row in event[6]]
-        checked = self.work("live_locators", claim, checking=[id for _, id, _ in documents], size=10)["checked"]
-        assert not (claim.stale and checked), "a stale owner was allowed a storage call"
+        events, items, stamps = ([row[name] for row in claim.prepared] for name in ("event", "item", "stamp"))
+        (check,) = self.step("check_sharing", claim, items=items, prefixes=[], rows=10, bytes=1000, longest=None)
+        checked = set(items) - set(check["changed"])
+        assert not (claim.stale and (checked or check["held"])), "a stale owner was allowed a storage call"
         if storage_works:
-            self.objects -= set(checked)
-        outcomes = [(*each, None if each[1] in self.objects else "deleted") for each in documents]
-        self.work("complete", claim, closing=claim.events, documents=outcomes, size=budget)
+            self.objects -= checked
+        outcomes = [None if item in self.objects else "deleted" for item in items]
+        removal = {"item_events": events, "items": items, "stamps": stamps, "outcomes": outcomes}
+        self.step("complete", claim, closing=claim.events, **removal, budget=budget)
 
     @precondition(lambda self: self.claims)
     @rule(pick=picks, action=st.sampled_from(["continue", "wait", "retry"]))
     def settle(self, pick, action):
         claim = self.latest_claim(pick)
         verdicts = {event: {"action": action, "reason": "object_failed"} for event in claim.events}
-        self.work("settle", claim, verdicts=verdicts, base_seconds=0, max_seconds=0)
+        self.step("settle", claim, verdicts=verdicts, base=0, max=0)
         claim.stale = True
 
     @precondition(lambda self: self.claims)
     @rule(pick=picks)
     def renew(self, pick):
-        self.work("renew", self.latest_claim(pick), lease_seconds=600)
+        self.step("renew", self.latest_claim(pick), lease_seconds=600)
 
     @precondition(lambda self: self.claims)
     @rule(pick=picks)
@@ -169,11 +179,11 @@ class Model(RuleBasedStateMachine):
 
     @rule()
     def recover(self):
-        self.work("recover", size=100)
+        self.step("recover", types=TYPES, size=100)
 
     @rule(owner=st.sampled_from(OWNERS))
     def release(self, owner):
-        self.work("release", owner=owner)
+        self.step("release", owner=owner)
         for claim in self.claims:
             claim.stale |= claim.owner == owner
 
@@ -227,4 +237,4 @@ async def test_the_guarantees_hold_after_every_step(world):
         return asyncio.run_coroutine_threadsafe(call, loop).result()
 
     limits = settings(max_examples=60, stateful_step_count=40)
-    await asyncio.to_thread(run_state_machine_as_test, lambda: Model(world, run), settings=limits)
+    await asyncio.to_thread(run_state_machine_as_test, lambda: Machine(world, run), settings=limits)

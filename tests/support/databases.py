@@ -1,0 +1,13 @@
+import uuid
+from contextlib import asynccontextmanager
+
+from reconciler.database.connection import connect
+
+
+@asynccontextmanager
+async def new_database(server_url, template):
+    name = f"test_{uuid.uuid4().hex}"
+    async with connect(f"{server_url}/postgres") as connection:
+        await connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        yield f"{server_url}/{name}"
+        await connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
