@@ -139,11 +139,14 @@ async def test_a_stranger_cannot_tell_that_a_kb_is_locked(world):
     assert await host.sqlstate(other.delete_kb(world.kb)) == HIDDEN
 
 
-async def test_public_can_execute_nothing_and_definers_pin_their_search_path(world):
+async def test_public_can_execute_only_the_index_function_and_definers_pin_their_search_path(world):
     routines = await world.db.fetch(
-        """SELECT has_function_privilege('public', oid, 'EXECUTE') AS open, prosecdef, proconfig
+        """SELECT proname, has_function_privilege('public', oid, 'EXECUTE') AS open, prosecdef, proconfig
            FROM pg_proc WHERE pronamespace = 'knowledge_lifecycle'::regnamespace"""
     )
-    assert routines and not any(routine["open"] for routine in routines)
-    pinned = "search_path=pg_catalog, knowledge_lifecycle, pg_temp"
+    # Every writer of an indexed table has to run it, and does so with its own rights.
+    assert [(each["proname"], each["prosecdef"]) for each in routines if each["open"]] == [("locator_key", False)]
+    # `public` is there for the host's triggers, unless anyone can create objects in it, as on PostgreSQL 14.
+    unsafe = await world.db.fetchval("SELECT has_schema_privilege('public', 'public', 'CREATE')")
+    pinned = f"search_path=pg_catalog, knowledge_lifecycle, {'' if unsafe else 'public, '}pg_temp"
     assert all(pinned in routine["proconfig"] for routine in routines if routine["prosecdef"])
