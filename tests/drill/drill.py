@@ -1,7 +1,6 @@
 """One drill: a host that writes, replicas under faults, and then the checker."""
 
 import asyncio
-import os
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +18,8 @@ from tests.support.s3_proxy import s3_proxy
 from tests.support.uploads import allow_unsigned_uploads
 
 CONVERGE_SECONDS = 90
+# Classes of SQLSTATE that no injected fault causes: bad data, a violated constraint and a wrong statement.
+OUR_OWN_MISTAKES = ("22", "23", "42")
 
 
 @dataclass
@@ -31,11 +32,14 @@ class Result:
 async def keep_trying(dsn, step):
     """Repeats `step(db)` until it returns true, through restarts of the database."""
     while True:
-        with suppress(DatabaseError):
+        try:
             async with connect(dsn) as db:
                 while not await step(db):
                     pass
                 return
+        except DatabaseError as error:
+            if (error.sqlstate or "").startswith(OUR_OWN_MISTAKES):
+                raise
         await asyncio.sleep(0.1)
 
 
@@ -65,7 +69,9 @@ async def drill(s3, seed, deletes, fault_count):
             await writer.cycle(db)
             done = await db.fetchval("SELECT count(*) FROM drill.deletes")
             if done > deletes * faults.injected.total() / fault_count:
-                await asyncio.sleep(0.5)
+                for _ in range(10):
+                    await writer.keep_handing_over(db)
+                    await asyncio.sleep(0.05)
             return done >= deletes and injecting.done()
 
         async def watch(db):
@@ -89,7 +95,8 @@ async def drill(s3, seed, deletes, fault_count):
         await faults.stop_all()
         async with connect(dsn, timeout=300) as db:
             await db.execute("ANALYZE")
-            violations = await check(db, {*os.listdir(volume), *bucket.keys()})
+            files = (str(path.relative_to(volume)) for path in volume.rglob("*"))
+            violations = await check(db, {*files, *bucket.keys()})
             violations["findings of verify"] = sum(each.found for each in await verify(db, 240))
         violations |= {"deleted chunks seen by retrieval": seen, "unclean exits": faults.bad_exits}
         return Result(done, dict(faults.injected), violations)

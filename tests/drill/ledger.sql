@@ -28,3 +28,9 @@ CREATE FUNCTION drill.note_kb() RETURNS trigger LANGUAGE plpgsql
 AS $$ BEGIN NEW.safe_metadata := jsonb_build_object('drill_kb', NEW.knowledge_base_id); RETURN NEW; END $$;
 CREATE TRIGGER note_kb BEFORE INSERT ON public.knowledge_ingestion_outbox FOR EACH ROW
 WHEN (NEW.knowledge_base_id IS NOT NULL) EXECUTE FUNCTION drill.note_kb();
+
+-- A host trigger that takes longer for a few documents than a set of rows is given, but does end.
+CREATE TABLE drill.slow (id uuid PRIMARY KEY);
+CREATE FUNCTION drill.dawdle() RETURNS trigger LANGUAGE plpgsql
+AS $$ BEGIN PERFORM pg_sleep(2.5) FROM drill.slow WHERE id = OLD.id; RETURN OLD; END $$;
+CREATE TRIGGER dawdle BEFORE DELETE ON public.documents FOR EACH ROW EXECUTE FUNCTION drill.dawdle();

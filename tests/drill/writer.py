@@ -1,5 +1,6 @@
 """The host: uploads, ingests, deletes, rolls back, and writes to what it has deleted."""
 
+import math
 import uuid
 from contextlib import suppress
 
@@ -8,20 +9,34 @@ import asyncpg
 from reconciler.sandbox.host import Organization
 from tests.support.uploads import upload
 
-NAMES = ("report.pdf", "보고서 (최종).pdf", "a+b #1.pdf", "100%.pdf")
+NAMES = ("report.pdf", "보고서 (최종).pdf", "a+b #1.pdf", "100%.pdf", "old report.pdf", "c++.pdf")
+SYLLABLES = [chr(code) for code in range(ord("가"), ord("힣") + 1)]
+HANDED_OVER = 6
 
 
 class Writer:
     def __init__(self, random, volume, root, bucket):
         self.random, self.volume, self.root, self.bucket = random, volume, root, bucket
         self.organizations = []
+        self.cycles = 0
+        self.held = None
 
     def new_id(self):
         return uuid.UUID(int=self.random.getrandbits(128))
 
+    def new_object(self):
+        """Mostly a name as the host makes it, else one of Hangul letters only, or one of many namesakes."""
+        usual = f"{self.new_id().hex}_{self.random.choice(NAMES)}"
+        hangul = "".join(self.random.choices(SYLLABLES, k=8)) + self.random.choice(["", ".pdf"])
+        [name] = self.random.choices([usual, hangul, f"{self.new_id().hex}/scan.pdf"], [6, 2, 2])
+        return f"uploads/{name}" if self.random.random() < 0.25 else name
+
     def spell(self, object):
         if object.startswith("uploads/"):
-            return self.random.choice([object, object, self.bucket.url(object)])
+            url = self.bucket.url(object)
+            # Amazon's console writes a space as a plus. Other clients leave a real plus as it is.
+            plus = url.replace("%20", "+") if " " in object else url.replace("%2B", "+")
+            return self.random.choice([object, url, plus])
         return self.random.choice([object, f"{self.root}/{object}"])
 
     async def cycle(self, db):
@@ -29,13 +44,11 @@ class Writer:
         while len(self.organizations) < 20:
             self.organizations.append(await Organization.create(db))
         org, other = (Organization(db, each.id, each.manager) for each in self.random.sample(self.organizations, 2))
-        objects = [
-            f"{'uploads/' if self.random.random() < 0.25 else ''}{self.new_id().hex}_{self.random.choice(NAMES)}"
-            for _ in range(200)
-        ]
-        await upload(self.bucket, [object for object in objects if "/" in object])
+        objects = [self.new_object() for _ in range(200)]
+        await upload(self.bucket, [object for object in objects if object.startswith("uploads/")])
         for object in objects:
-            if "/" not in object:
+            if not object.startswith("uploads/"):
+                (self.volume / object).parent.mkdir(exist_ok=True)
                 (self.volume / object).touch()
 
         large, sharing = self.new_id(), self.new_id()
@@ -43,6 +56,14 @@ class Writer:
         async with db.transaction():
             documents = await self.add(org, kbs, objects)
             sharers = await self.add(other, [sharing] * 10, self.random.sample(objects, 10))
+            # These objects lose their first document and pass between live ones. About half are namesakes.
+            passing = sorted(objects[:35], key=lambda object: not object.endswith("/scan.pdf"))
+            passing = passing[: HANDED_OVER // 2] + passing[-HANDED_OVER // 2 :]
+            holders = await self.add(other, [sharing] * HANDED_OVER, passing)
+            # Ever rarer, so that a long drill does not spend its time asleep.
+            if math.isqrt(self.cycles) ** 2 == self.cycles:
+                await db.execute("INSERT INTO drill.slow VALUES ($1)", documents[70])
+            self.cycles += 1
             for document in documents[-3:] * 2:
                 await org.ingest(document, 2)
                 await db.execute("UPDATE drill.documents SET chunks = chunks + 2 WHERE id = $1", document)
@@ -53,9 +74,28 @@ class Writer:
         for start in range(0, 140, 35):
             await self.delete(org, "document", documents[start : start + 35])
             await self.write_late(org, documents[start])
+            holders = await self.hand_over(other, sharing, holders, passing)
         await self.delete(other, "document", sharers[:5])
         await self.delete(org, "knowledge_base", self.random.sample(kbs[149:], 46))
         await self.write_late(org, documents[-1])
+        self.held = (other, sharing, holders, passing)
+
+    async def keep_handing_over(self, db):
+        """Moves the last cycle's objects on once more, while the replicas work on its deletes."""
+        # Whether a transaction committed is unknown after a lost connection, so then these stay where they are.
+        held, self.held = self.held, None
+        if held:
+            org, kb, holders, objects = held
+            org = Organization(db, org.id, org.manager)
+            self.held = (org, kb, await self.hand_over(org, kb, holders, objects), objects)
+
+    async def hand_over(self, org, kb, holders, objects):
+        """Replaces live rows by new ones in one transaction, so that a live row names each object at all times."""
+        async with org.connection.transaction():
+            await org.connection.execute("DELETE FROM document_chunks WHERE document_id = ANY ($1)", holders)
+            await org.connection.execute("DELETE FROM documents WHERE id = ANY ($1)", holders)
+            await org.connection.execute("DELETE FROM drill.documents WHERE id = ANY ($1)", holders)
+            return await self.add(org, [kb] * len(objects), objects)
 
     async def add(self, org, kbs, objects):
         documents = [self.new_id() for _ in objects]
@@ -66,7 +106,8 @@ class Writer:
                kbs AS (
                    INSERT INTO knowledge_bases (id, name, embedding_model, top_k, similarity_threshold, user_id,
                        organization_id, created_at, updated_at)
-                   SELECT kb, '', '', 1, 0, $2, $1, now(), now() FROM new GROUP BY kb),
+                   SELECT kb, '', '', 1, 0, $2, $1, now(), now() FROM new GROUP BY kb
+                   ON CONFLICT (id) DO NOTHING),
                documents AS (
                    INSERT INTO documents (id, knowledge_base_id, filename, file_path, source_type, status,
                        chunk_size, chunk_overlap, meta_info, created_at)
