@@ -1,6 +1,7 @@
 """One drill: a host that writes, replicas under faults, and then the checker."""
 
 import asyncio
+import math
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,8 @@ from tests.support.bucket import Bucket
 from tests.support.s3_proxy import s3_proxy
 from tests.support.uploads import allow_unsigned_uploads
 
-CONVERGE_SECONDS = 90
+# The checker starts when no event is left, or when the backlog has not shrunk for this long.
+STALL_SECONDS = 90
 # Classes of SQLSTATE that no injected fault causes: bad data, a violated constraint and a wrong statement.
 OUR_OWN_MISTAKES = ("22", "23", "42")
 
@@ -62,6 +64,7 @@ async def drill(s3, seed, deletes, fault_count):
         stack.callback(faults.close)
         writer = Writer(Random(f"writer {seed}"), volume, mount, bucket)
         done = seen = 0
+        smallest_backlog = math.inf
 
         async def write(db):
             """Goes on until there have been enough of both, and does not run ahead of the faults."""
@@ -81,16 +84,22 @@ async def drill(s3, seed, deletes, fault_count):
             return writing.done()
 
         async def converged(db):
+            nonlocal smallest_backlog
             await asyncio.sleep(0.2)
             unfinished = "status IN ('pending', 'leased', 'retry_scheduled')"
-            return not await db.fetchval(f"SELECT count(*) FROM knowledge_ingestion_outbox WHERE {unfinished}")
+            backlog = await db.fetchval(f"SELECT count(*) FROM knowledge_ingestion_outbox WHERE {unfinished}")
+            if backlog < smallest_backlog:
+                smallest_backlog = backlog
+                patience.reschedule(asyncio.get_running_loop().time() + STALL_SECONDS)
+            return not backlog
 
         async with asyncio.timeout(120 + 10 * fault_count + deletes / 50), asyncio.TaskGroup() as tasks:
             injecting = tasks.create_task(faults.inject(fault_count))
             writing = tasks.create_task(keep_trying(dsn, write))
             tasks.create_task(keep_trying(dsn, watch))
         with suppress(TimeoutError):
-            await asyncio.wait_for(keep_trying(dsn, converged), CONVERGE_SECONDS)
+            async with asyncio.timeout(STALL_SECONDS) as patience:
+                await keep_trying(dsn, converged)
 
         await faults.stop_all()
         async with connect(dsn, timeout=300) as db:
