@@ -35,7 +35,8 @@ def run(mutation: Mutation) -> tuple[bool, str]:
     if failure is None:
         return False, (done.stdout + done.stderr).strip().rpartition("\n")[2]
     said = failure.get("message", "")
-    return mutation.complaint in said, said.partition("\n")[0][:200]
+    # A test that ran out of time may only have met a busy machine.
+    return mutation.complaint in said and "pytest-timeout" not in said, said.partition("\n")[0][:200]
 
 
 def main() -> int:

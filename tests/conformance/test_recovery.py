@@ -81,7 +81,7 @@ async def test_an_event_that_kills_its_worker_makes_one_dead_letter(world, delet
 
     proxy.rule = kill
     deaths = 0
-    while await world.events("status NOT IN ('succeeded', 'dead_lettered')"):
+    while deaths <= 5 and await world.events("status NOT IN ('succeeded', 'dead_lettered')"):
         daemon = world.start((*COMMAND, "run", "--once"))
         deaths += await daemon.exit_code() != 0
         await world.expire_leases()
