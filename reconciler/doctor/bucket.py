@@ -30,7 +30,7 @@ async def examine(store: "S3Store") -> AsyncIterator[Finding]:
         return
     fate = "kept" if bucket.keeps_versions else "erased"
     if bucket.versioning == "unknown":
-        detail = "Asking about versioning was denied, so the bucket is treated as versioned."
+        detail = "Asking about versioning was denied or got no clear answer, so the bucket is treated as versioned."
         yield Finding("bucket", "warning", detail, "Check the credentials, and allow s3:GetBucketVersioning.")
     else:
         yield Finding("bucket", "ok", f"Versioned; old versions are {fate}." if bucket.versioned else "Unversioned.")

@@ -19,7 +19,9 @@ def confirm_and_do_nothing(request):
     return xml(f"<DeleteResult>{''.join(f'<Deleted>{entry}</Deleted>' for entry in named)}</DeleteResult>")
 
 
-@pytest.mark.parametrize(("status", "code"), [(400, "InvalidArgument"), (403, "AccessDenied"), (404, "NoSuchKey")])
+@pytest.mark.parametrize(
+    ("status", "code"), [(400, "InvalidArgument"), (403, "AccessDenied"), (404, "NoSuchKey"), (500, "InternalError")]
+)
 async def test_single_deletes_replace_a_batch_call_that_is_always_refused(world, bucket, proxy, status, code):
     async def rule(request):
         return error(status, code) if request.operation == "delete_objects" else None
@@ -107,6 +109,82 @@ async def test_an_odd_version_listing_ends_in_erasure_or_in_no_success(
     await world.drain()
     expected = (("succeeded", None), 0) if goes else (("retry_scheduled", "object_failed"), 3)
     assert (await world.state(event), len(bucket.versions())) == expected
+
+
+def refuses(status, code):
+    async def reply(_request):
+        return error(status, code)
+
+    return reply
+
+
+def rewrites(pattern, replacement):
+    async def reply(request):
+        return xml(re.sub(pattern, replacement, (await request.forward()).body.decode(), flags=re.DOTALL))
+
+    return reply
+
+
+def says(text):
+    return rewrites(r"\A.*\Z", text)
+
+
+async def refuses_each_key(request):
+    errors = "".join(f"<Error><Key>{key}</Key><Code>InvalidArgument</Code></Error>" for key in request.keys)
+    return xml(f"<DeleteResult>{errors}</DeleteResult>")
+
+
+DENIED, MISSING_CALL = refuses(403, "AccessDenied"), refuses(501, "NotImplemented")
+NO_VERSIONS = says("<ListVersionsResult><IsTruncated>false</IsTruncated></ListVersionsResult>")
+UNVERSIONED = {
+    "a batch's reply is no XML": {"delete_objects": says('{"ok": true}')},
+    "a batch refuses every key": {"delete_objects": refuses_each_key},
+    "a single delete has a body": {"delete_objects": MISSING_CALL, "delete_object": says("<DeleteResult/>")},
+    "listing is a bad request": {"get_versioning": DENIED, "list_versions": refuses(400, "InvalidArgument")},
+    "listing is always empty": {"get_versioning": DENIED, "list_versions": NO_VERSIONS},
+    "versioning has another status": {
+        "get_versioning": says("<VersioningConfiguration><Status>Disabled</Status></VersioningConfiguration>"),
+        "list_versions": MISSING_CALL,
+    },
+}
+VERSIONED = {
+    "versioning is not found": {"get_versioning": refuses(404, "NoSuchConfiguration")},
+    "versioning fails": {"get_versioning": refuses(500, "InternalError")},
+    "listing omits IsTruncated": {"list_versions": rewrites("<IsTruncated>false</IsTruncated>", "")},
+    "listing encodes keys unannounced": {"list_versions": rewrites("<EncodingType>url</EncodingType>", "")},
+}
+
+
+def answer(proxy, replies):
+    async def rule(request):
+        return await replies[request.operation](request) if request.operation in replies else None
+
+    proxy.rule = rule
+
+
+@pytest.mark.parametrize("quirk", UNVERSIONED | VERSIONED)
+async def test_a_store_with_a_quirk_has_its_objects_erased(world, bucket, proxy, quirk):
+    if quirk in VERSIONED:
+        bucket.set_versioning()
+    answer(proxy, (UNVERSIONED | VERSIONED)[quirk])
+    event = await deleted_kb(world, bucket, ["uploads/a b.pdf", "uploads/c.pdf"])
+    await world.drain()
+    assert (await world.state(event), bucket.versions()) == (("succeeded", None), [])
+
+
+async def test_an_empty_listing_of_a_key_that_has_versions_is_no_success(world, bucket, proxy):
+    bucket.set_versioning()
+    answer(proxy, {"list_versions": NO_VERSIONS})
+    event = await deleted_kb(world, bucket, keys(1))
+    await world.drain()
+    assert await world.state(event) == ("retry_scheduled", "object_failed")
+
+
+async def test_a_bucket_that_goes_away_between_two_requests_is_an_outage(world, bucket, proxy):
+    answer(proxy, dict.fromkeys(("delete_objects", "delete_object", "head_object"), refuses(404, "NoSuchBucket")))
+    event = await deleted_kb(world, bucket, keys(1))
+    await world.drain()
+    assert await world.state(event) == ("retry_scheduled", "s3_unavailable")
 
 
 @pytest.mark.parametrize("versions", [None, "erase", "keep"])

@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 TRIES = 3
 _VERSIONING_SECONDS = 60
+_UNKNOWN_PARAMETER = ("InvalidArgument", "InvalidRequest", "BadRequest", "UnsupportedOperation", "NotSupported")
 
 
 class Bucket:
@@ -59,13 +60,15 @@ class Bucket:
         if time.monotonic() < self._versioning_known_until:
             return
         try:
-            reply = await self.client.call("get_bucket_versioning", permit)
-            # A suspended bucket still holds its old versions.
-            self.versioning = "on" if "Status" in reply else "off"
+            status = (await self.client.call("get_bucket_versioning", permit)).get("Status")
         except S3Error as error:
-            if error.skewed or not (error.denied or error.unsupported or error.status == 400):
+            if error.skewed or not (error.denied or error.of_call):
                 raise error.outage from error
-            self.versioning = "off" if error.unsupported or await self._cannot_list_versions(permit) else "unknown"
+            self.versioning = "off" if error.unsupported else await self._guess_versioning(permit)
+        else:
+            # A suspended bucket still holds its old versions.
+            known = status in ("Enabled", "Suspended")
+            self.versioning = "on" if known else await self._guess_versioning(permit) if status else "off"
         self._versioning_known_until = time.monotonic() + _VERSIONING_SECONDS
 
     async def retry(self, request: Callable[[], Awaitable[T]], permit: Permit) -> T:
@@ -124,14 +127,16 @@ class Bucket:
     def impossible_key(self) -> str:
         return f"{self._prefix}.reconciler-probe-{uuid.uuid4().hex}"
 
-    async def _cannot_list_versions(self, permit: Permit) -> bool:
+    async def _guess_versioning(self, permit: Permit) -> Literal["off", "unknown"]:
+        """A store that has no version listing has no versions."""
         try:
             await list_versions(self.client, self.impossible_key(), permit)
         except S3Error as error:
-            if not (error.denied or error.unsupported):
+            if error.unsupported or error.code in _UNKNOWN_PARAMETER:
+                return "off"
+            if not error.denied:
                 raise error.outage from error
-            return error.unsupported
-        return False
+        return "unknown"
 
     async def _probe_delete(self, permit: Permit) -> None:
         """The same kind of delete as the real ones, of a key that cannot exist."""
@@ -142,9 +147,9 @@ class Bucket:
         replies: Replies = {}
         await self.deleter.delete([entry], permit, replies)
         first = replies[entry]
-        if isinstance(first, S3Error) and (400 <= first.status < 500 or first.of_key):
+        if isinstance(first, S3Error) and (first.of_call or first.of_key):
             await self.deleter.delete_singly([entry], permit, replies)
-            if not first.of_key and isinstance(replies[entry], Outcome):
+            if not (first.of_key and first.denied) and isinstance(replies[entry], Outcome):
                 self.deleter.stop_batching()
         reply = replies[entry]
         if isinstance(reply, S3Error):

@@ -44,6 +44,8 @@ class S3Error(Exception):
         self.throttled = status == 429 or code == "SlowDown"
         self.absent = code in ("NoSuchKey", "NoSuchVersion")
         self.unsupported = status in (405, 501) or code == "NotImplemented"
+        # The store, or a gateway before it, may fail this one call for good while others work.
+        self.of_call = self.unsupported or (400 <= status <= 500 and not (self.throttled or self.skewed))
         # No error code is reserved for Object Lock: Amazon says AccessDenied, and MinIO InvalidRequest.
         self.locked = code == "ObjectLocked" or any(
             words in message.lower() for words in ("object lock", "worm protected")
@@ -90,8 +92,9 @@ def _reject_foreign_reply(operation_model: Any, response_dict: dict[str, Any], *
     """A proxy's or portal's page would otherwise parse as a success, or as an absent key."""
     status, headers, body = response_dict["status_code"], response_dict["headers"], response_dict["body"]
     if status < 300:
+        if operation_model.name == "DeleteObject" and body.strip():
+            raise Unconfirmed
         foreign = {
-            "DeleteObject": bool(body.strip()),
             "HeadObject": "etag" not in headers,
             "GetBucketVersioning": bool(body.strip()) and b"VersioningConfiguration" not in body,
         }.get(operation_model.name, False)
@@ -99,6 +102,15 @@ def _reject_foreign_reply(operation_model: Any, response_dict: dict[str, Any], *
         foreign = status == 404 and "html" in headers.get("content-type", "")
     if foreign:
         raise S3Error
+
+
+def _read_odd_batch_reply(response_dict: dict[str, Any], **_: object) -> None:
+    """botocore would take any body that it cannot parse for a 500, although the keys may be gone."""
+    body = response_dict["body"]
+    if response_dict["status_code"] < 300 and b"DeleteResult" not in body:
+        if code := re.search(rb"<Code>(\w+)</Code>", body):
+            raise S3Error(code=code[1].decode())
+        response_dict["body"] = b"<DeleteResult/>"
 
 
 class S3Client:
@@ -162,6 +174,8 @@ class S3Client:
                 )
                 client.meta.events.register_last("before-call.s3.DeleteObjects", _use_content_md5)
                 client.meta.events.register("before-parse.s3", _reject_foreign_reply)
+                # The wildcard puts it before botocore's own handler, which changes the status.
+                client.meta.events.register("before-parse.*.DeleteObjects", _read_odd_batch_reply)
                 client.meta.events.register("before-parse.s3.ListObjectVersions", self._rename_listing)
                 self._client = client
             return self._client

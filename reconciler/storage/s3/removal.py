@@ -56,12 +56,17 @@ class Removal:
     async def _verify(self, entries: list[Entry]) -> None:
         """Looks up whatever may be gone, although no reply that we rely on says so."""
         by_key: dict[str, list[Entry]] = {}
+        not_found = False
         for entry in entries:
             reply = self._replies[entry]
+            not_found = not_found or (isinstance(reply, S3Error) and reply.status == 404)
             if isinstance(reply, Outcome | Unconfirmed) or reply.denied or reply.of_key or reply.status == 404:
                 by_key.setdefault(entry.key, []).append(entry)
             elif reply.status == 400:
                 self._singles.add(entry)
+        if not_found:
+            # A look-up cannot tell an absent key from an absent bucket.
+            await self._bucket.confirm_up(self._permit)
 
         async def verify(same_key: list[Entry]) -> None:
             try:

@@ -189,6 +189,7 @@ class S3Store:
     async def _erase_versions(self, objects: list[S3Key], permit: Permit, results: dict[S3Key, Result]) -> None:
         """Delete markers go last: were they to go first, a failure would bring the object back."""
         seen: set[S3Key] = set()
+        unlisted: list[S3Key] = []
         listed: dict[S3Key, Versions] = {}
 
         async def list_one(found: S3Key) -> None:
@@ -213,6 +214,9 @@ class S3Store:
                 results[found] = Outcome.DELETED
                 return
             try:
+                if (await look_up_current(self.bucket, found.key, permit)).seen:
+                    unlisted.append(found)
+                    return
                 misspelled = await find_misspelled(self.bucket, self._parser, [found.key], permit)
             except S3Error as error:
                 results[found] = error.reason
@@ -233,5 +237,8 @@ class S3Store:
             ]
             await for_each(listed.keys() - objects, finish)
             if not objects:
-                return
-        results.update(dict.fromkeys(objects, Reason.OBJECT_FAILED))
+                break
+        # A listing that misses an object cannot be used to erase it. In a bucket without versions, none is needed.
+        if self.bucket.versioning == "unknown":
+            unlisted = await self._delete_keys(unlisted, permit, results)
+        results.update(dict.fromkeys(objects + unlisted, Reason.OBJECT_FAILED))

@@ -1,6 +1,7 @@
 """Listing the versions of exactly one key."""
 
 from dataclasses import dataclass, field
+from urllib.parse import unquote_plus
 
 from reconciler.storage.s3.client import S3Client, S3Error
 from reconciler.storage.s3.deletes import Entry
@@ -18,6 +19,11 @@ class Versions:
     more_markers: bool = False
 
 
+def _is_of(key: str, listed: str) -> bool:
+    """Some stores encode the keys without saying so, or the reverse. Then they lack the prefix that we asked for."""
+    return listed == key if listed.startswith(key) else unquote_plus(listed) == key or listed == unquote_plus(key)
+
+
 async def list_versions(client: S3Client, key: str, permit: Permit) -> Versions:
     """About a page of each kind at most. Whoever deletes those can ask again for the rest."""
     found = Versions()
@@ -25,9 +31,12 @@ async def list_versions(client: S3Client, key: str, permit: Permit) -> Versions:
     for _ in range(_MAX_PAGES):
         page = await client.call("list_object_versions", permit, Prefix=key, MaxKeys=_PAGE, **position)
         if "IsTruncated" not in page:
-            raise S3Error  # An empty or foreign reply must not pass for an empty listing.
+            if "Name" not in page:
+                raise S3Error  # An empty or foreign reply must not pass for an empty listing.
+            page["IsTruncated"] = bool(page.get("NextKeyMarker"))
+            client.lists_oddly = True
         objects, markers = (
-            [Entry(key, item.get("VersionId") or "null") for item in page.get(kind, ()) if item["Key"] == key]
+            [Entry(key, item.get("VersionId") or "null") for item in page.get(kind, ()) if _is_of(key, item["Key"])]
             for kind in ("Versions", "DeleteMarkers")
         )
         if any(not item.get("VersionId") for item in page.get("Versions", ())):
