@@ -1,12 +1,30 @@
 """The other ways in which one name is commonly written."""
 
+import re
 from unicodedata import normalize
+from urllib.parse import unquote
+
+# What an encoder writes for a space or for text outside ASCII. None would escape a letter, as in `50%41.pdf`.
+_ENCODED = re.compile(r"%20|%[C-Fc-f][0-9A-Fa-f]%[89ABab][0-9A-Fa-f]|\+")
 
 
 def other_spellings(name: str) -> list[str]:
-    """macOS decomposes accents and Hangul where others compose them, and Windows puts backslashes between folders."""
-    if name.isascii() and "\\" not in name:
+    """macOS decomposes accents and Hangul, Windows puts backslashes between folders, and URLs are copied encoded."""
+    encoded = _ENCODED.search(name)
+    if name.isascii() and "\\" not in name and not encoded:
         return []
-    forms = (name, normalize("NFC", name), normalize("NFD", name))
+    texts = (name, unquote(name), unquote(name.replace("+", " "))) if encoded else (name,)
+    forms = [form for text in texts for form in _unicode_forms(text)]
     spellings = dict.fromkeys((*forms, *(form.replace("\\", "/") for form in forms)))
-    return [spelling for spelling in spellings if spelling != name]
+    return [spelling for spelling in spellings if spelling != name and "\0" not in spelling]
+
+
+def _unicode_forms(text: str) -> list[str]:
+    """The application chooses the folders and a user's machine the name, so the two may differ in form."""
+    folders, slash, name = text.rpartition("/")
+    forms = ("NFC", "NFD")
+    return [
+        text,
+        *(normalize(form, text) for form in forms),
+        *(folders + slash + normalize(form, name) for form in forms),
+    ]

@@ -46,8 +46,10 @@ async def test_a_role_that_cannot_look_takes_a_plus_for_a_plus(world, bucket):
 
 async def test_an_absent_key_that_exists_in_another_spelling_is_a_dead_letter(world, bucket):
     stored = {DECOMPOSED, f"{DECOMPOSED}.2", f"{COMPOSED}.3", "uploads/team/a.pdf"}
+    stored |= {"uploads/a b", "uploads/c d", f"uploads/팀/{normalize('NFD', '가')}"}
     bucket.put(*stored)
     locators = (COMPOSED, bucket.url(f"{COMPOSED}.2"), f"{DECOMPOSED}.3", "uploads/team\\a.pdf")
+    locators += ("uploads/a%20b", "uploads/c+d", "uploads/팀/가")
     events = [await world.deleted(locator) for locator in locators]
     absent = await world.deleted(f"{COMPOSED}.4")
     await world.drain()
@@ -70,6 +72,16 @@ async def test_a_live_row_keeps_another_spelling_only_if_it_has_no_object_of_its
     await world.deleted(DECOMPOSED)
     await world.drain()
     assert bucket.keys() == {COMPOSED if has_its_own else DECOMPOSED}
+
+
+async def test_a_live_bare_key_that_was_encoded_keeps_its_object(world, bucket):
+    stored = {"uploads/a b": "uploads/a%20b", "uploads/c d": "uploads/c+d"}
+    bucket.put(*stored)
+    for key, live in stored.items():
+        await world.document(live)
+        await world.deleted(key)
+    await world.drain()
+    assert (await world.events("status = 'succeeded'"), bucket.keys()) == (2, set(stored))
 
 
 async def test_a_korean_key_that_exists_costs_one_look_up(world, bucket, proxy):

@@ -1,5 +1,6 @@
 import os
 import sys
+import tracemalloc
 from unicodedata import normalize
 
 import psutil
@@ -111,6 +112,7 @@ SPELLINGS = [
     ("팀\\보고서.pdf", f"{nfd('팀')}/보고서.pdf"),
     ("a%20b.pdf", "a b.pdf"),
     ("a b.pdf", "a%20b.pdf"),
+    ("a+b.pdf", "a b.pdf"),
     ("%ED%8C%80+1.pdf", nfd("팀 1.pdf")),
 ]
 
@@ -172,6 +174,16 @@ async def test_which_live_locators_name_a_file(world, store, locator, named):
     world.file("uploads/a b.pdf")
     found = await store.named_by({LocalPath("uploads/a b.pdf")}, [locator.format(root=world.root)], always)
     assert bool(found) == named
+
+
+async def test_a_live_locator_of_very_many_folders_is_read_in_bounded_memory(world, store):
+    world.file("a.pdf")
+    tracemalloc.start()
+    try:
+        found = await store.named_by({LocalPath("a.pdf")}, [f"{'x/' * 10_000}{'../' * 10_000}a.pdf"], always)
+        assert found and tracemalloc.get_traced_memory()[1] < 10 << 20
+    finally:
+        tracemalloc.stop()
 
 
 async def test_a_file_and_a_key_of_the_same_name_both_go(world, bucket):

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import stat
 from collections.abc import Collection, Iterator
 from unicodedata import normalize
 from urllib.parse import quote, unquote, unquote_plus
@@ -97,25 +98,33 @@ class _Resolver:
 
     def __init__(self, root: str) -> None:
         self.root = _realpath(root)
-        self._resolved = {"/": "/", root: self.root}
+        self._prefix = f"{root}/"
+        self._seen: dict[str, str | None] = {}
 
     def resolve(self, path: str) -> str:
-        names = []
-        while path not in self._resolved:
-            folder, _, name = path.rpartition("/")
-            names.append((path, name))
-            path = folder or "/"
-        real = self._resolved[path]
-        for walked, name in reversed(names):
-            real = (
-                posixpath.normpath(posixpath.join(real, name))
-                if name in ("", ".", "..")
-                else f"{real.rstrip('/')}/{name}"
-            )
-            if os.path.islink(_bytes(real)):
-                real = _realpath(real)
-            self._resolved[walked] = real
-        return real
+        """Nothing below an absent folder is looked at or remembered, so the cost is linear in the path."""
+        real, rest = (self.root, path[len(self._prefix) :]) if path.startswith(self._prefix) else ("/", path)
+        absent: list[str] = []
+        for name in rest.split("/"):
+            if name == "..":
+                if absent:
+                    absent.pop()
+                else:
+                    real = posixpath.dirname(real)
+            elif name not in ("", "."):
+                if found := not absent and self._follow(f"{real.rstrip('/')}/{name}"):
+                    real = found
+                else:
+                    absent.append(name)
+        return "/".join([real.rstrip("/"), *absent]) or "/"
+
+    def _follow(self, path: str) -> str | None:
+        if path not in self._seen:
+            try:
+                self._seen[path] = _realpath(path) if stat.S_ISLNK(os.lstat(_bytes(path)).st_mode) else path
+            except OSError:
+                self._seen[path] = None
+        return self._seen[path]
 
 
 def _bytes(path: str) -> bytes:

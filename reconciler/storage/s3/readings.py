@@ -15,7 +15,8 @@ async def look_up_readings(bucket: Bucket, locator: S3Key, permit: Permit, *, mu
     found = {key: await look_up(bucket, key, permit) for key in locator.others}
     # Erasing lists the key's versions anyway, and tries its other spellings if there are none.
     spelled = locator.others if bucket.erases_versions else locator.readings
-    if must_see or locator.refusal or any(map(other_spellings, spelled)) or any(each.seen for each in found.values()):
+    respelled = any(spelling not in locator.readings for key in spelled for spelling in other_spellings(key))
+    if must_see or locator.refusal or respelled or any(each.seen for each in found.values()):
         return {locator.key: await look_up(bucket, locator.key, permit), **found}
     return found
 
