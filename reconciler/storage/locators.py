@@ -93,10 +93,11 @@ class LocatorParser:
                 return set()
         else:
             written = file_path
-        keys = {written}
+        keys = {written} if url else {written, written.removeprefix(f"{self.bucket}/")}
         if url or _S3_QUERY.search(written):
             keys.add(written.partition("?")[0])
         if url:
+            keys |= {key.partition("#")[0] for key in keys}
             keys = {reading for key in keys for reading in _readings(key)}
         return keys | {posixpath.normpath(key).lstrip("/") for key in keys}
 
@@ -168,6 +169,8 @@ class LocatorParser:
                 without_folder = Reason.LOCATOR_OUTSIDE_PREFIX
             elif file_path.startswith(self.prefix):
                 without_folder = Reason.S3_NOT_CONFIGURED
+        elif self.bucket and file_path.replace("\\", "/").startswith(self.prefix):
+            without_folder = Reason.LOCATOR_OUTSIDE_PREFIX
         if not self.root:
             return without_folder or Reason.VOLUME_NOT_CONFIGURED
         if absolute:

@@ -121,6 +121,7 @@ def test_nothing_leads_outside_the_root_or_the_prefix(start, pieces):
         (BOTH, "file:///app/uploads/x", Reason.LOCATOR_OTHER_HOST),
         (BOTH, "/app/uploads-old/x", Reason.LOCATOR_OUTSIDE_ROOT),
         (BOTH, "/app/uploads/.reconciler-volume", Reason.LOCATOR_IS_ROOT),
+        (BOTH, "uploads\\x", LocalPath("uploads\\x", Reason.LOCATOR_OUTSIDE_PREFIX)),
         (ONLY_S3, "/app/uploads/x", Reason.VOLUME_NOT_CONFIGURED),
         (ONLY_S3, "x.pdf", Reason.VOLUME_NOT_CONFIGURED),
         (ONLY_S3, "uploads-old/x", Reason.LOCATOR_OUTSIDE_PREFIX),
@@ -130,6 +131,11 @@ def test_nothing_leads_outside_the_root_or_the_prefix(start, pieces):
 )
 def test_locator_table(places, locator, expected):
     assert places.parse(locator) == expected
+
+
+@pytest.mark.parametrize("live", [f"{BASES[0]}uploads/a.pdf#page=2", "files/uploads/a.pdf"])
+def test_a_live_locator_with_a_fragment_or_a_bucket_names_its_key(live):
+    assert "uploads/a.pdf" in BOTH.keys_named(live)
 
 
 async def test_the_database_files_every_spelling_of_an_object_under_a_key_that_the_daemon_asks_for(world):

@@ -15,8 +15,7 @@ async def look_up_readings(bucket: Bucket, locator: S3Key, permit: Permit, *, mu
     found = {key: await look_up(bucket, key, permit) for key in locator.others}
     # Erasing lists the key's versions anyway, and tries its other spellings if there are none.
     spelled = locator.others if bucket.erases_versions else locator.readings
-    respelled = any(spelling not in locator.readings for key in spelled for spelling in other_spellings(key))
-    if must_see or locator.refusal or respelled or any(each.seen for each in found.values()):
+    if must_see or locator.refusal or spellings_of(locator, spelled) or any(each.seen for each in found.values()):
         return {locator.key: await look_up(bucket, locator.key, permit), **found}
     return found
 
@@ -30,11 +29,17 @@ def choose_reading(locator: S3Key, found: dict[str, Presence]) -> S3Key | Reason
     return S3Key(seen[0]) if seen else locator.refusal
 
 
+def spellings_of(locator: S3Key, readings: Iterable[str]) -> list[str]:
+    """The other spellings of these readings. A URL's encoded text has none that its decoded reading lacks."""
+    decoded = [key for key in readings if key == locator.key or "%" not in key or not key.isascii()]
+    spellings = dict.fromkeys(spelling for key in decoded for spelling in other_spellings(key))
+    return [spelling for spelling in spellings if spelling not in locator.readings]
+
+
 async def find_misspelled(
-    bucket: Bucket, parser: LocatorParser, absent: Iterable[str], permit: Permit
+    bucket: Bucket, parser: LocatorParser, spellings: Iterable[str], permit: Permit
 ) -> Misspelled | None:
-    spellings = dict.fromkeys(
-        spelling for key in absent for spelling in other_spellings(key) if parser.allows(spelling)
-    )
-    found = [S3Key(key) for key in spellings if await look_up(bucket, key, permit) is Presence.PRESENT]
+    found = [
+        S3Key(key) for key in filter(parser.allows, spellings) if await look_up(bucket, key, permit) is Presence.PRESENT
+    ]
     return Misspelled(tuple(found)) if found else None

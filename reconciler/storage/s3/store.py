@@ -16,7 +16,7 @@ from reconciler.storage.s3.bucket import Bucket
 from reconciler.storage.s3.client import S3Error
 from reconciler.storage.s3.deletes import Entry
 from reconciler.storage.s3.presence import Presence, look_up, look_up_current
-from reconciler.storage.s3.readings import choose_reading, find_misspelled, look_up_readings
+from reconciler.storage.s3.readings import choose_reading, find_misspelled, look_up_readings, spellings_of
 from reconciler.storage.s3.removal import Removal
 from reconciler.storage.s3.trust import BucketTrust
 from reconciler.storage.s3.versions import Versions, list_versions
@@ -62,7 +62,7 @@ class S3Store:
                 seen = seen or any(presence.seen for presence in found.values())
                 objects[locator] = (
                     choose_reading(locator, found)
-                    or await find_misspelled(self.bucket, self._parser, found, permit)
+                    or await find_misspelled(self.bucket, self._parser, spellings_of(locator, found), permit)
                     or S3Key(locator.key)
                 )
                 if must_see and found[locator.key] is Presence.ABSENT and isinstance(objects[locator], S3Key):
@@ -217,7 +217,7 @@ class S3Store:
                 if (await look_up_current(self.bucket, found.key, permit)).seen:
                     unlisted.append(found)
                     return
-                misspelled = await find_misspelled(self.bucket, self._parser, [found.key], permit)
+                misspelled = await find_misspelled(self.bucket, self._parser, other_spellings(found.key), permit)
             except S3Error as error:
                 results[found] = error.reason
             else:
