@@ -22,9 +22,5 @@ def other_spellings(name: str) -> list[str]:
 def _unicode_forms(text: str) -> list[str]:
     """The application chooses the folders and a user's machine the name, so the two may differ in form."""
     folders, slash, name = text.rpartition("/")
-    forms = ("NFC", "NFD")
-    return [
-        text,
-        *(normalize(form, text) for form in forms),
-        *(folders + slash + normalize(form, name) for form in forms),
-    ]
+    names = [folders + slash + normalize("NFC", name), folders + slash + normalize("NFD", name)]
+    return [text, normalize("NFC", text), normalize("NFD", text), *names]
