@@ -1,5 +1,6 @@
 """Wiring, signals and shutdown."""
 
+import math
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -14,6 +15,7 @@ from reconciler.database.queue import Queue, open_queue
 from reconciler.database.trust import StoredTrust
 from reconciler.errors import ReconcilerError
 from reconciler.loops.claim import Claims
+from reconciler.loops.mentions import Scans
 from reconciler.loops.metrics import take_snapshot
 from reconciler.loops.mounts import MountWatch
 from reconciler.loops.probe import Probe
@@ -74,6 +76,7 @@ async def _forever(worker: Worker, runner: Runner) -> None:
         }
         for name, one_pass in passes.items():
             tasks.start_soon(runner.repeat, name, one_pass)
+        tasks.start_soon(runner.repeat, "mentions", Scans(queue).one_pass, math.inf)
 
 
 def _mount_watch(worker: Worker) -> dict[str, Pass]:
@@ -91,10 +94,13 @@ async def _once(worker: Worker, runner: Runner) -> None:
     for one_pass in _mount_watch(worker).values():
         await exhaust(one_pass)
     await exhaust(partial(recover, worker.queue, worker.metrics))
+    scans = Scans(worker.queue)
     async with anyio.create_task_group() as batches:
         claims = Claims(worker, batches, runner.health, once=True)
         try:
             await exhaust(claims.one_pass)
+            while not runner.stop.is_set() and not claims.failure and await scans.finish_one():
+                await exhaust(claims.one_pass)
         except ReconcilerError as error:
             # The batches in flight still get to finish.
             claims.failure = error

@@ -8,6 +8,7 @@ class EventType(StrEnum):
     DOCUMENT = "document.purge"
     KNOWLEDGE_BASE = "knowledge_base.purge"
     VERSION = "document_version.cleanup_superseded"
+    ROWS = "rows.purge"
 
 
 class Status(StrEnum):
@@ -118,6 +119,28 @@ class Reason(StrEnum):
         "The purge meets a missing table, column or privilege, or a server that cannot write. `reconciler doctor` "
         "and the SQLSTATE in the daemon's log name the cause; the events resume once it is repaired.",
     )
+    ON_HOLD = (
+        "on_hold",
+        Action.WAIT,
+        "A hold stops its cleanup. `reconciler hold list` shows the holds, and it goes on once that is released.",
+    )
+    AWAITING_APPROVAL = (
+        "awaiting_approval",
+        Action.WAIT,
+        "A table was truncated. Once it has been reloaded, or is meant to stay empty, run "
+        "`reconciler resume --approve`.",
+    )
+    AWAITING_SCAN = (
+        "awaiting_scan",
+        Action.WAIT,
+        "It waits for the next scan of the columns under `unless_mentioned`. If this lasts, look for `scan_failed` in "
+        "the daemon's log.",
+    )
+    OBJECT_TOO_YOUNG = (
+        "object_too_young",
+        Action.WAIT,
+        "None: the object was written less than the model's `min_age` ago, and is checked again once it is that old.",
+    )
 
     OBJECT_DENIED = (
         "object_denied",
@@ -176,6 +199,11 @@ class Reason(StrEnum):
         "locator_other_host",
         Action.DEAD_LETTER,
         f"The URL names neither Amazon S3 nor RECONCILER_S3_ENDPOINT_URL. {_ABANDON}",
+    )
+    LOCATOR_RELATIVE = (
+        "locator_relative",
+        Action.DEAD_LETTER,
+        f"It is relative, and its rule has no `store`. Add one for later deletes. {_ABANDON}",
     )
     LOCATOR_QUERY = ("locator_query", Action.DEAD_LETTER, f"It has a query string. {_ABANDON}")
     LOCATOR_IS_ROOT = (

@@ -7,6 +7,7 @@ import pytest
 from reconciler.database.connection import connect
 from reconciler.database.migrate import migrate
 from tests.support import servers
+from tests.support.application import Application
 from tests.support.bucket import Bucket, s3_client
 from tests.support.databases import new_database
 from tests.support.s3_proxy import s3_proxy
@@ -74,3 +75,9 @@ async def link(world):
     async with tcp_proxy(world.dsn) as proxy:
         world.settings["database_url"] = proxy.dsn
         yield proxy
+
+
+@pytest.fixture
+async def application(empty_database, tmp_path):
+    async with Application(empty_database, tmp_path / "uploads") as application:
+        yield application

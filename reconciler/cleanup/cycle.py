@@ -58,6 +58,8 @@ class Batch:
         self._purge = Purge(worker, lease, self._report)
         self._pages: defaultdict[str, list[Page]] = defaultdict(list)
         self._states: dict[Item, State] = {}
+        # The seconds until each object that was too young is old enough.
+        self._ripe_in: dict[object, float] = {}
 
     async def run(self) -> None:
         """If this raises, the leases are left to expire, as after a crash."""
@@ -182,7 +184,8 @@ class Batch:
             kept, unshared = await self._worker.sharing.check(store, owners, fenced)
             fates |= kept
             # Step 4.
-            await store.delete(unshared, permit, fates)
+            fates |= await self._too_young(items, unshared, store, permit)
+            await store.delete(unshared - fates.keys(), permit, fates)
         finally:
             misspelled = _hand_out(items, objects, fates, results)
 
@@ -192,6 +195,21 @@ class Batch:
         for item, result in misspelled.items():
             accounted_for = all(kept.get(found) is Outcome.SHARED for found in result.found)
             results[item] = Outcome.MISSING if accounted_for else Reason.OBJECT_MISSPELLED
+
+    async def _too_young(
+        self, items: list[Item], objects: set[Locator], store: Store[Any], permit: Permit
+    ) -> dict[Locator, Reason]:
+        """An object that was just written may belong to a row that has not been committed yet."""
+        if not (min_age := max(self._pages[item.event][0].min_age for item in items)):
+            return {}
+        waiting = {}
+        for found, age in (await store.ages(objects, permit)).items():
+            if isinstance(age, Reason):
+                waiting[found] = age
+            elif age < min_age:
+                waiting[found] = Reason.OBJECT_TOO_YOUNG
+                self._ripe_in[found] = min(min_age - age, min_age)
+        return waiting
 
     def _slow_items(self) -> list[Item]:
         """Those that now get all the time that they need. An event that is making progress saves them for its end."""
@@ -204,10 +222,16 @@ class Batch:
         verdicts = {}
         for event in events:
             if found := verdict(self._pages[event], self._states):
-                verdicts[event] = found
+                young = found.reason is Reason.OBJECT_TOO_YOUNG
+                verdicts[event] = found._replace(seconds=self._seconds_to_ripen(event)) if young else found
             else:
                 self._report.note_success(self._pages[event][0])
         return verdicts
+
+    def _seconds_to_ripen(self, event: str) -> float:
+        pages = self._pages[event]
+        known = [self._ripe_in[item.locator] for page in pages for item in page.items if item.locator in self._ripe_in]
+        return max(known, default=pages[0].min_age)
 
     async def _settle(self, verdicts: dict[str, Verdict]) -> None:
         """Step 6. Puts the events that have not succeeded back in the queue, or ends them."""
@@ -240,6 +264,7 @@ class Batch:
                 self._report.note_failure(error)
                 if (reason := reason_for(error)).action is not Action.WAIT:
                     return reason
+                self._worker.purges_fail |= reason is Reason.DATABASE_FAULT
                 waiting.update(dict.fromkeys(some, reason))
             return None
 
@@ -247,10 +272,14 @@ class Batch:
 
 
 def _split(items: list[Item], size: int) -> list[list[Item]]:
-    """Into parts that need one store each, so that a slow store holds up only its own."""
+    """Into parts that need one store each, so that a slow store holds up only its own.
+
+    An item with no object goes with its event's others, so that one transaction can finish the event.
+    """
+    stores = {item.event: type(item.locator) for item in items if isinstance(item.locator, Locator)}
     by_store: defaultdict[type | None, list[Item]] = defaultdict(list)
     for item in items:
-        by_store[type(item.locator) if isinstance(item.locator, Locator) else None].append(item)
+        by_store[type(item.locator) if isinstance(item.locator, Locator) else stores.get(item.event)].append(item)
     return [alike[start : start + size] for alike in by_store.values() for start in range(0, len(alike), size)]
 
 

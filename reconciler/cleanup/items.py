@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from reconciler.database.queue import PageRow
 from reconciler.reasons import EventType, Reason
-from reconciler.storage.locators import Locator, LocatorParser
+from reconciler.storage.locators import Locator, LocatorParser, as_written
 
 
 class Progress(Enum):
@@ -35,6 +35,8 @@ class Page:
     # The reason that will decide the event, of those that earlier pages met.
     earlier_failure: Reason | None
     next_cursor: str | None
+    # An object that was written less than this many seconds ago waits.
+    min_age: float
     items: list["Item"]
 
 
@@ -58,10 +60,12 @@ def read_pages(rows: Iterable[PageRow], parser: LocatorParser, asked_at: float) 
     for row in rows:
         if row.event not in pages:
             failure = Reason.of(row.failure) if row.failure else None
+            requested_at, event_type = asked_at - row.age, EventType(row.event_type)
             pages[row.event] = Page(
-                row.event, EventType(row.event_type), asked_at - row.age, row.abandon, failure, row.next_cursor, []
+                row.event, event_type, requested_at, row.abandon, failure, row.next_cursor, row.min_age, []
             )
         obstacle = Reason.of(row.obstacle) if row.obstacle else None
-        item = Item(row.event, row.item, row.stamp, obstacle, parser.parse(row.locator), row.next_cursor is None)
+        locator = parser.parse(row.locator and as_written(row.locator, row.store))
+        item = Item(row.event, row.item, row.stamp, obstacle, locator, row.next_cursor is None)
         pages[row.event].items.append(item)
     return list(pages.values())

@@ -51,6 +51,7 @@ class Report:
                 metrics.objects.labels(name.removeprefix("objects_")).inc(count)
         metrics.documents.inc(self.counts["documents_deleted"])
         metrics.chunks.inc(self.counts["chunks_deleted"])
+        metrics.rows.inc(self.counts["rows_deleted"])
         metrics.lost_fences.inc(self._lost_fences)
 
         facts: dict[str, object] = {**statuses, **self.counts, **self._last_failure}

@@ -19,7 +19,7 @@ from reconciler.database.queue import LiveLocators, Queue
 from reconciler.reasons import Reason
 from reconciler.storage.keys import KEY_DIGITS, name_prefixes, path_keys
 from reconciler.storage.links import Links
-from reconciler.storage.locators import Locator
+from reconciler.storage.locators import Locator, Written, as_written
 from reconciler.storage.store import NotPermitted, Outcome, Permit, Store
 
 # One answer holds at most this many bytes of locators, and about this many rows.
@@ -71,7 +71,7 @@ class SharingCheck:
             live = await self._ask(fenced, items, list(set().union(*prefixes.values())), rows)
             changed_items = set(live.changed)
             objects = prefixes.keys() - {found for item, found in owners if item in changed_items}
-            shared = await store.named_by(objects, set(live.locators), fenced.permit)
+            shared = await store.named_by(objects, _written(live), fenced.permit)
             kept.update(dict.fromkeys(shared, Outcome.SHARED))
             cut = set(live.cut)
             undecided = [found for found in objects - shared if not cut.isdisjoint(prefixes[found])]
@@ -118,7 +118,7 @@ class SharingCheck:
         while prefixes:
             some, prefixes = prefixes[-_SURVEY_PREFIXES:], prefixes[:-_SURVEY_PREFIXES]
             live = await self._ask(fenced, [], some, _ANSWER_ROWS // _SURVEY_PREFIXES * 2, _PATH_MAX)
-            await store.find_links(set(live.locators), fenced.permit, links)
+            await store.find_links(_written(live), fenced.permit, links)
             prefixes += [f"{prefix}{digit:x}" for prefix in live.cut if len(prefix) < KEY_DIGITS for digit in range(16)]
         return links
 
@@ -132,3 +132,7 @@ class SharingCheck:
         if not live.held:
             raise NotPermitted
         return live
+
+
+def _written(live: LiveLocators) -> set[Written]:
+    return set(map(as_written, live.locators, live.stores))

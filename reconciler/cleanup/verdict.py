@@ -35,7 +35,8 @@ def verdict(pages: Sequence[Page], states: Mapping[Item, State]) -> Verdict | No
         if isinstance(state, Reason):
             reasons.append(state)
 
-    failure = min(reasons, key=lambda reason: _PRECEDENCE.index(reason.action), default=None)
+    # A young object's wait is long, and must not delay an item that can be tried again sooner.
+    failure = min(reasons, key=lambda it: (_PRECEDENCE.index(it.action), it is Reason.OBJECT_TOO_YOUNG), default=None)
     if unfinished or cursor:
         return Verdict(Action.CONTINUE, None, {"cursor": cursor, "failure": failure} if cursor else None)
     return Verdict(failure.action if failure else Action.CONTINUE, failure, None)

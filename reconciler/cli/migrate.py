@@ -1,10 +1,12 @@
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import anyio
 import typer
 
-from reconciler.database import migrate as migrations
+from reconciler.errors import UsageError
+from reconciler.model import file, install
 from reconciler.settings import Settings
 
 Timeout = Annotated[float, typer.Option(min=1, metavar="SECONDS", help="Give up after this long.")]
@@ -12,6 +14,9 @@ report = partial(print, flush=True)
 
 
 def migrate(
+    model: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Install this model. Without it, a stored model is kept.")
+    ] = None,
     with_host_schema: Annotated[
         bool, typer.Option("--with-host-schema", help="First create the host's tables, in an empty database.")
     ] = False,
@@ -23,7 +28,13 @@ def migrate(
 
     \b
     Example:
-      RECONCILER_DATABASE_URL=postgresql://owner@db/app reconciler migrate
+      RECONCILER_DATABASE_URL=postgresql://owner@db/app reconciler migrate --model model.toml
     """
+    if model and with_host_schema:
+        raise UsageError("--with-host-schema creates Nodease's tables, and cannot be combined with --model")
+    source = file.read(model) if model else None
+    if source is not None:
+        # A mistake in the file is reported without a database.
+        file.parse(source)
     dsn = Settings.load().dsn
-    anyio.run(partial(migrations.migrate, dsn, report, with_host_schema=with_host_schema, limit_seconds=timeout))
+    anyio.run(partial(install.migrate, dsn, report, source, with_host_schema=with_host_schema, limit_seconds=timeout))

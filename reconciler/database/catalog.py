@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from reconciler.database import drift
 from reconciler.database.connection import Connection
-from reconciler.database.hosts import NODEASE, SQL, Host
+from reconciler.database.hosts import MODEL, NODEASE, SQL, Host
 from reconciler.errors import ReconcilerError
 
 MIGRATIONS = {int(path.name[:4]): path for path in sorted(SQL.glob("migrations/*.sql"))}
@@ -30,6 +30,15 @@ async def installed(connection: Connection) -> Installed:
     source = "schema_version" if readable else "installed_version()"
     (row,) = await connection.fetch(f"SELECT version, ready_version, oldest_served FROM knowledge_lifecycle.{source}")
     return Installed(*row)
+
+
+async def installed_host(connection: Connection) -> Host | None:
+    """Any login can ask."""
+    tables = await connection.fetchval(
+        """SELECT array_agg(c.relname::text) FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+           WHERE n.nspname = 'knowledge_lifecycle' AND c.relname IN ('schema_version', 'model')"""
+    )
+    return None if not tables else MODEL if "model" in tables else NODEASE
 
 
 async def missing_host_tables(connection: Connection) -> list[str]:

@@ -26,9 +26,12 @@ class Trigger:
     table: str
     event: str
     action: str
+    # Whether it also fires under session_replication_role = replica.
+    always: bool = False
 
     def create_on(self, table: str) -> str:
-        return f"CREATE OR REPLACE TRIGGER {self.name} {self.event} ON {table} {self.action}"
+        create = f"CREATE OR REPLACE TRIGGER {self.name} {self.event} ON {table} {self.action}"
+        return f"{create}; ALTER TABLE ONLY {table} ENABLE ALWAYS TRIGGER {self.name}" if self.always else create
 
 
 Definition = Index | Trigger

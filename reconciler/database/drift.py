@@ -6,6 +6,7 @@ a read-only one too, can compare that with how the server prints it now.
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import asyncpg
@@ -36,13 +37,13 @@ async def actual(connection: Connection, kind: Kind) -> dict[Key, State]:
         # These decide how names are printed.
         await connection.execute("SET LOCAL search_path = pg_catalog; SET LOCAL quote_all_identifiers = off")
         rows = await connection.fetch((SQL / f"engine/catalog/{kind}.sql").read_text())
-    return {
-        Key(row["relation"], row["name"]): State(
-            hashlib.sha256(row["definition"].replace(f" ON {row['relation']} ", " ").encode()).hexdigest(),
-            row["usable"],
-        )
-        for row in rows
-    }
+    return {Key(row["relation"], row["name"]): State(_fingerprint(row), row["usable"]) for row in rows}
+
+
+def _fingerprint(row: asyncpg.Record) -> str:
+    """Without the object's name and table, so that a rehearsal's is the same."""
+    definition = row["definition"].replace(f" ON {row['relation']} ", " ").replace(f" {row['name']} ", " ")
+    return hashlib.sha256(definition.encode()).hexdigest()
 
 
 async def recorded(connection: Connection, kind: Kind) -> dict[Key, State]:
@@ -91,10 +92,11 @@ async def _rehearse(connection: Connection, kind: Kind, defined: Sequence[Defini
     """Makes each object on an empty copy of its table, which takes no time and no lock that writers need."""
     states = {}
     for each in defined:
+        copy = replace(each, name=f"{each.name}_")
         async with rolled_back(connection):
             try:
-                await connection.execute(f"CREATE TABLE {_SCRATCH} (LIKE {each.table}); {each.create_on(_SCRATCH)}")
+                await connection.execute(f"CREATE TABLE {_SCRATCH} (LIKE {each.table}); {copy.create_on(_SCRATCH)}")
             except asyncpg.UndefinedColumnError:
                 raise ReconcilerError(f"{each.table} lacks a column that {each.name} needs: was it renamed?") from None
-            states[Key(each.table, each.name)] = (await actual(connection, kind))[Key(_SCRATCH, each.name)]
+            states[Key(each.table, each.name)] = (await actual(connection, kind))[Key(_SCRATCH, copy.name)]
     return states

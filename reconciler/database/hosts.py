@@ -4,6 +4,7 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
+from reconciler.database.connection import Connection
 from reconciler.database.definitions import Index, Trigger
 from reconciler.reasons import EventType
 
@@ -16,6 +17,8 @@ SQL = _PACKAGE / "sql" if (_PACKAGE / "sql/migrations").is_dir() else _PACKAGE.p
 class Host:
     folder: str
     events_table: str
+    # The SQL type of its organization_id.
+    organization_type: str
     event_types: tuple[EventType, ...]
 
     def read(self, pattern: str) -> list[str]:
@@ -25,7 +28,10 @@ class Host:
         """
         types = ", ".join(f"'{event_type}'" for event_type in self.event_types)
         return [
-            path.read_text().replace("@events@", self.events_table).replace("@event_types@", types)
+            path.read_text()
+            .replace("@events@", self.events_table)
+            .replace("@organization_id@", self.organization_type)
+            .replace("@event_types@", types)
             for folder in (self.folder, "engine")
             for path in sorted((SQL / folder).glob(pattern))
         ]
@@ -42,5 +48,20 @@ class Host:
         """Those that must exist in `public` before anything is installed."""
         return "".join(self.read("tables.txt")).split()
 
+    def migrations(self, version: int) -> list[str]:
+        """The one that all hosts share, and then the host's own if it has one."""
+        folders = (SQL / "migrations", SQL / "migrations" / self.folder)
+        return [path.read_text() for folder in folders for path in folder.glob(f"{version:04}_*.sql")]
 
-NODEASE = Host("nodease", "public.knowledge_ingestion_outbox", tuple(EventType))
+    async def install(self, connection: Connection) -> None:
+        """Adds what no file holds, in the transaction that installs the functions."""
+
+
+NODEASE = Host(
+    "nodease",
+    "public.knowledge_ingestion_outbox",
+    "uuid",
+    (EventType.DOCUMENT, EventType.KNOWLEDGE_BASE, EventType.VERSION),
+)
+# Without the triggers and indexes of any one model, which reconciler.model adds.
+MODEL = Host("model", "knowledge_lifecycle.events", "text", (EventType.ROWS,))

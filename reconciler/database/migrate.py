@@ -1,5 +1,6 @@
 """Installs or upgrades. Every step can be interrupted and repeated."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 import asyncpg
@@ -19,9 +20,12 @@ async def migrate(
     with_host_schema: bool = False,
     limit_seconds: float = 3600,
     host: Host = NODEASE,
+    choose_host: Callable[[Connection], Awaitable[Host]] | None = None,
 ) -> None:
+    """`choose_host` replaces `host`, and is asked once no other migrate is running."""
     async with sole_migrator(dsn, report, limit_seconds) as connection:
-        await _require_host(connection, report, with_host_schema)
+        if connection.get_server_version().major < 14:
+            raise ReconcilerError("reconciler needs PostgreSQL 14 or later")
         installed = await catalog.installed(connection)
         if installed.version > SCHEMA_VERSION:
             if installed.oldest_served > SCHEMA_VERSION:
@@ -31,6 +35,14 @@ async def migrate(
                 )
             report(f"The schema is at version {installed.version}, newer than this release. Nothing changed.")
             return
+        host = await choose_host(connection) if choose_host else host
+        if (present := await catalog.installed_host(connection)) and present.folder != host.folder:
+            raise ReconcilerError(
+                f"a database has one host, and this one's is {'Nodease' if present is NODEASE else 'a model'}. "
+                "Nothing changed."
+            )
+        if host.tables():
+            await _require_nodease(connection, report, with_host_schema)
 
         await between_host_writes(connection, report, partial(_install, connection, host, installed.version))
         await repair.triggers(connection, report, host)
@@ -40,9 +52,7 @@ async def migrate(
         report(f"The schema is at version {SCHEMA_VERSION}.")
 
 
-async def _require_host(connection: Connection, report: Report, create: bool) -> None:
-    if connection.get_server_version().major < 14:
-        raise ReconcilerError("reconciler needs PostgreSQL 14 or later")
+async def _require_nodease(connection: Connection, report: Report, create: bool) -> None:
     missing = await catalog.missing_host_tables(connection)
     if create and missing == catalog.HOST_TABLES:
         await _require_empty(connection)
@@ -57,7 +67,7 @@ async def _require_host(connection: Connection, report: Report, create: bool) ->
     elif missing:
         raise ReconcilerError(
             f"this database lacks the host's tables: {', '.join(missing)}. Check RECONCILER_DATABASE_URL; "
-            "in an empty database, --with-host-schema creates them."
+            "in an empty database, --with-host-schema creates them. For another application, pass --model FILE."
         )
 
 
@@ -77,16 +87,17 @@ async def _require_empty(connection: Connection) -> None:
 
 async def _install(connection: Connection, host: Host, installed_version: int) -> None:
     """Tables, functions and privileges change in one transaction, so a running daemon never sees a mix."""
-    for version, path in catalog.MIGRATIONS.items():
-        if version > installed_version:
-            await connection.execute(path.read_text())
-            await connection.execute("UPDATE knowledge_lifecycle.schema_version SET version = $1", version)
+    for version in range(installed_version + 1, SCHEMA_VERSION + 1):
+        for migration in host.migrations(version):
+            await connection.execute(migration)
+        await connection.execute("UPDATE knowledge_lifecycle.schema_version SET version = $1", version)
     before = await drift.actual(connection, "routine")
     await repair.drop_reshaped_routines(connection, before)
     # Functions refer to each other, in no order of files.
     await connection.execute("SET LOCAL check_function_bodies = off")
     for functions in host.read("functions/**/*.sql"):
         await connection.execute(functions)
+    await host.install(connection)
     await connection.execute("SELECT knowledge_lifecycle.create_entries()")
     await grants.reapply(connection)
     # These come last, so that they cover every routine.

@@ -4,11 +4,14 @@ import json
 import uuid
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple, TypedDict
 
 from reconciler.database.backlog import read_backlog
+from reconciler.database.catalog import SCHEMA_VERSION
+from reconciler.database.connection import connect
+from reconciler.database.hosts import MODEL, NODEASE, Host
 from reconciler.database.pool import Pool, open_pool
 from reconciler.reasons import Action, Reason
 from reconciler.settings import Settings
@@ -22,6 +25,7 @@ class Claim(NamedTuple):
     lane: str
     suspects: bool
     locked: bool
+    parked: bool
     now: datetime
 
 
@@ -35,6 +39,8 @@ class PageRow(NamedTuple):
     item: str | None
     obstacle: str | None
     locator: str | None
+    store: str | None
+    min_age: float
     stamp: str | None
 
 
@@ -42,6 +48,7 @@ class LiveLocators(NamedTuple):
     held: bool
     changed: list[str]
     locators: list[str]
+    stores: list[str | None]
     cut: list[str]
 
 
@@ -68,13 +75,14 @@ class Completion(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return sum(count for name, count in self.counts.items() if not name.startswith("objects_"))
+        return sum(self.counts.get(name, 0) for name in ("documents_deleted", "chunks_deleted", "rows_deleted"))
 
 
 class Verdict(NamedTuple):
     action: Action
     reason: Reason | None
     progress: dict[str, Any] | None
+    seconds: float | None = None
 
 
 class Settled(NamedTuple):
@@ -99,6 +107,13 @@ class Recovered(NamedTuple):
     refusal: str | None
 
 
+class NextScan(NamedTuple):
+    seconds: float | None
+    running: bool
+    failure: str | None
+    now: datetime
+
+
 @dataclass
 class Queue:
     settings: Settings
@@ -106,6 +121,7 @@ class Queue:
     _batches: Pool
     _renewals: Pool
     _loops: Pool
+    _host: Host | None = field(default=None, init=False)
 
     async def claim(self, size: int, lane: str, *, alone: bool, retries_before: datetime | None) -> Claim:
         (row,) = await self._loops.call(
@@ -198,6 +214,25 @@ class Queue:
 
     async def host_faults(self) -> list[str]:
         return await self._loops.call("host_faults")
+
+    async def host(self) -> Host:
+        if self._host is None:
+            self._host = MODEL if await self._loops.call("host_name") == [MODEL.folder] else NODEASE
+        return self._host
+
+    async def next_scan(self, before: datetime | None) -> NextScan:
+        (row,) = await self._loops.call("next_scan", before=before)
+        return NextScan(**row | {"now": datetime.fromisoformat(row["now"])})
+
+    async def scan_mentions(self, before: datetime | None) -> None:
+        """It has no time limit, and so a connection of its own. The one message is one transaction."""
+        async with connect(self.settings.dsn, None) as connection:
+            await connection.execute(
+                f"""SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+                    SELECT pg_catalog.set_config(name, '0', true) FROM pg_catalog.pg_settings
+                    WHERE name IN ('statement_timeout', 'transaction_timeout');
+                    SELECT knowledge_lifecycle.scan_mentions({SCHEMA_VERSION}, {f"'{before}'" if before else "NULL"})"""
+            )
 
 
 @asynccontextmanager

@@ -106,14 +106,22 @@ async def drop_retired(connection: Connection, report: Report, host: Host) -> No
 
 
 async def drop_indexes(connection: Connection, host: Host, keep: list[Index]) -> None:
-    """Only in the schemas of the host's tables: another schema may hold someone's copy of them."""
+    """Only in the schemas of the host's tables: another schema may hold someone's copy of them.
+
+    A model's tables can be in any schema, and can leave it. Its indexes are known by the functions that they call.
+    """
     rows = await connection.fetch(
         """SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class
-           WHERE relkind = 'i' AND starts_with(relname, 'ix_reconciler_') AND relname <> ALL ($2)
-               AND relnamespace IN (
-                   SELECT relnamespace FROM pg_class, unnest($1::text[]) name WHERE oid = to_regclass(name))""",
+           WHERE relkind = 'i' AND starts_with(relname, 'ix_reconciler_') AND relname <> ALL ($2) AND (
+               relnamespace IN (
+                   SELECT relnamespace FROM pg_class, unnest($1::text[]) name WHERE oid = to_regclass(name))
+               OR $3 AND oid IN (
+                   SELECT d.objid FROM pg_depend d JOIN pg_proc p ON p.tableoid = d.refclassid AND p.oid = d.refobjid
+                   WHERE d.classid = 'pg_class'::regclass
+                       AND p.pronamespace = to_regnamespace('knowledge_lifecycle')))""",
         [index.table for index in host.indexes()],
         [index.name for index in keep],
+        not host.tables(),
     )
     for (name,) in rows:
         await connection.execute(f"DROP INDEX CONCURRENTLY IF EXISTS {name}")

@@ -9,6 +9,7 @@ from anyio.abc import TaskGroup
 
 from reconciler.cleanup import cycle
 from reconciler.cleanup.worker import Worker
+from reconciler.database.hosts import NODEASE
 from reconciler.errors import ReconcilerError
 from reconciler.loops.suspects import Suspects
 from reconciler.telemetry.health import Health
@@ -40,6 +41,8 @@ class Claims:
     async def one_pass(self) -> float:
         """In a single run, it returns a wait only when nothing is due and nothing is in flight."""
         settings = self._worker.settings
+        if not settings.s3_prefix and await self._worker.queue.host() is NODEASE:
+            settings.require_prefix()
         ended = self._batch_ended
         if self._running >= (1 if self._suspects.hold_claims(self._running) else settings.concurrency):
             with anyio.move_on_after(0.25):
@@ -62,11 +65,11 @@ class Claims:
             self._running += 1
             self._batches.start_soon(self._run, batch)
             return 1 if trial else 0
-        if self._running:
+        if self._running and not claim.parked:
             # A batch may put its events back at once, as a large KB does.
             with anyio.move_on_after(min(settings.poll_seconds, 1)):
                 await ended.wait()
-        if self._running or alone or self._suspects.wanted or ended.is_set():
+        if self._running or alone or claim.parked or self._suspects.wanted or ended.is_set():
             return 0
         if self._once and (claim.locked or claim.suspects):
             if time.monotonic() - self._last_work > _LOCKED_SECONDS:

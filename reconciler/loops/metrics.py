@@ -1,7 +1,10 @@
 """Takes the snapshot that every scrape reads."""
 
 from reconciler.cleanup.worker import Worker
+from reconciler.reasons import Status
 from reconciler.telemetry.logs import log
+
+_ENDED = (Status.SUCCEEDED, Status.CANCELLED, Status.DEAD_LETTERED)
 
 
 async def take_snapshot(worker: Worker) -> float:
@@ -13,5 +16,7 @@ async def take_snapshot(worker: Worker) -> float:
             log.info("store_resumed", store="database")
     backlog, seconds = await worker.queue.snapshot()
     worker.metrics.publish(backlog)
+    # Another replica may have done the work that would have shown this one that purges work again.
+    worker.purges_fail &= any(status not in _ENDED for status, _ in backlog.events)
     # The larger the outbox, the less often: counting gets about half a percent of one database core.
     return min(max(seconds * 200, 2), 60)

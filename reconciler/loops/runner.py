@@ -25,12 +25,13 @@ class Runner:
     health: Health
     metrics: Metrics
 
-    async def repeat(self, name: str, one_pass: Pass) -> None:
+    async def repeat(self, name: str, one_pass: Pass, limits: float = 1) -> None:
+        """`limits` is how many times as long as usual a pass may take before the process counts as stuck."""
         failures = self.metrics.loop_failures.labels(name)
         backoff = 0.0
         while not self.stop.is_set():
             try:
-                with self.health.watch(name):
+                with self.health.watch(name, limits):
                     wait = await one_pass()
             except (WrongSchema, UsageError):
                 raise

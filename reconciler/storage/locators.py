@@ -1,4 +1,4 @@
-"""The one reading of `documents.file_path`. Pure: nothing here touches a store."""
+"""The one reading of a locator. Pure: nothing here touches a store."""
 
 import posixpath
 import re
@@ -55,6 +55,25 @@ class S3Key(NamedTuple):
 Locator = LocalPath | S3Key
 
 
+class Declared(NamedTuple):
+    """A locator that a model's rule rendered. `store` is where a relative one lies: "local", "s3" or empty."""
+
+    text: str
+    store: str
+
+
+# A locator as a row has it. Plain text is read as Nodease reads `documents.file_path`.
+Written = str | Declared
+
+
+def as_written(text: str, store: str | None) -> Written:
+    return text if store is None else Declared(text, store)
+
+
+def text_of(locator: Written) -> str:
+    return locator if isinstance(locator, str) else locator.text
+
+
 @dataclass(frozen=True)
 class LocatorParser:
     """Where objects may be deleted."""
@@ -68,12 +87,14 @@ class LocatorParser:
     def of(cls, settings: Settings) -> "LocatorParser":
         return cls(settings.local_root, settings.s3_bucket, settings.s3_prefix, settings.s3_endpoint_url)
 
-    def parse(self, file_path: str | None) -> Locator | Reason | None:
+    def parse(self, file_path: Written | None) -> Locator | Reason | None:
         """None for a document without an object; a reason for one that cannot or must not be touched."""
         if not file_path:
             return None
-        if len(file_path) > _MAX_CHARACTERS:
+        if len(text_of(file_path)) > _MAX_CHARACTERS:
             return Reason.LOCATOR_MALFORMED
+        if isinstance(file_path, Declared):
+            return self._parse_declared(*file_path)
         if url := _URL.fullmatch(file_path):
             return self._parse_url(*url.groups())
         if self.bucket and file_path.startswith(self.prefix):
@@ -82,8 +103,21 @@ class LocatorParser:
             return self._refuse_key(file_path) or S3Key(file_path, bare=True)
         return self._parse_path(file_path)
 
-    def keys_named(self, file_path: str) -> set[str]:
+    def may_be_path(self, locator: Written) -> bool:
+        """For a live locator. One that we would refuse to delete by may still be one that the host reads a file by."""
+        if isinstance(locator, str):
+            return not isinstance(self.parse(locator), S3Key)
+        return locator.store != "s3" or locator.text.startswith("/")
+
+    def keys_named(self, file_path: Written) -> set[str]:
         """Every key that a live locator can be read as. Generous, since a wrong guess only keeps an object."""
+        if isinstance(file_path, Declared):
+            file_path, store = file_path
+            url = _URL.fullmatch(file_path)
+            if not url or url[1].lower() == "s3":
+                key = url[3] if url else file_path
+                ours = url[2] == self.bucket if url else store == "s3" or not (store or key.startswith("/"))
+                return {key, posixpath.normpath(key).lstrip("/")} if ours else set()
         if url := _URL.fullmatch(file_path):
             written = self._key_in_url(*url.groups())
             if written is Reason.LOCATOR_OTHER_HOST:
@@ -103,6 +137,20 @@ class LocatorParser:
 
     def allows(self, key: str) -> bool:
         return self._refuse_key(key) is None
+
+    def _parse_declared(self, text: str, store: str) -> Locator | Reason:
+        url = _URL.fullmatch(text)
+        if url and url[1].lower() == "s3":
+            # Applications put the key after the bucket as it is.
+            key = self._key_in_url(*url.groups())
+            return key if isinstance(key, Reason) else self._refuse_key(key) or S3Key(key)
+        if url:
+            return self._parse_url(*url.groups())
+        if text.startswith("/") or store == "local":
+            return self._parse_path(text if text.startswith("/") else f"{self.root or ''}/{text}")
+        if not store:
+            return Reason.LOCATOR_RELATIVE
+        return (self._refuse_key(text) or S3Key(text, bare=True)) if self.bucket else Reason.S3_NOT_CONFIGURED
 
     def _parse_url(self, scheme: str, host: str, path: str) -> S3Key | Reason:
         key = self._key_in_url(scheme, host, path)

@@ -9,7 +9,7 @@ import anyio
 
 from reconciler.reasons import Reason
 from reconciler.storage.links import Links
-from reconciler.storage.locators import Locator
+from reconciler.storage.locators import Locator, Written
 
 CALLS_AT_ONCE = 32
 
@@ -83,14 +83,17 @@ class Store(Protocol[L]):
     async def identify(self, locators: Collection[L], permit: Permit) -> Mapping[L, L | Result]:
         """Reduces each locator to the one object that it names, or to its result if there is nothing to delete."""
 
-    async def named_by(self, objects: Collection[L], file_paths: Collection[str], permit: Permit) -> set[L]:
+    async def named_by(self, objects: Collection[L], file_paths: Collection[Written], permit: Permit) -> set[L]:
         """Those of the objects that any of these live documents' locators may name."""
 
-    async def find_links(self, file_paths: Collection[str], permit: Permit, links: Links) -> None:
+    async def find_links(self, file_paths: Collection[Written], permit: Permit, links: Links) -> None:
         """Adds those of these live locators that reach an object through a link."""
 
     async def exists(self, locator: L, permit: Permit) -> bool:
         """Whether the object is there, under any reading. Changes nothing."""
+
+    async def ages(self, objects: Collection[L], permit: Permit) -> Mapping[L, float | Reason]:
+        """The seconds since each object was last written, or why that is unknown. Absent ones are left out."""
 
     async def delete(self, objects: Collection[L], permit: Permit, results: dict[L, Result]) -> None:
         """Fills in `results` as it goes, so that what was done before an exception is known."""

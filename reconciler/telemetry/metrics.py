@@ -77,6 +77,7 @@ class Metrics:
         self.objects = counter("objects", "Objects added to receipts", "outcome")
         self.documents = counter("documents_deleted", "Document rows deleted")
         self.chunks = counter("chunks_deleted", "Chunks deleted")
+        self.rows = counter("rows_deleted", "Rows deleted by a model's rules")
         self.recoveries = counter("recoveries", "Expired leases recovered", "event_type")
         self.lost_fences = counter("lost_fences", "Events that this replica no longer held when it was done")
         self.receipts_removed = counter("receipts_removed", "Events removed by retention")

@@ -3,6 +3,7 @@ import pytest
 from reconciler.cleanup.items import Item, Page, Progress
 from reconciler.cleanup.verdict import after_abandoning, reason_for, verdict
 from reconciler.database.pool import StatementFailed
+from reconciler.database.queue import Verdict
 from reconciler.reasons import Action, EventType, Reason
 from reconciler.storage.store import Outcome
 
@@ -12,7 +13,7 @@ CANCEL, WAIT, RETRY, DEAD = Reason.TARGET_NOT_HIDDEN, Reason.ROW_BUSY, Reason.ST
 
 def page(ids="", next_cursor=None, earlier_failure=None, abandon=False):
     items = [Item("event", id, None, None, None, next_cursor is None) for id in ids]
-    return Page("event", EventType.KNOWLEDGE_BASE, 0, abandon, earlier_failure, next_cursor, items)
+    return Page("event", EventType.KNOWLEDGE_BASE, 0, abandon, earlier_failure, next_cursor, 0, items)
 
 
 def judge(pages, *states):
@@ -21,31 +22,31 @@ def judge(pages, *states):
 
 
 def resume_at(cursor, failure=None):
-    return Action.CONTINUE, None, {"cursor": cursor, "failure": failure}
+    return Verdict(Action.CONTINUE, None, {"cursor": cursor, "failure": failure})
 
 
 def test_only_a_receipt_makes_a_success():
     assert judge([page("ab")], DONE, SUCCEEDED) is None
-    assert judge([page("ab")], DONE, DONE) == (Action.CONTINUE, None, None)
+    assert judge([page("ab")], DONE, DONE) == Verdict(Action.CONTINUE, None, None)
 
 
 def test_an_item_without_a_state_is_where_the_next_batch_starts():
     assert judge([page("abc")], DONE) == resume_at("b")
     assert judge([page("ab", "c"), page("cd", "e")], DONE, DEAD, UNFINISHED, WAIT) == resume_at("c", DEAD)
-    assert judge([page([None])]) == (Action.CONTINUE, None, None)
+    assert judge([page([None])]) == Verdict(Action.CONTINUE, None, None)
 
 
 @pytest.mark.parametrize(("stronger", "weaker"), [(CANCEL, WAIT), (WAIT, RETRY), (RETRY, DEAD)])
 def test_the_reason_that_gives_up_least_decides_wherever_it_was_met(stronger, weaker):
     for first, second in ((stronger, weaker), (weaker, stronger)):
-        assert judge([page("abc")], first, DONE, second) == (stronger.action, stronger, None)
-        assert judge([page("a", earlier_failure=first)], second) == (stronger.action, stronger, None)
+        assert judge([page("abc")], first, DONE, second) == Verdict(stronger.action, stronger, None)
+        assert judge([page("a", earlier_failure=first)], second) == Verdict(stronger.action, stronger, None)
 
 
 def test_a_failure_is_carried_along_and_judged_on_the_last_page():
     assert judge([page("a", "b"), page("b", "c")], DEAD, DONE) == resume_at("c", DEAD)
     assert judge([page("c", "d", earlier_failure=DEAD)], DONE) == resume_at("d", DEAD)
-    assert judge([page("d", earlier_failure=DEAD)], DONE) == (Action.DEAD_LETTER, DEAD, None)
+    assert judge([page("d", earlier_failure=DEAD)], DONE) == Verdict(Action.DEAD_LETTER, DEAD, None)
 
 
 def test_only_what_would_be_a_dead_letter_is_abandoned_and_only_on_request():

@@ -81,7 +81,6 @@ def test_settings_as_people_type_them(monkeypatch, name, typed, clean):
         ("HTTP_PORT", "70000"),
         ("EVENT_TYPES", "document.purge,search.reindex"),
         ("EVENT_TYPES", ","),
-        ("S3_PREFIX", "/"),
         ("S3_PREFIX", "uploads/.."),
         ("LOCAL_ROOT", "//"),
         ("S3_ENDPOINT_URL", "https://key:hunter2@127.0.0.1"),
@@ -162,3 +161,8 @@ def test_quotation_marks_around_any_setting_are_named_as_the_cause(monkeypatch, 
     with pytest.raises(UsageError) as raised:
         load(monkeypatch, **{name.upper(): f"{marks[0]}/app{marks[1]}" for name in Settings.model_fields})
     assert str(raised.value).count("quotation marks") == len(Settings.model_fields)
+
+
+async def test_only_a_model_may_use_the_whole_bucket(world):
+    with pytest.raises(UsageError, match=r"^RECONCILER_S3_PREFIX: "):
+        await world.drain(s3_prefix="/")

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from unicodedata import normalize
 from urllib.parse import quote, unquote, unquote_plus
 
-from reconciler.storage.locators import LocalPath, LocatorParser, S3Key
+from reconciler.storage.locators import LocalPath, LocatorParser, Written, text_of
 from reconciler.storage.spellings import other_spellings
 from reconciler.storage.store import NotPermitted, Permit
 
@@ -23,7 +23,7 @@ def respellings(root: str, path: str) -> list[str]:
 
 
 def named_files(
-    root: str, parser: LocatorParser, files: Collection[LocalPath], locators: Collection[str], permit: Permit
+    root: str, parser: LocatorParser, files: Collection[LocalPath], locators: Collection[Written], permit: Permit
 ) -> set[LocalPath]:
     """Those of the files that these live locators name. Blocks on the volume."""
     resolver = _Resolver(root)
@@ -58,7 +58,9 @@ def named_files(
     return named
 
 
-def linked_paths(root: str, parser: LocatorParser, locators: Collection[str], permit: Permit) -> list[tuple[str, str]]:
+def linked_paths(
+    root: str, parser: LocatorParser, locators: Collection[Written], permit: Permit
+) -> list[tuple[str, str]]:
     """The paths of those live locators that reach a file below the root through a link, each with that file's.
 
     Paths are relative to the root where they can be. Blocks on the volume.
@@ -68,18 +70,18 @@ def linked_paths(root: str, parser: LocatorParser, locators: Collection[str], pe
     for locator in locators:
         if not permit():
             raise NotPermitted
-        for path in _paths(root, parser, locator) if ":" in locator else (posixpath.join(root, locator),):
+        text = text_of(locator)
+        for path in _paths(root, parser, locator) if ":" in text else (posixpath.join(root, text),):
             written, real = path.removeprefix(f"{root}/"), resolver.resolve(path).removeprefix(f"{resolver.root}/")
             if written != real and not real.startswith("/"):
                 found.append((written, real))
     return found
 
 
-def _paths(root: str, parser: LocatorParser, locator: str) -> set[str]:
-    if url := _FILE_URL.fullmatch(locator):
+def _paths(root: str, parser: LocatorParser, locator: Written) -> set[str]:
+    if url := _FILE_URL.fullmatch(text_of(locator)):
         return {path for path in (url[1], unquote(url[1])) if "\0" not in path}
-    # A locator that we would refuse to delete by may still be one that the host reads a file by.
-    return set() if isinstance(parser.parse(locator), S3Key) else {posixpath.join(root, locator)}
+    return {posixpath.join(root, text_of(locator))} if parser.may_be_path(locator) else set()
 
 
 def _fold(path: str) -> str:

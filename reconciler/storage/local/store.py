@@ -14,7 +14,7 @@ from reconciler.storage.links import Links
 from reconciler.storage.local.names import linked_paths, named_files, respellings
 from reconciler.storage.local.threads import Threads
 from reconciler.storage.local.volume import Volume, outage
-from reconciler.storage.locators import LocalPath, LocatorParser
+from reconciler.storage.locators import LocalPath, LocatorParser, Written
 from reconciler.storage.store import Misspelled, NotPermitted, Outage, Outcome, Permit, Result
 
 T = TypeVar("T")
@@ -63,14 +63,14 @@ class LocalStore:
         return {locator: locator for locator in locators}
 
     async def named_by(
-        self, objects: Collection[LocalPath], file_paths: Collection[str], permit: Permit
+        self, objects: Collection[LocalPath], file_paths: Collection[Written], permit: Permit
     ) -> set[LocalPath]:
         if not file_paths or not objects:
             return set()
         return await self._run(lambda _: named_files(self._root, self._parser, objects, file_paths, permit))
 
-    async def find_links(self, file_paths: Collection[str], permit: Permit, links: Links) -> None:
-        def find_in(some: list[str], _volume: Volume) -> list[tuple[str, str]]:
+    async def find_links(self, file_paths: Collection[Written], permit: Permit, links: Links) -> None:
+        def find_in(some: list[Written], _volume: Volume) -> list[tuple[str, str]]:
             return linked_paths(self._root, self._parser, some, permit)
 
         paths = list(file_paths)
@@ -82,6 +82,22 @@ class LocalStore:
 
     async def exists(self, locator: LocalPath, permit: Permit) -> bool:
         return isinstance(await self._run(lambda volume: volume.find(locator)), tuple)
+
+    async def ages(self, objects: Collection[LocalPath], permit: Permit) -> dict[LocalPath, float | Reason]:
+        files = deque(objects)
+        ages: dict[LocalPath, float | Reason] = {}
+
+        def look_at_some(volume: Volume) -> None:
+            until = time.monotonic() + self._timeout / 10
+            while files and time.monotonic() < until and volume.open_folders <= _OPEN_FOLDERS:
+                if not permit():
+                    raise NotPermitted
+                if (age := volume.age(file := files.popleft())) is not None:
+                    ages[file] = age
+
+        while files:
+            await self._run(look_at_some)
+        return ages
 
     async def delete(self, objects: Collection[LocalPath], permit: Permit, results: dict[LocalPath, Result]) -> None:
         files = deque(sorted(objects, key=lambda file: file.path))

@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import cached_property
@@ -148,6 +149,16 @@ class Volume(ExitStack):
         if stat.S_ISREG(mode):
             return folder, name.encode()
         return Reason.OBJECT_BEHIND_LINK if stat.S_ISLNK(mode) else Reason.OBJECT_NOT_A_FILE
+
+    def age(self, file: LocalPath) -> float | Reason | None:
+        """None if there is no such file."""
+        found = self.find(file)
+        if not isinstance(found, tuple):
+            return found if isinstance(found, Reason) else None
+        try:
+            return time.time() - os.lstat(found[1], dir_fd=found[0]).st_mtime
+        except FileNotFoundError:
+            return None
 
     def unicode_forms(self, path: str) -> Iterator[LocalPath]:
         """Each folder may have a form of its own. Only folders that exist are followed, which bounds the search."""

@@ -8,6 +8,7 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
 from typing import Literal, TypeVar
 
 import anyio
@@ -101,10 +102,15 @@ class Bucket:
     async def confirm_look_ups_work(self, permit: Permit) -> None:
         await self.shows(self.impossible_key(), permit)
 
-    async def head(self, key: str, permit: Permit) -> None:
+    async def head(self, key: str, permit: Permit) -> float:
+        """Returns the seconds since the object was written, by the store's own clock, or 0 if it does not say."""
         reply = await self.client.call("head_object", permit, Key=key)
         self.has_shown_an_object = True
         self.has_shown_replication |= "ReplicationStatus" in reply
+        headers = reply["ResponseMetadata"]["HTTPHeaders"]
+        now, written = (parsedate_tz(headers.get(name, "")) for name in ("date", "last-modified"))
+        # Both times are cut to whole seconds.
+        return max(mktime_tz(now) - mktime_tz(written) - 1, 0) if now and written else 0
 
     async def shows(self, key: str, permit: Permit) -> bool:
         """Whether this role can see the key. Any answer but yes or no is an outage."""

@@ -37,9 +37,16 @@ async def look_up(bucket: Bucket, key: str, permit: Permit) -> Presence:
 
 
 async def look_up_current(bucket: Bucket, key: str, permit: Permit) -> Presence:
-    async def head() -> Presence:
+    found = await look_up_age(bucket, key, permit)
+    return found if isinstance(found, Presence) else Presence.PRESENT
+
+
+async def look_up_age(bucket: Bucket, key: str, permit: Permit) -> float | Presence:
+    """The seconds since the key's current object was written, or what there is instead."""
+
+    async def head() -> float | Presence:
         try:
-            await bucket.head(key, permit)
+            return await bucket.head(key, permit)
         except S3Error as error:
             if error.delete_marker:
                 return Presence.ONLY_MARKERS
@@ -48,7 +55,6 @@ async def look_up_current(bucket: Bucket, key: str, permit: Permit) -> Presence:
             if error.unsupported:
                 return Presence.HIDDEN
             raise
-        return Presence.PRESENT
 
     try:
         return await bucket.retry(head, permit)

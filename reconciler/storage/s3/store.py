@@ -11,11 +11,11 @@ from prometheus_client import Histogram
 from reconciler.reasons import Reason
 from reconciler.settings import Settings
 from reconciler.storage.links import Links
-from reconciler.storage.locators import LocatorParser, S3Key
+from reconciler.storage.locators import LocatorParser, S3Key, Written
 from reconciler.storage.s3.bucket import Bucket
 from reconciler.storage.s3.client import S3Error
 from reconciler.storage.s3.deletes import Entry
-from reconciler.storage.s3.presence import Presence, look_up, look_up_current
+from reconciler.storage.s3.presence import Presence, look_up, look_up_age, look_up_current
 from reconciler.storage.s3.readings import choose_reading, find_misspelled, look_up_readings, spellings_of
 from reconciler.storage.s3.removal import Removal
 from reconciler.storage.s3.trust import BucketTrust
@@ -86,7 +86,7 @@ class S3Store:
                 objects[locator] = S3Key(locator.key)
         return objects
 
-    async def named_by(self, objects: Collection[S3Key], file_paths: Collection[str], permit: Permit) -> set[S3Key]:
+    async def named_by(self, objects: Collection[S3Key], file_paths: Collection[Written], permit: Permit) -> set[S3Key]:
         """A live locator also names its other spellings, unless it has an object under its own."""
         wanted = {found.key for found in objects}
         readings = {frozenset(self._parser.keys_named(path)) for path in file_paths}
@@ -104,8 +104,28 @@ class S3Store:
             await for_each(readings, add_spellings)
         return {found for found in objects if found.key in named}
 
-    async def find_links(self, file_paths: Collection[str], permit: Permit, links: Links) -> None:
+    async def find_links(self, file_paths: Collection[Written], permit: Permit, links: Links) -> None:
         """A bucket has none."""
+
+    async def ages(self, objects: Collection[S3Key], permit: Permit) -> dict[S3Key, float | Reason]:
+        ages: dict[S3Key, float | Reason] = {}
+        hidden: list[S3Key] = []
+
+        async def look_at(found: S3Key) -> None:
+            try:
+                age = await look_up_age(self.bucket, found.key, permit)
+            except S3Error as error:
+                ages[found] = error.reason
+            else:
+                if age is Presence.HIDDEN:
+                    hidden.append(found)
+                elif not isinstance(age, Presence):
+                    ages[found] = age
+
+        with self._noting_outage():
+            await for_each(objects, look_at)
+        # Only for a role that is shown the objects that exist does a refusal mean that there is none.
+        return ages if self.bucket.has_shown_an_object else ages | dict.fromkeys(hidden, Reason.S3_DENIED)
 
     async def delete(self, objects: Collection[S3Key], permit: Permit, results: dict[S3Key, Result]) -> None:
         with self._noting_outage():

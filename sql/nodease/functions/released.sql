@@ -14,7 +14,7 @@ BEGIN
     WHEN 'claim' THEN
         -- While `migrate` builds the index that the sharing check needs, no type is served.
         RETURN (
-            SELECT to_jsonb(c) - 'locked' FROM schema_version s, claim(
+            SELECT to_jsonb(c) - 'locked' - 'parked' FROM schema_version s, claim(
                 a.owner, a.lease_seconds, CASE WHEN s.ready_version >= 3 THEN a.types END, a.size, a.lane, a.alone,
                 a.retries_before) c);
     WHEN 'prepare' THEN

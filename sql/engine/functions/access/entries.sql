@@ -5,7 +5,8 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.steps()
 RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
     SELECT ARRAY[
         'claim', 'prepare', 'check_sharing', 'complete', 'rehearse', 'settle',
-        'renew', 'release', 'recover', 'wake', 'retain', 'snapshot', 'host_faults']
+        'renew', 'release', 'recover', 'wake', 'retain', 'snapshot', 'host_faults', 'host_name'
+    ] || knowledge_lifecycle.host_steps()
 $$;
 
 -- Raises unless this database can serve a daemon that was built for the schema version `p_schema`.

@@ -1,15 +1,12 @@
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.routines_of(p_job text)
 RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE p_job
-        WHEN 'gateway' THEN ARRAY[
-            'archive_knowledge_base', 'restore_knowledge_base', 'delete_knowledge_base', 'delete_document',
-            'redrive', 'under_legal_hold']
-        WHEN 'worker' THEN ARRAY['work', 'work_step', 'queue_status', 'store_is_trusted', 'trust_store'] || ARRAY(
+        WHEN 'worker' THEN ARRAY['queue_status', 'store_is_trusted', 'trust_store'] || ARRAY(
             SELECT unnest(ARRAY['run_' || step, 'run_' || step || '_as_owner'])
             FROM unnest(knowledge_lifecycle.steps()) step)
         WHEN 'operator' THEN ARRAY[
             'queue_status', 'list_events', 'list_event_ids', 'redrive', 'place_hold', 'release_hold', 'list_holds']
-    END || ARRAY['installed_version', 'recorded_definitions', 'oldest_transaction', 'list_faults']
+    END || knowledge_lifecycle.host_routines(p_job) || ARRAY['installed_version', 'recorded_definitions', 'oldest_transaction', 'list_faults']
 $$;
 
 -- Takes everything from PUBLIC, and gives each remembered login that still exists the routines of its job.
@@ -24,6 +21,7 @@ BEGIN
     REVOKE ALL ON ALL TABLES IN SCHEMA knowledge_lifecycle FROM PUBLIC;
     -- It reads nothing, and every writer of an indexed table must be able to run it.
     GRANT EXECUTE ON FUNCTION locator_key TO PUBLIC;
+    PERFORM apply_host_grants();
     FOR v_login, v_routine IN
         SELECT l.login, p.oid
         FROM logins l

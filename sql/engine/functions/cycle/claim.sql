@@ -71,11 +71,13 @@ END $$;
 
 -- Leases up to `p_size` due events: an equal share from each of the next lanes, then the oldest others.
 -- With `p_alone` it leases one event that may have killed its workers; `suspects` says that one is due.
--- `locked` says that events are due, but that other transactions hold them all.
+-- `locked` says that events are due, but that other transactions hold them all. `parked` says that it met events
+-- behind a barrier, and so more may be due.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.claim(
     p_owner text, p_lease_seconds float8, p_types text[], p_size integer, p_after_lane text,
     p_alone boolean, p_retries_before timestamptz,
-    OUT fence text, OUT events uuid[], OUT lane text, OUT suspects boolean, OUT locked boolean, OUT now timestamptz)
+    OUT fence text, OUT events uuid[], OUT lane text, OUT suspects boolean, OUT locked boolean,
+    OUT parked boolean, OUT now timestamptz)
 LANGUAGE plpgsql AS $$
 DECLARE
     v_now timestamptz := clock_timestamp();
@@ -84,6 +86,7 @@ DECLARE
     v_limit integer := CASE WHEN p_alone THEN 1 ELSE p_size END;
     v_events uuid[] := '{}';
     v_due uuid[];
+    v_free uuid[];
     v_lanes text[];
     v_heads timestamptz[];
     v_last_lane text;
@@ -104,6 +107,7 @@ BEGIN
         PERFORM require_no_fault();
     END IF;
     locked := coalesce(CASE WHEN p_alone THEN v_suspects ELSE v_any_due END, false);
+    parked := false;
 
     IF v_any_due AND NOT p_alone THEN
         -- The two extra steps are those that going round takes.
@@ -120,7 +124,9 @@ BEGIN
                 ORDER BY due_at(e) LIMIT p_size / cardinality(v_lanes)
                 FOR UPDATE SKIP LOCKED) share);
         locked := v_due = '{}';
-        v_events := lease_events(v_due, p_owner, v_fence, p_lease_seconds);
+        v_free := park(v_due);
+        parked := v_free <> v_due;
+        v_events := lease_events(v_free, p_owner, v_fence, p_lease_seconds);
     END IF;
 
     IF v_any_due OR p_alone THEN
@@ -128,7 +134,9 @@ BEGIN
             EXIT WHEN cardinality(v_events) >= v_limit;
             v_due := due_events(v_type, p_alone, v_now, v_retries_before, v_limit - cardinality(v_events));
             locked := locked AND v_due = '{}';
-            v_events := v_events || lease_events(v_due, p_owner, v_fence, p_lease_seconds);
+            v_free := park(v_due);
+            parked := parked OR v_free <> v_due;
+            v_events := v_events || lease_events(v_free, p_owner, v_fence, p_lease_seconds);
         END LOOP;
     END IF;
 

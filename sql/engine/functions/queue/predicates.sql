@@ -34,10 +34,13 @@ RETURNS boolean LANGUAGE sql AS $$
         AND e.lease_expires_at > clock_timestamp()) IS TRUE
 $$;
 
+-- Those that the owner holds and may work on.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.held_events(p_owner text, p_fence text, p_events uuid[])
 RETURNS @events@[] LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN ARRAY(SELECT e FROM @events@ e WHERE e.id = ANY (p_events) AND is_held(e, p_owner, p_fence));
+    RETURN ARRAY(
+        SELECT e FROM @events@ e
+        WHERE e.id = ANY (p_events) AND is_held(e, p_owner, p_fence) AND e.id NOT IN (SELECT b.event FROM barriers(p_events) b));
 END $$;
 
 -- Claims take turns between lanes: one for each organization and event type.

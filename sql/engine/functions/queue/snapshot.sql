@@ -1,5 +1,5 @@
 -- Counts of our events, in the given organizations or, for NULL, in all, and the seconds that counting took.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.snapshot(p_organizations uuid[], OUT groups json, OUT seconds float8)
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.snapshot(p_organizations @organization_id@[], OUT groups json, OUT seconds float8)
 LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     v_now timestamptz := clock_timestamp();

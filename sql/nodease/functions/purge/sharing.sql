@@ -1,3 +1,6 @@
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_lock_locators()
+RETURNS void LANGUAGE sql AS $$ LOCK public.documents IN ACCESS SHARE MODE $$;
+
 -- Those of the items that are no longer hidden documents with a locator.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_changed_items(p_items text[])
 RETURNS text[] LANGUAGE plpgsql STABLE AS $$
@@ -13,8 +16,8 @@ END $$;
 -- A hidden document has a NULL locator here. It still counts against the limit, so that a large deleted KB of
 -- namesakes is not read again for every batch. For a single key it does not, since that range cannot be narrowed.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_locators(p_lows uuid[], p_highs uuid[], p_limit integer)
-RETURNS TABLE (n bigint, locator text) LANGUAGE sql STABLE AS $$
-    SELECT r.n, found.locator
+RETURNS TABLE (n bigint, locator text, store text) LANGUAGE sql STABLE AS $$
+    SELECT r.n, found.locator, NULL
     FROM unnest(p_lows, p_highs) WITH ORDINALITY r (low, high, n), LATERAL (
         SELECT CASE WHEN d.status IS DISTINCT FROM 'delete_pending' THEN d.file_path::text END
         FROM public.documents d

@@ -1,0 +1,78 @@
+-- What the generated capture functions call. They run in the application's transactions.
+
+-- Items that claim the same object, or the same rows of a table, have the same key.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.item_key(p_claim text, p_rendered text[])
+RETURNS uuid LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN p_claim IS NULL THEN knowledge_lifecycle.locator_key(p_rendered[1])
+        ELSE md5(p_claim || p_rendered::text)::uuid END
+$$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.capture_cause()
+RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN current_setting('knowledge_lifecycle.purging', true) = 'on' THEN 'chain' ELSE 'statement' END
+$$;
+
+-- It asks the live catalog, which a query would see as it was when the transaction began.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.has_column(p_relation oid, p_column name)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN has_column_privilege(p_relation, p_column::text, 'SELECT') IS NOT NULL;
+EXCEPTION WHEN undefined_column THEN
+    RETURN false;
+END $$;
+
+-- What a column of the model is called now, or NULL if it is gone. A restore can give the columns other numbers. The
+-- table then has another oid, or else the number leads to a column that we know by its own name.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.current_name(
+    t knowledge_lifecycle.model_tables, p_relation oid, p_column name)
+RETURNS name LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_name name;
+BEGIN
+    IF has_column(p_relation, p_column) THEN
+        RETURN p_column;
+    ELSIF t.relation IN (p_relation, pg_partition_root(p_relation)) THEN
+        v_name := (pg_identify_object_as_address(
+            'pg_class'::regclass, t.relation, array_position(t.all_columns, p_column))).object_names[3];
+    END IF;
+    RETURN CASE WHEN v_name <> ALL (t.all_columns) AND has_column(p_relation, v_name) THEN v_name END;
+END $$;
+
+-- The statement that captures a TRUNCATE, or a change to a table whose columns are not the model's any more. A column
+-- that is gone reads as NULL, so only the rules that use it are left out.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.capture_statement(p_table text, p_relation oid, p_operation text)
+RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    t model_tables := (SELECT m FROM model_tables m WHERE m.name = p_table);
+    v_columns text := (
+        SELECT string_agg(format('%s AS %I', coalesce('t.' || quote_ident(current_name(t, p_relation, c)), 'NULL::text'), c), ', ')
+        FROM unnest(t.columns) c);
+BEGIN
+    IF t.on_delete IS NULL THEN
+        RETURN 'SELECT';
+    ELSIF p_operation = 'TRUNCATE' THEN
+        -- Each partition's trigger captures its own rows.
+        RETURN format('WITH old_rows AS (SELECT %s FROM ONLY %s t), cause AS (SELECT ''truncate'' AS name), %s',
+            v_columns, p_relation::regclass, t.on_delete);
+    END IF;
+    RETURN format('WITH old_rows AS (SELECT %s FROM old_rows t), cause AS (SELECT capture_cause() AS name), %s',
+        v_columns, CASE p_operation WHEN 'DELETE' THEN t.on_delete
+            ELSE format('new_rows AS (SELECT %s FROM new_rows t), %s', v_columns, t.on_update) END);
+END $$;
+
+-- For a table that `unless` or `unless_mentioned` names. The event has no items. While it waits for approval, so do
+-- those rules.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.note_truncate()
+RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
+DECLARE
+    -- An older snapshot may not show the rows that are about to go.
+    v_loses_rows boolean := current_setting('transaction_isolation') <> 'read committed' OR row_security_active(TG_RELID);
+BEGIN
+    IF NOT v_loses_rows THEN
+        EXECUTE format('SELECT EXISTS (SELECT FROM ONLY %s)', TG_RELID::regclass) INTO v_loses_rows;
+    END IF;
+    INSERT INTO events (id, organization_id, source, rows, items, cause, needs_approval, status, safe_reason_code, next_retry_at)
+    SELECT gen_random_uuid(), '', TG_ARGV[0], 0, 0, 'truncate', true, 'retry_scheduled', 'awaiting_approval', 'infinity'
+    WHERE v_loses_rows;
+    RETURN NULL;
+END $$;

@@ -1,0 +1,86 @@
+-- What counts as a mention. A token is a run of ASCII letters and digits, so any other character can stand beside one.
+
+-- The text with one level of JSON's escapes undone, or else of a URL's.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.unescaped(p_text text)
+RETURNS text LANGUAGE plpgsql IMMUTABLE SET standard_conforming_strings = on AS $$
+DECLARE
+    v_text text COLLATE "C" := p_text;
+BEGIN
+    IF v_text ~ '%[0-9A-Fa-f]{2}' THEN
+        v_text := regexp_replace(regexp_replace(v_text, '%([2-7][0-9A-Fa-f])', '\\u00\1', 'g'), '%[0-9A-Fa-f]{2}', ' ', 'g');
+    END IF;
+    IF strpos(v_text, '\') = 0 THEN
+        RETURN v_text;
+    END IF;
+    -- It becomes a JSON string, in which every backslash is doubled. Those that start a valid escape are made single.
+    v_text := replace(replace(to_json(v_text)::text, '\\\\', '\u005c'), '\\\"', '\"');
+    v_text := regexp_replace(v_text, '\\(\\u[dD][89abAB][0-9A-Fa-f]{2})\\(\\u[dD][c-fC-F][0-9A-Fa-f]{2})', '\1\2', 'g');
+    v_text := regexp_replace(v_text, '\\\\u(?:0000|[dD][89a-fA-F][0-9A-Fa-f]{2})', ' ', 'g');
+    RETURN regexp_replace(v_text, '\\(\\(?:[/bfnrt]|u[0-9A-Fa-f]{4}))', '\1', 'g')::json #>> '{}';
+END $$;
+
+-- The text as it is stored, and decoded once more each time, since JSON is often nested in a string.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.readings(p_text text)
+RETURNS SETOF text LANGUAGE plpgsql IMMUTABLE STRICT ROWS 1 AS $$
+DECLARE
+    v_text text COLLATE "C" := p_text;
+    v_decoded text COLLATE "C";
+BEGIN
+    FOR depth IN 1..6 LOOP
+        RETURN NEXT v_text;
+        v_decoded := unescaped(v_text);
+        EXIT WHEN v_decoded = v_text;
+        v_text := v_decoded;
+    END LOOP;
+END $$;
+
+-- Those of the keys that are mentioned. `p_mentions` is a query that gives each text, with the key of its row if that
+-- is in the table of the keys. One statement reads them all, and so sees one snapshot.
+--
+-- Each text is cut into tokens once, and those are joined to the keys, so the cost does not grow with their number.
+-- A UUID is a token of its own kind. Another key is looked for where its rarest token is, or everywhere if it has none.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.mentioned_keys(p_mentions text, p_keys text[])
+RETURNS text[] LANGUAGE plpgsql SET standard_conforming_strings = on AS $$
+DECLARE
+    c_uuid CONSTANT text := '[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}';
+    v_uuids jsonb;
+    v_others jsonb;
+    v_shortest integer;
+    v_found text[];
+BEGIN
+    -- Both map a token to its keys.
+    SELECT jsonb_object_agg(u.token, u.keys) INTO v_uuids FROM (
+        SELECT lower(k COLLATE "C"), jsonb_agg(k) FROM unnest(p_keys) k WHERE k ~ format('^%s$', c_uuid) GROUP BY 1
+    ) u (token, keys);
+    SELECT jsonb_object_agg(o.token, o.keys), min(length(o.token)) FILTER (WHERE o.token <> '')
+    INTO v_others, v_shortest FROM (
+        SELECT rarest.token, jsonb_agg(rarest.key) FROM (
+            SELECT DISTINCT ON (k) k, coalesce(m[1], '')
+            FROM unnest(p_keys) k LEFT JOIN regexp_matches(k COLLATE "C", '[0-9A-Za-z]+', 'g') m ON true
+            WHERE k !~ format('^%s$', c_uuid) AND k <> ''
+            ORDER BY k, count(*) OVER (PARTITION BY m[1]), length(m[1]) DESC) rarest (key, token)
+        GROUP BY rarest.token) o (token, keys);
+
+    EXECUTE format(
+        'SELECT array_agg(DISTINCT found.key) FROM (%s) source (own_key, stored), readings(source.stored) reading, LATERAL (
+            SELECT jsonb_array_elements_text($1 -> lower(m[1]))
+            FROM regexp_matches(reading COLLATE "C", $2, ''g'') m WHERE $1 IS NOT NULL
+            UNION ALL
+            SELECT key FROM (
+                SELECT m[1] FROM regexp_matches(reading COLLATE "C", $4, ''g'') m WHERE $3 ? m[1] UNION SELECT ''''
+            ) t (token), jsonb_array_elements_text($3 -> t.token) key
+            WHERE $3 IS NOT NULL AND (key = t.token OR has_token(reading, key))
+        ) found (key)
+        WHERE found.key COLLATE "C" IS DISTINCT FROM source.own_key', p_mentions)
+    INTO v_found USING v_uuids, format('[0-9A-Za-z]*%s[0-9A-Za-z]*', c_uuid),
+        v_others, '[0-9A-Za-z]{' || least(v_shortest, 16) || ',}';
+    RETURN coalesce(v_found, '{}');
+END $$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.has_token(p_text text, p_key text)
+RETURNS boolean LANGUAGE sql IMMUTABLE SET standard_conforming_strings = on AS $$
+    SELECT strpos(p_text COLLATE "C", p_key) > 0 AND p_text COLLATE "C" ~ concat(
+        CASE WHEN p_key COLLATE "C" ~ '^[0-9A-Za-z]' THEN '(?:^|[^0-9A-Za-z])' END,
+        regexp_replace(p_key COLLATE "C", '[!-/:-@[-`{-~]', '\\\&', 'g'),
+        CASE WHEN p_key COLLATE "C" ~ '[0-9A-Za-z]$' THEN '(?:$|[^0-9A-Za-z])' END)
+$$;

@@ -1,0 +1,96 @@
+-- One transaction's share of the cleanup, as one row for each event. complete() explains the columns.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_purge(
+    p_events knowledge_lifecycle.events[], p_closing uuid[],
+    p_item_events uuid[], p_items text[], p_stamps text[], p_outcomes text[], p_budget integer)
+RETURNS TABLE (event uuid, state text, items jsonb, counts jsonb) LANGUAGE plpgsql AS $$
+DECLARE
+    v_events uuid[] := ARRAY(SELECT e.id FROM unnest(p_events) e);
+    v_results item_result[];
+BEGIN
+    PERFORM set_config('knowledge_lifecycle.purging', 'on', true);
+    v_results := ARRAY(SELECT r FROM purge_items(v_events, p_items, p_outcomes, p_budget) r);
+    PERFORM set_config('knowledge_lifecycle.purging', '', true);
+    PERFORM forget_items(v_results);
+
+    -- Of two transactions that finish an event between them, the later one must see that nothing is left.
+    PERFORM FROM events e WHERE e.id = ANY (ARRAY(SELECT unnest(v_events) INTERSECT SELECT unnest(p_closing)))
+    ORDER BY e.id FOR NO KEY UPDATE;
+    RETURN QUERY
+    SELECT e.id,
+        CASE WHEN e.id IN (SELECT unnest(p_closing))
+            AND NOT EXISTS (SELECT FROM captured c WHERE c.event = e.id OFFSET 0) THEN 'gone' END,
+        left_over.items, coalesce(counted.counts, '{}')
+    FROM unnest(v_events) e (id)
+    LEFT JOIN (
+        SELECT r.event, jsonb_object_agg(r.event || '/' || r.number, r.state)
+        FROM unnest(v_results) r WHERE r.state IS NOT NULL GROUP BY r.event
+    ) left_over (id, items) USING (id)
+    LEFT JOIN (
+        SELECT total.event, jsonb_object_agg(total.key, total.sum) FROM (
+            SELECT r.event, c.key, sum(c.value::bigint) FROM unnest(v_results) r, jsonb_each(r.counts) c
+            WHERE c.value <> '0' GROUP BY r.event, c.key) total
+        GROUP BY total.event
+    ) counted (id, counts) USING (id);
+END $$;
+
+-- An item without an outcome is one whose object stays for now, and is left as it is.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_items(
+    p_events uuid[], p_items text[], p_outcomes text[], p_budget integer)
+RETURNS SETOF knowledge_lifecycle.item_result LANGUAGE plpgsql AS $$
+DECLARE
+    v_until timestamptz := clock_timestamp() + interval '250 ms';
+    v_budget integer := p_budget;
+    v_worked boolean := false;
+    v_results item_result[];
+    r rules;
+    g record;
+BEGIN
+    FOR g IN
+        SELECT c.rule, array_agg(c.item ORDER BY i.ordinality) AS items, array_agg(i.outcome ORDER BY i.ordinality) AS outcomes
+        FROM unnest(p_items, p_outcomes) WITH ORDINALITY i (id, outcome), LATERAL (
+            SELECT c.rule, c FROM captured c WHERE c.event = item_event(i.id) AND c.number = item_number(i.id) OFFSET 0
+        ) c (rule, item)
+        WHERE i.outcome IS NOT NULL AND item_event(i.id) IN (SELECT unnest(p_events))
+        GROUP BY c.rule ORDER BY min(i.ordinality)
+    LOOP
+        r := (SELECT u FROM rules u WHERE u.id = g.rule);
+        IF r.target IS NULL THEN
+            RETURN QUERY
+            SELECT i.event, i.number, NULL, jsonb_build_object(
+                CASE WHEN r.id IS NULL AND g.outcomes[i.ordinality] = 'missing' THEN 'items_skipped'
+                    WHEN i.rendered[1] = ANY (r.keep) AND g.outcomes[i.ordinality] = 'missing' THEN 'objects_shared'
+                    ELSE 'objects_' || g.outcomes[i.ordinality] END, 1)
+            FROM unnest(g.items) WITH ORDINALITY i;
+        ELSIF awaits_approval(r) OR v_worked AND (v_budget <= 0 OR clock_timestamp() > v_until) THEN
+            RETURN QUERY
+            SELECT i.event, i.number, (SELECT CASE WHEN awaits_approval(r) THEN 'awaiting_approval' ELSE 'more' END), '{}'::jsonb
+            FROM unnest(g.items) i;
+        ELSE
+            SELECT array_agg((p.event, p.number, p.state,
+                    coalesce(p.counts, '{}') || jsonb_build_object('rows_deleted', p.deleted))::item_result),
+                v_budget - sum(p.deleted), v_worked OR sum(p.deleted) > 0
+            INTO v_results, v_budget, v_worked FROM purge_rows(r, g.items, v_budget, v_until) p;
+            RETURN QUERY SELECT * FROM unnest(v_results);
+        END IF;
+    END LOOP;
+END $$;
+
+-- Drops the values of the items that are done, and remembers the rows that only a mention has kept.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.forget_items(p_results knowledge_lifecycle.item_result[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM questions) THEN
+        WITH answered AS (
+            DELETE FROM questions q USING unnest(p_results) r
+            WHERE r.state IS NULL AND q.event = r.event AND q.number = r.number RETURNING q.*)
+        INSERT INTO remembered AS m (rule, key, key_hash, rendered, tenant, checked_at)
+        SELECT DISTINCT ON (a.rule, a.key_hash) a.rule, a.key, a.key_hash,
+            (SELECT c.rendered FROM captured c WHERE c.event = a.event AND c.number = a.number),
+            (SELECT e.organization_id FROM events e WHERE e.id = a.event), a.answered_at
+        FROM answered a WHERE a.mentioned
+        ON CONFLICT (rule, key_hash) DO UPDATE SET rendered = excluded.rendered WHERE m.rendered <> excluded.rendered;
+    END IF;
+    DELETE FROM captured WHERE ctid = ANY (ARRAY(
+        SELECT (SELECT c.ctid FROM captured c WHERE c.event = r.event AND c.number = r.number FOR UPDATE)
+        FROM unnest(p_results) r WHERE r.state IS NULL));
+END $$;

@@ -1,0 +1,137 @@
+-- One transaction's share of a `rows` rule. The rule's pieces of SQL speak of `i`, an item, and `t`, a target row.
+
+-- What a scan has said of `t` for `i`, as an expression.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.answer_sql(r knowledge_lifecycle.rules)
+RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN r.mentions IS NULL THEN '''free''' ELSE format(
+        'coalesce((
+            SELECT CASE q.mentioned WHEN true THEN ''mentioned'' WHEN false THEN ''free'' ELSE ''asked'' END
+            FROM questions q WHERE (q.event, q.number, q.key_hash) = (i.event, i.number, md5(%s)::uuid)), ''unasked'')',
+        r.key) END
+$$;
+
+-- Why `t` must wait although it is free, as an expression: it can belong to another tenant than the item does.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.barrier_sql(r knowledge_lifecycle.rules)
+RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN r.tenant IS NOT NULL AND knowledge_lifecycle.items_need_keys()
+        THEN format('tenant_barrier(%s)', r.tenant) ELSE 'NULL::text' END
+$$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.owned_sql(r knowledge_lifecycle.rules)
+RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN EXISTS (SELECT FROM knowledge_lifecycle.captured c WHERE c.key IS NOT NULL)
+        THEN format('(%s OR is_claimed(%L, i.rendered))', r.owned, r.claim) ELSE r.owned END
+$$;
+
+-- Deletes up to `p_limit` rows, of the items from the place `p_first` on. For each item's place, it gives how many
+-- rows were locked and how many of those went.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.delete_rows(
+    r knowledge_lifecycle.rules, p_items knowledge_lifecycle.captured[], p_first integer, p_limit integer)
+RETURNS TABLE (place integer, locked integer, deleted integer) LANGUAGE plpgsql AS $$
+DECLARE
+    v_owned text := owned_sql(r);
+    v_places integer[];
+    v_relations oid[];
+    v_rows tid[];
+BEGIN
+    EXECUTE format(
+        'SELECT array_agg(l.place), array_agg(l.relation), array_agg(l.row) FROM (
+            SELECT i.ordinality::integer, t.* FROM (
+                SELECT * FROM unnest($1) WITH ORDINALITY i WHERE i.ordinality >= $2 AND NOT %s OFFSET 0
+            ) i, LATERAL (
+                SELECT t.tableoid, t.ctid FROM %s t WHERE %s AND NOT %s AND %s = ''free'' AND %s IS NULL
+                FOR UPDATE OF t SKIP LOCKED) t
+            LIMIT $3) l (place, relation, row)',
+        v_owned, r.target, r.matches, r.linked, answer_sql(r), barrier_sql(r))
+    INTO v_places, v_relations, v_rows USING p_items, p_first, p_limit;
+    IF v_rows IS NULL THEN
+        RETURN;
+    END IF;
+
+    -- A link that was committed before we got the lock shows only in a new snapshot, and a cascade would remove it.
+    RETURN QUERY EXECUTE format(
+        'WITH gone AS (
+            DELETE FROM %s t USING (
+                SELECT min(l.place), l.relation, l.row FROM unnest($2, $3, $4) l (place, relation, row)
+                WHERE l.place IN (SELECT i.ordinality FROM unnest($1) WITH ORDINALITY i WHERE NOT %s OFFSET 0)
+                GROUP BY l.relation, l.row) l (place, relation, row)
+            WHERE t.ctid = l.row AND t.tableoid = l.relation AND NOT %s
+            RETURNING l.place)
+        SELECT c.place, count(*) FILTER (WHERE NOT c.gone)::integer, count(*) FILTER (WHERE c.gone)::integer
+        FROM (SELECT unnest($2), false UNION ALL SELECT gone.place, true FROM gone) c (place, gone) GROUP BY c.place',
+        r.target, v_owned, r.linked)
+    USING p_items, v_places, v_relations, v_rows;
+END $$;
+
+-- What is left of each item's rows. `state` is NULL if all of them are to stay.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.rows_left(
+    r knowledge_lifecycle.rules, p_items knowledge_lifecycle.captured[])
+RETURNS TABLE (place integer, state text, counts jsonb) LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY EXECUTE format(
+        'SELECT i.ordinality::integer, s.state, jsonb_build_object(
+            ''still_owned'', i.owned::integer, ''rows_linked'', s.linked, ''rows_mentioned'', s.mentioned)
+        FROM (SELECT i.*, %s AS owned FROM unnest($1) WITH ORDINALITY i OFFSET 0) i, LATERAL (
+            SELECT CASE WHEN bool_or(t.standing = ''unasked'') THEN ''more''
+                    WHEN bool_or(t.standing = ''free'') THEN ''row_busy''
+                    WHEN bool_or(t.standing = ''asked'') THEN ''awaiting_scan''
+                    ELSE max(t.standing) FILTER (WHERE t.standing NOT IN (''linked'', ''mentioned'')) END,
+                count(*) FILTER (WHERE t.standing = ''linked''), count(*) FILTER (WHERE t.standing = ''mentioned'')
+            FROM (
+                SELECT CASE WHEN %s THEN ''linked'' ELSE coalesce(%s, %s) END FROM %s t WHERE NOT i.owned AND %s OFFSET 0
+            ) t (standing)) s (state, linked, mentioned)',
+        owned_sql(r), r.linked, barrier_sql(r), answer_sql(r), r.target, r.matches)
+    USING p_items;
+END $$;
+
+-- For each item: its state, which is NULL if it is done, how many rows went, and what else its receipt counts.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_rows(
+    r knowledge_lifecycle.rules, p_items knowledge_lifecycle.captured[], p_budget integer, p_until timestamptz)
+RETURNS TABLE (event uuid, number bigint, state text, deleted bigint, counts jsonb) LANGUAGE plpgsql AS $$
+DECLARE
+    v_deleted integer[] := array_fill(0, ARRAY[cardinality(p_items)]);
+    v_refused integer[] := '{}';
+    -- The first item that may have more rows to delete.
+    v_first integer := 1;
+    -- Slices start small, because the application's triggers and cascades can make a row cost anything.
+    v_limit integer := 250;
+    v_budget integer := p_budget;
+    v_locked integer;
+    v_slice record;
+BEGIN
+    IF r.mentions IS NOT NULL THEN
+        PERFORM ask_about_mentions(r, p_items, p_budget);
+    END IF;
+    WHILE v_first <= cardinality(p_items) AND v_budget > 0 LOOP
+        v_limit := least(v_limit, v_budget);
+        v_locked := 0;
+        FOR v_slice IN SELECT * FROM delete_rows(r, p_items, v_first, v_limit) ORDER BY place LOOP
+            v_deleted[v_slice.place] := v_deleted[v_slice.place] + v_slice.deleted;
+            v_locked := v_locked + v_slice.locked;
+            v_first := v_slice.place + (v_slice.deleted = 0)::integer;
+            IF v_slice.deleted < v_slice.locked THEN
+                v_refused := v_refused || v_slice.place;
+            END IF;
+        END LOOP;
+        IF v_locked < v_limit THEN
+            v_first := cardinality(p_items) + 1;
+        END IF;
+        v_budget := v_budget - v_locked;
+        v_limit := v_limit * 4;
+        EXIT WHEN clock_timestamp() > p_until;
+    END LOOP;
+
+    RETURN QUERY
+    SELECT i.event, i.number,
+        CASE WHEN l.place IS NULL THEN 'more'
+            -- We had its rows locked, and a trigger or rule of the application's kept them.
+            WHEN l.state = 'row_busy' AND l.place = ANY (v_refused) THEN 'statement_failed'
+            ELSE l.state END,
+        v_deleted[i.ordinality]::bigint, CASE WHEN l.state IS NULL THEN l.counts END
+    FROM unnest(p_items) WITH ORDINALITY i LEFT JOIN rows_left(r, p_items[:v_first - 1]) l ON l.place = i.ordinality;
+
+    -- The statements above keep the tables locked. A TRUNCATE that came just before them has left its event by now.
+    IF awaits_approval(r) THEN
+        RAISE serialization_failure;
+    END IF;
+END $$;

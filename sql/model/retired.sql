@@ -1,0 +1,13 @@
+-- The capture functions of tables that have left the model.
+DO $$
+DECLARE
+    v_function regprocedure;
+BEGIN
+    FOR v_function IN
+        SELECT p.oid FROM pg_proc p
+        WHERE p.pronamespace = 'knowledge_lifecycle'::regnamespace AND p.proname ~ '^capture_[0-9a-f]{16}$'
+            AND NOT EXISTS (SELECT FROM pg_trigger t WHERE t.tgfoid = p.oid)
+    LOOP
+        EXECUTE format('DROP FUNCTION %s', v_function);
+    END LOOP;
+END $$;

@@ -1,0 +1,18 @@
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_name()
+RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT 'nodease' $$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_steps()
+RETURNS text[] LANGUAGE sql IMMUTABLE AS $$ SELECT '{}'::text[] $$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_routines(p_job text)
+RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE p_job
+        WHEN 'gateway' THEN ARRAY[
+            'archive_knowledge_base', 'restore_knowledge_base', 'delete_knowledge_base', 'delete_document',
+            'redrive', 'under_legal_hold']
+        WHEN 'worker' THEN ARRAY['work', 'work_step']
+    END
+$$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.apply_host_grants()
+RETURNS void LANGUAGE sql AS $$ $$;

@@ -1,0 +1,73 @@
+"""One test's database with an application's tables and a model, and the ways to run the product on them."""
+
+import os
+
+import asyncpg
+
+from reconciler.model import install
+from reconciler.storage.locators import MARKER
+from tests.support.world import World
+
+
+class Application(World):
+    """`db` is the server's superuser. `app` is the application's own login, which owns the tables and has no grant."""
+
+    async def __aenter__(self):
+        self.root.mkdir(exist_ok=True)
+        (self.root / MARKER).touch()
+        self.db = await self.connect()
+        url = await self.login()
+        self.app = await asyncpg.connect(url)
+        self._connections.append(self.app)
+        self.app_dsn = url
+        name = await self.app.fetchval("SELECT current_user")
+        database = await self.app.fetchval("SELECT current_database()")
+        await self.db.execute(f"GRANT CREATE ON SCHEMA public TO {name}; GRANT CREATE ON DATABASE {database} TO {name}")
+        return self
+
+    async def install(self, model, tables=None):
+        """A model that names no min_age gets none."""
+        if tables:
+            await self.app.execute(tables)
+        source = model if model is None or "min_age" in model else f'min_age = "0s"\n{model}'
+        await install.migrate(self.dsn, print, source)
+
+    def put(self, *names):
+        for name in names:
+            self.file(name)
+
+    def files(self):
+        found = (os.path.join(folder, name) for folder, _, names in os.walk(self.root) for name in names)
+        return {os.path.relpath(path, self.root) for path in found} - {MARKER}
+
+    async def values(self, query):
+        return {row[0] for row in await self.db.fetch(query)}
+
+    async def states(self):
+        """The status and reason of every event that has not succeeded."""
+        rows = await self.db.fetch(
+            "SELECT status, safe_reason_code FROM knowledge_lifecycle.events WHERE status <> 'succeeded'"
+        )
+        return sorted(map(tuple, rows), key=str)
+
+    async def totals(self):
+        """The sum of all receipts."""
+        rows = await self.db.fetch(
+            """SELECT key, sum(value::bigint)::int FROM knowledge_lifecycle.events, jsonb_each(safe_metadata)
+               WHERE jsonb_typeof(value) = 'number' AND key <> 'waits' GROUP BY key"""
+        )
+        return dict(map(tuple, rows))
+
+    async def make_due(self):
+        await self.db.execute(
+            """UPDATE knowledge_lifecycle.events SET next_retry_at = now()
+               WHERE status = 'retry_scheduled' AND isfinite(next_retry_at)"""
+        )
+
+    async def clean(self, **settings):
+        """Drains, and requires that every event has succeeded and that no captured value is left."""
+        await self.make_due()
+        await self.drain(**settings)
+        assert await self.states() == []
+        assert await self.count("knowledge_lifecycle.captured") == 0
+        assert await self.count("knowledge_lifecycle.questions") == 0
