@@ -12,7 +12,10 @@ import typer
 from rich.console import Console
 from rich.table import Column, Table
 
+from reconciler.database import catalog
 from reconciler.database.connection import Connection, connect
+from reconciler.database.hosts import MODEL
+from reconciler.errors import UsageError
 from reconciler.settings import Settings
 
 T = TypeVar("T")
@@ -32,6 +35,24 @@ def id_option(name: str, help: str) -> typer.models.OptionInfo:
     return option
 
 
+def parse_text(text: str) -> str:
+    """An empty value is usually a shell variable that was not set, and must not pass for "all"."""
+    if not text:
+        raise typer.BadParameter("it is empty")
+    if text != text.encode(errors="replace").decode():
+        raise typer.BadParameter("it is not UTF-8")
+    return text
+
+
+def text_option(name: str, metavar: str, help: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(name, parser=parse_text, metavar=metavar, help=help)
+    return option
+
+
+# It stays text until organization_for() has asked the database which host it has.
+OrganizationText = Annotated[
+    str | None, text_option("--organization", "ID", "An organization's id or, with a model, a tenant's value.")
+]
 Organization = Annotated[UUID, id_option("--organization", "The organization.")]
 OnlyOrganization = Annotated[UUID | None, id_option("--organization", "Only this organization's.")]
 Actor = Annotated[UUID, id_option("--actor", "The user id of a manager of the organization.")]
@@ -47,6 +68,31 @@ def with_database(job: Callable[[Connection], Awaitable[T]], timeout: float = 60
             return await job(connection)
 
     return anyio.run(connected)
+
+
+async def has_model(connection: Connection) -> bool:
+    return await catalog.installed_host(connection) is MODEL
+
+
+async def organization_for(connection: Connection, text: str | None) -> UUID | str | None:
+    """The value of --organization as the installed host's events have it."""
+    if text is None:
+        return None
+    if await has_model(connection):
+        return str(await connection.fetchval("SELECT knowledge_lifecycle.tenant_of($1)", text))
+    return id_in("--organization", text)
+
+
+def id_in(option: str, text: str) -> UUID:
+    try:
+        return parse_id(text)
+    except typer.BadParameter:
+        raise UsageError(f"Invalid value for '{option}': not a UUID") from None
+
+
+def printable(text: str) -> str:
+    """For users' text, such as a tenant or a table's name, which must not steer the terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def console() -> Console:

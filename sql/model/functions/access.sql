@@ -6,7 +6,10 @@ RETURNS text[] LANGUAGE sql IMMUTABLE AS $$ SELECT ARRAY['next_scan'] $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_routines(p_job text)
 RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
-    SELECT CASE p_job WHEN 'worker' THEN ARRAY['scan_mentions'] END
+    SELECT CASE p_job
+        WHEN 'worker' THEN ARRAY['scan_mentions']
+        WHEN 'operator' THEN ARRAY['tenant_of']
+    END
 $$;
 
 -- The application's login needs no grant. Its writes run the functions in our indexes, and its ALTER COLUMN looks
