@@ -14,6 +14,7 @@ from reconciler.cli import (
     grant,
     hold,
     migrate,
+    model,
     redrive,
     run,
     status,
@@ -33,6 +34,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(demo.demo)
+app.add_typer(model.app, name="model")
 app.command()(migrate.migrate)
 app.command()(run.run)
 app.command()(status.status)

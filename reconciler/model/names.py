@@ -41,12 +41,12 @@ class Tables:
         self._by_name = {(each.schema, each.name): each for each in relations}
         self.usable = [each for each in relations if not objection(each)]
 
-    def _find(self, name: str) -> Relation | None:
+    def find(self, name: str) -> Relation | None:
         readings = (("public", name), *_splits(name))
         return next((self._by_name[each] for each in readings if each in self._by_name), None)
 
     def table(self, name: str) -> Relation:
-        relation = self._find(name)
+        relation = self.find(name)
         if not relation:
             elsewhere = [each.label for each in self.usable if each.name == name]
             labels = elsewhere or [each.label for each in self.usable]
@@ -59,7 +59,7 @@ class Tables:
         """For `table.column`."""
         if "." not in name:
             raise BadName(f'{quoted(name)} must name a table and its column, as in "chat_file.file_id"', in_file=True)
-        readings = [(table, found, column) for table, column in _splits(name) if (found := self._find(table))]
+        readings = [(table, found, column) for table, column in _splits(name) if (found := self.find(table))]
         matches = [(table, column) for table, found, column in readings if column in found.columns]
         if len(matches) > 1:
             raise BadName(f"{quoted(name)} can be read as two different columns; begin it with the schema")

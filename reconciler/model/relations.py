@@ -51,6 +51,19 @@ class Relation:
             yield from child.descendants()
 
 
+class ForeignKey(NamedTuple):
+    # Both tables are written as Relation.sql is.
+    source: str
+    columns: list[str]
+    target: str
+    target_columns: list[str]
+    cascades: bool
+
+
+async def read_foreign_keys(connection: Connection) -> list[ForeignKey]:
+    return [ForeignKey(*row) for row in await connection.fetch((SQL / "model/catalog/foreign_keys.sql").read_text())]
+
+
 async def read_relations(connection: Connection) -> list[Relation]:
     rows = await connection.fetch((SQL / "model/catalog/relations.sql").read_text())
     found = {

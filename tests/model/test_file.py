@@ -12,7 +12,7 @@ from reconciler.model.rules import Column, Field, FilesRule, RowsRule, Table
 SCHEMA = """
     CREATE DOMAIN document AS jsonb;
     CREATE DOMAIN moments AS tstzrange[];
-    CREATE TABLE file (id uuid PRIMARY KEY, path text, meta document, size int, seen timestamptz, open moments);
+    CREATE TABLE file (id uuid PRIMARY KEY, path text, meta document, size int, seen date, open moments);
     CREATE TABLE chunk (name text, kind text, meta json, tags text[], raw bytea) PARTITION BY LIST (kind);
     CREATE TABLE chunk_a PARTITION OF chunk FOR VALUES IN ('a') PARTITION BY HASH (name);
     CREATE TABLE chunk_a0 PARTITION OF chunk_a FOR VALUES WITH (MODULUS 1, REMAINDER 0);

@@ -27,7 +27,7 @@ SELECT c.attrelid, c.attname,
     END AS kind,
     c.atttypid IN (
         SELECT type FROM parts
-        WHERE part IN ('timestamptz'::regtype, 'timetz'::regtype, 'interval'::regtype, 'money'::regtype)
+        WHERE part = ANY ('{date, timestamp, timestamptz, timetz, interval, money}'::regtype[])
     ) AS depends_on_session,
     c.attgenerated = 'v' AS virtual
 FROM columns c
