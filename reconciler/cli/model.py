@@ -1,7 +1,8 @@
 import sys
 from collections.abc import Awaitable, Callable
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, TypeVar, cast
 
 import typer
 
@@ -102,6 +103,8 @@ def _unless_nodease(job: Callable[[Connection], Awaitable[T]]) -> T:
 
 
 def _show(report: Report) -> None:
+    # A table's name may have letters that the terminal's encoding lacks.
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     out = console()
     out.print("The model matches the database.\n")
     counts = ((each.rule, each.sampled, "unknown" if each.found is None else each.found) for each in report.rules)

@@ -1,4 +1,3 @@
-import json
 import uuid
 
 import pytest
@@ -18,7 +17,7 @@ SCHEMA = r"""
     CREATE TABLE label (code int REFERENCES file (code));
     CREATE TABLE pin (target uuid, title text);
     CREATE TABLE note (data jsonb);
-    CREATE TABLE "odd ""$1\ESC[2J" (body text);
+    CREATE TABLE "öd ""$1\ESC[2J" (body text);
     CREATE TABLE author (picture text);
     CREATE TABLE tags (id int PRIMARY KEY);
     CREATE TABLE post (tag int, "mainTagId" int, votes int, extra jsonb);
@@ -29,7 +28,7 @@ SCHEMA = r"""
     INSERT INTO kb_file SELECT id FROM file LIMIT 3;
     INSERT INTO pin SELECT id::uuid, gen_random_uuid() FROM file;
     INSERT INTO note SELECT jsonb_build_object('md', jsonb_build_array(E'see\n' || upper(id))) FROM file LIMIT 1;
-    INSERT INTO "odd ""$1\ESC[2J" VALUES ('<img src="https://example.com/media/canary%32.pdf?v=1">');
+    INSERT INTO "öd ""$1\ESC[2J" VALUES ('<img src="https://example.com/media/canary%32.pdf?v=1">');
     INSERT INTO author SELECT 'canary.png' FROM generate_series(1, 6);
     INSERT INTO tags VALUES (1), (2);
     INSERT INTO post VALUES (1, 2, 1, '{"tag_ids": [1]}');
@@ -65,7 +64,7 @@ async def test_check_counts_what_is_real_and_warns_of_missed_references_without_
     (tmp_path / "model.toml").write_text(MODEL)
     before = sorted(tmp_path.iterdir())
     command = ("model", "check", tmp_path / "model.toml")
-    text = await run_command(*command, database_url=empty_database, local_root=tmp_path)
+    text = await run_command(*command, database_url=empty_database, local_root=tmp_path, PYTHONIOENCODING="ascii")
     done = await run_command(*command, "--json", database_url=empty_database, local_root=tmp_path)
 
     assert (text.code, done.code) == (0, 0), text.err
@@ -77,7 +76,7 @@ async def test_check_counts_what_is_real_and_warns_of_missed_references_without_
         ("tables.post.rows[0]", "rows", 1, 1),
     ]
     assert {(each["rule"].split(".")[1], each["kind"], each["column"]) for each in done.json["warnings"]} == {
-        ("file", "same_objects", 'odd "$1\x1b[2J.body'),
+        ("file", "same_objects", 'öd "$1\x1b[2J.body'),
         ("author", "relative_locators", "author.picture"),
         ("author", "shared_locator", "author.picture"),
         ("kb_file", "foreign_key", "chat_file.file_id"),
@@ -106,7 +105,7 @@ async def test_following_the_advice_ends_a_warning_and_migrate_builds_the_listed
     settings = Settings(local_root=str(tmp_path))
     report = await check(db, settings, source, 60)
     assert warnings(report) == {
-        ("file", "same_objects", 'odd "$1\x1b[2J.body'),
+        ("file", "same_objects", 'öd "$1\x1b[2J.body'),
         ("file", "nothing_found", None),
         ("kb_file", "foreign_key", "label.code"),
         ("kb_file", "mentions_key", "chunk.collection"),
@@ -122,16 +121,11 @@ async def test_following_the_advice_ends_a_warning_and_migrate_builds_the_listed
 async def test_a_reference_is_found_when_both_tables_are_far_larger_than_the_sample(db):
     await db.execute(
         """INSERT INTO file (id) SELECT md5(n::text)::uuid FROM generate_series(11, 60000) n;
-           TRUNCATE note"""
+           UPDATE note SET data = jsonb_build_array(jsonb_build_object('id', md5('60000')::uuid))"""
     )
-    await db.execute("INSERT INTO note VALUES ($1)", json.dumps({"files": [{"id": await last_file(db)}]}))
     report = await check(db, Settings(), MODEL, 60)
     assert ("kb_file", "mentions_key", "note.data") in warnings(report)
     assert report.rules[1].sampled == 200 and report.rules[0].found is None and list(report.skipped) == ["the objects"]
-
-
-async def last_file(db):
-    return await db.fetchval("SELECT id FROM file ORDER BY ctid DESC LIMIT 1")
 
 
 async def test_what_cannot_be_read_is_named_and_hidden_rows_of_the_model_are_an_error(db, empty_database, tmp_path):
