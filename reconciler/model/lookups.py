@@ -41,7 +41,7 @@ class Lookups:
         texts = {
             key: partial(sql.text_of, key) if isinstance(key, Field) else partial(sql.rendered, key) for key in values
         }
-        conditions = [f"{texts[key](row)} = {value}" for key, value in values.items()]
+        conditions = [f'{texts[key](row)} = {value} COLLATE "C"' for key, value in values.items()]
         plain = {
             key.column: value for key, value in values.items() if isinstance(key, Field) and key == Field(key.column)
         }

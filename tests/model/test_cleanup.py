@@ -205,3 +205,24 @@ async def test_rows_that_a_trigger_keeps_end_as_a_dead_letter_that_spares_the_ot
 
     await until(dead)
     assert await app.count("chunk") == 3
+
+
+async def test_a_link_of_the_keys_own_type_keeps_its_row_with_or_without_an_index(application):
+    app = application
+    await app.install(
+        """[[tables.link.rows]]
+           table = "file"
+           where = { id = "{file_id}" }
+           unless = ["link.file_id", "indexed_link.file_id", "plain_link.file_id"]""",
+        """CREATE TABLE file (id text PRIMARY KEY);
+           CREATE TABLE link (file_id text);
+           CREATE TABLE indexed_link (file_id text UNIQUE);
+           CREATE TABLE plain_link (file_id varchar);
+           INSERT INTO file VALUES ('a'), ('b'), ('c');
+           INSERT INTO link TABLE file;
+           INSERT INTO indexed_link VALUES ('a');
+           INSERT INTO plain_link VALUES ('b');""",
+    )
+    await app.app.execute("DELETE FROM link")
+    await app.clean()
+    assert await app.app.fetchval("SELECT array_agg(id ORDER BY id) FROM file") == ["a", "b"]
