@@ -10,12 +10,12 @@ export PATH := $(PROGRAMS)/postgres-$(POSTGRES)/bin:$(PATH)
 export TEST_PROGRAMS := $(PROGRAMS)
 export TEST_POSTGRES := $(POSTGRES)
 
-.PHONY: demo test test-seaweedfs test-environments test-database test-kubernetes test-packaging drill bench mutations lint postgres servers
+.PHONY: demo test test-seaweedfs test-environments test-database test-kubernetes test-packaging test-apps leaks drill bench mutations lint postgres servers applications
 
 demo: postgres .venv/.product
 	@$(BIN)/reconciler demo
 
-test: lint servers
+test: lint servers environment-django
 	$(PYTEST) -n 3 $(ARGS)
 
 test-seaweedfs: servers
@@ -41,6 +41,12 @@ test-kubernetes: servers
 test-packaging: servers
 	$(PYTEST) -m packaging
 
+test-apps: applications
+	$(PYTEST) -m apps $(ARGS)
+
+leaks: applications
+	@$(PYTEST) -s -m '' -k volume tests/apps
+
 drill: servers
 	$(BIN)/python -m tests.drill $(ARGS)
 
@@ -65,6 +71,11 @@ servers: postgres .venv/.dev
 	@$(INSTALL) $(PROGRAMS)/prometheus prometheus
 	@scripts/install-promtool $(PROGRAMS)/promtool
 	@$(INSTALL) $(PROGRAMS)/redis redis-server
+
+applications: servers $(addprefix environment-,django langchain llamaindex open-webui)
+
+environment-%:
+	@scripts/install-environment $(PYTHON) $(PROGRAMS)/$* tests/apps/environments/$*.txt
 
 .venv/.product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

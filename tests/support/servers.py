@@ -56,14 +56,14 @@ def docker_answers():
 
 
 @contextmanager
-def server(command, port, env=None, cwd=None):
+def server(command, port, env=None, cwd=None, seconds=90):
     """Runs a program until the block ends, having waited for it to listen."""
     with (
         tempfile.TemporaryFile() as output,
         subprocess.Popen(command, env=os.environ | (env or {}), cwd=cwd, stdout=output, stderr=output) as process,
     ):
         try:
-            deadline = time.monotonic() + 90
+            deadline = time.monotonic() + seconds
             while True:
                 with socket.socket() as probe:
                     if probe.connect_ex(("127.0.0.1", port)) == 0:

@@ -1,0 +1,210 @@
+"""A real Open WebUI on loopback, and the requests that its web page makes."""
+
+import json
+import threading
+import uuid
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
+
+from reconciler.sandbox.postgres import free_port
+from tests.apps.rig import Part, installed
+from tests.support import servers
+
+MODEL = "stand-in"
+PREFIX = "open-webui/"
+
+
+class StandIn(BaseHTTPRequestHandler):
+    """Answers in place of OpenAI. All texts get one embedding, so a search returns all that a collection holds."""
+
+    def do_GET(self):
+        self.answer({"data": [{"id": MODEL}]})
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path.endswith("/embeddings"):
+            self.answer({"data": [{"index": n, "embedding": [1.0] * 8} for n in range(len(request["input"]))]})
+        else:
+            self.answer({"choices": [{"message": {"role": "assistant", "content": "Yes."}, "finish_reason": "stop"}]})
+
+    def answer(self, body):
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def stand_in():
+    with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()
+
+
+def settings(rig, openai):
+    values = {
+        "DATABASE_URL": rig.dsn,
+        "VECTOR_DB": "pgvector",
+        "DATA_DIR": str(rig.folder),
+        "STATIC_DIR": str(rig.folder / "static"),
+        "WEBUI_SECRET_KEY": uuid.uuid4().hex,
+        "ENABLE_CHANNELS": "true",
+        # These keep it from loading a model or calling any server but the stand-in.
+        "OFFLINE_MODE": "true",
+        "USE_SLIM_DOCKER": "true",
+        "ENABLE_OLLAMA_API": "false",
+        "RAG_EMBEDDING_ENGINE": "openai",
+        "RAG_OPENAI_API_BASE_URL": openai,
+        "OPENAI_API_BASE_URL": openai,
+        "OPENAI_API_KEY": "none",
+        "BYPASS_MODEL_ACCESS_CONTROL": "true",
+    }
+    if rig.bucket:
+        values |= {
+            "STORAGE_PROVIDER": "s3",
+            "S3_BUCKET_NAME": rig.bucket.name,
+            "S3_KEY_PREFIX": PREFIX,
+            "S3_ENDPOINT_URL": rig.bucket.endpoint,
+            "S3_ACCESS_KEY_ID": servers.ACCESS_KEY,
+            "S3_SECRET_ACCESS_KEY": servers.SECRET_KEY,
+        }
+    return values
+
+
+@contextmanager
+def open_webui(rig):
+    """Yields the administrator."""
+    port = free_port()
+    command = [installed("open-webui", "open-webui"), "serve", "--host", "127.0.0.1", "--port", str(port)]
+    (rig.folder / "static").mkdir()
+    with (
+        stand_in() as openai,
+        servers.server(command, port, settings(rig, openai), cwd=rig.folder, seconds=400),
+        httpx.Client(base_url=f"http://127.0.0.1:{port}/api/v1/", timeout=120) as http,
+    ):
+        yield User(rig, http, http.post("auths/signup", json=account()).raise_for_status().json())
+
+
+def account():
+    name = uuid.uuid4().hex
+    return {"name": name, "email": f"{name}@example.com", "password": name}
+
+
+@dataclass
+class File:
+    id: str
+    name: str
+    text: str
+
+    @property
+    def attachment(self):
+        return {"type": "file", "id": self.id, "name": self.name, "url": self.id}
+
+
+class User:
+    def __init__(self, rig, http, session):
+        self.rig = rig
+        self.http = http
+        self.id = session["id"]
+        self.headers = {"Authorization": f"Bearer {session['token']}"}
+
+    def request(self, method, path, **options):
+        return self.http.request(method, path, headers=self.headers, **options)
+
+    def call(self, method, path, **options):
+        reply = self.request(method, path, **options)
+        assert reply.is_success and reply.json(), (path, reply.status_code, reply.text)
+        return reply.json()
+
+    def post(self, path, **body):
+        return self.call("POST", path, json=body)
+
+    def delete(self, path):
+        self.call("DELETE", path)
+
+    def add_user(self):
+        return User(self.rig, self.http, self.post("auths/add", **account(), role="user"))
+
+    def upload(self, **metadata):
+        """Open WebUI puts the name into an s3:// URL without escaping it."""
+        name, text = "보고서 50%25 #1?+.txt", f"secret {uuid.uuid4().hex}"
+        options = {"files": {"file": (name, text, "text/plain")}, "data": {"metadata": json.dumps(metadata)}}
+        return File(self.call("POST", "files/?process_in_background=false", **options)["id"], name, text)
+
+    def knowledge(self, *files):
+        id = self.post("knowledge/create", name="Handbook", description="")["id"]
+        for file in files:
+            self.post(f"knowledge/{id}/file/add", file_id=file.id)
+        return id
+
+    def chat(self, file):
+        """Sends a message with an attachment, which is what links a file to a chat."""
+        message = {"id": str(uuid.uuid4()), "role": "user", "content": "Is it true?", "files": [file.attachment]}
+        before = self.chats()
+        reply = self.request(
+            "POST",
+            self.http.base_url.join("/api/chat/completions"),
+            json={
+                "model": MODEL,
+                "id": str(uuid.uuid4()),
+                "parent_id": None,
+                "user_message": message,
+                "messages": [{"role": "user", "content": message["content"]}],
+                "files": [file.attachment],
+                "stream": False,
+            },
+        )
+        assert reply.is_success, reply.text
+        (id,) = self.chats() - before
+        return id
+
+    def chats(self):
+        return {chat["id"] for chat in self.request("GET", "chats/").raise_for_status().json()}
+
+    def channel(self):
+        return self.post("channels/create", name=uuid.uuid4().hex)["id"]
+
+    def message(self, channel, file, **more):
+        return self.post(
+            f"channels/{channel}/messages/post", content="Read", data={"files": [file.attachment]}, **more
+        )["id"]
+
+    def memory(self):
+        text = f"secret {uuid.uuid4().hex}"
+        self.post("memories/add", content=text)
+        return text
+
+    def sql(self, query, *arguments):
+        return self.rig.db.execute(query, arguments).fetchall()
+
+    def row(self, table, column, value, kind):
+        return Part(kind, value, lambda: bool(self.sql(f"SELECT FROM {table} WHERE {column} = %s", value)))
+
+    def vectors(self, collection, text):
+        """Looks both through the API and in the table, where vectors may lie that the API no longer serves."""
+
+        def retrieved():
+            body = {"collection_name": collection, "query": "secret", "k": 100}
+            return text in self.request("POST", "retrieval/query/doc", json=body).raise_for_status().text
+
+        def stored():
+            query = "SELECT FROM document_chunk WHERE collection_name = %s AND strpos(text, %s) > 0"
+            return bool(self.sql(query, collection, text))
+
+        return [Part("vectors", f"{collection} {probe.__name__}", probe) for probe in (retrieved, stored)]
+
+    def parts(self, file, *knowledge):
+        """All that is stored for a file, also in the given knowledge bases."""
+        name = f"{file.id}_{file.name}"
+        parts = [Part("row", file.id, lambda: self.request("GET", f"files/{file.id}").is_success)]
+        parts += [self.rig.on_volume(name), *([self.rig.in_bucket(PREFIX + name)] if self.rig.bucket else [])]
+        return parts + [part for id in (f"file-{file.id}", *knowledge) for part in self.vectors(id, file.text)]

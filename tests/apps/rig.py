@@ -1,0 +1,114 @@
+"""What every application's test needs: a database, a store, the product, and a table of what each delete left."""
+
+import os
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.docs import ROOT, page
+from tests.support.process import COMMAND, environment
+
+CLEAN = "Clean"
+
+
+def installed(application, program="python"):
+    path = Path(os.environ.get("TEST_PROGRAMS", "/nonexistent"), application, "bin", program)
+    assert path.exists(), f"{application} is not installed, or the tests were not run through make"
+    return path
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, f"{command}\n{done.stdout[-4000:]}\n{done.stderr[-4000:]}"
+    return done.stdout
+
+
+@dataclass(frozen=True)
+class Part:
+    """Something that an application stores, such as one file or the vectors of one text in one collection."""
+
+    kind: str
+    name: str
+    exists: Callable[[], bool]
+
+
+@dataclass
+class Case:
+    """One delete, with the parts that it should remove and those that it must not."""
+
+    title: str
+    goes: list[Part]
+    stays: list[Part]
+
+    def outcome(self):
+        left = [part for part in self.goes if part.exists()]
+        lost = [part for part in self.stays if not part.exists()]
+        words = [f"**Destroys** {_kinds(lost)}"] * bool(lost) + [f"Leaves {_kinds(left)}"] * bool(left)
+        return "; ".join(words) or CLEAN
+
+    def assert_whole(self):
+        assert [part for part in self.goes + self.stays if not part.exists()] == [], self.title
+
+
+def _kinds(parts):
+    return ", ".join(dict.fromkeys(part.kind for part in parts))
+
+
+class Table:
+    """What each delete left, with a column for each remedy."""
+
+    def __init__(self, application):
+        self.application = application
+        self.rows = {}
+
+    def measure(self, column, cases):
+        for case in cases:
+            self.rows.setdefault(case.title, {})[column] = case.outcome()
+
+    def check(self, *columns):
+        """Prints the table. Its last column must be clean, and the docs must show the same table."""
+        lines = [("Delete", *columns), *((title, *map(row.get, columns)) for title, row in self.rows.items())]
+        head, *body = (f"| {' | '.join(line)} |" for line in lines)
+        text = "\n".join([head, "|---" * len(lines[0]) + "|", *body])
+        print(f"\n\n{self.application}\n\n{text}\n")
+        assert {row[columns[-1]] for row in self.rows.values()} == {CLEAN}
+        assert f"\n{text}\n\n" in page("docs/applications.md")
+
+
+class Rig:
+    def __init__(self, dsn, db, folder, bucket):
+        self.dsn = dsn
+        self.db = db
+        self.folder = folder
+        self.bucket = bucket
+        self.uploads = folder / "uploads"
+        self.uploads.mkdir()
+        self.settings = {"database_url": dsn, "local_root": self.uploads}
+        if bucket:
+            self.settings |= {"s3_bucket": bucket.name, "s3_endpoint_url": bucket.endpoint, "s3_prefix": "/"}
+
+    def reconciler(self, *arguments):
+        return run(*COMMAND, *arguments, env=environment(self.settings))
+
+    def install_example(self, name):
+        """The test's files are seconds old, so it cannot wait for `min_age`."""
+        text = "min_age = '0s'\n" + page(f"examples/{name}.toml").replace('\nmin_age = "5m"', "")
+        model = self.folder / "model.toml"
+        model.write_text(text.replace('store = "local"', 'store = "s3"') if self.bucket else text)
+        self.reconciler("model", "check", model)
+        self.reconciler("migrate", "--model", model)
+
+    def program(self, application, *arguments, **variables):
+        """Runs the application's file in programs/, in its own environment."""
+        script = ROOT / f"tests/apps/programs/{application}_app.py"
+        return run(installed(application), script, *arguments, env=environment({"DATABASE": self.dsn} | variables))
+
+    def on_volume(self, name):
+        return Part("file", name, (self.uploads / name).exists)
+
+    def in_bucket(self, key):
+        return Part("file", key, lambda: key in self.bucket.keys())  # noqa: SIM118
+
+    def file(self, name):
+        return self.in_bucket(name) if self.bucket else self.on_volume(name)

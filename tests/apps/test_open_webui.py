@@ -1,0 +1,79 @@
+import shlex
+import shutil
+import sys
+import tomllib
+
+import pytest
+
+from tests.apps.open_webui import PREFIX, open_webui
+from tests.apps.open_webui_deletes import CASES, chat, delete
+from tests.apps.rig import CLEAN, Table, run
+from tests.support.docs import ROOT, page, snippets
+from tests.support.process import Daemon, environment, until
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    """The `reconciler` command, installed from a wheel whose sources are gone."""
+    folder = tmp_path_factory.mktemp("wheel")
+    shutil.copytree(ROOT, folder / "source", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "tests"))
+    run(sys.executable, "-m", "build", "--wheel", "--outdir", folder, folder / "source")
+    shutil.rmtree(folder / "source")
+    run(sys.executable, "-m", "venv", folder / "venv")
+    pip = (folder / "venv/bin/pip", "install", "--constraint", ROOT / "constraints.txt")
+    run(*pip, *folder.glob("*.whl"), cwd=folder, env=environment({"PYTHONPATH": None}))
+    return folder / "venv/bin/reconciler"
+
+
+def documented_settings(rig):
+    """The names are those in the docs, and the values are this test's."""
+    values = rig.settings | {"s3_prefix": PREFIX}
+    exports = snippets("docs/applications.md", "sh")[1 : 3 if rig.bucket else 2]
+    words = shlex.split("".join(exports), comments=True)
+    names = [word.partition("=")[0].removeprefix("RECONCILER_").lower() for word in words if word != "export"]
+    return {name: values[name] for name in names} | {"PYTHONPATH": None}
+
+
+@pytest.mark.apps
+@pytest.mark.timeout(1200)
+async def test_open_webui_is_cleaned_up_by_following_the_docs(rig, wheel, monkeypatch):
+    settings = documented_settings(rig)
+    *steps, last = (
+        shlex.split(line, comments=True)[1:] for line in snippets("docs/applications.md", "sh")[3].splitlines()
+    )
+    shutil.copy(ROOT / "examples/open-webui.toml", rig.folder)
+    monkeypatch.chdir(rig.folder)
+
+    def reconciler(*arguments):
+        run(wheel, *arguments, env=environment(settings))
+
+    with open_webui(rig) as admin:
+        never_attached = admin.parts(admin.upload())
+        for step in steps:
+            reconciler(*step)
+
+        table = Table("Open WebUI")
+        scripts = [case(admin) for case in CASES]
+        while cases := delete(scripts):
+            table.measure("Alone", cases)
+            reconciler("run", "--once")
+            table.measure("With reconciler", cases)
+        table.check("Alone", "With reconciler")
+
+        daemon = Daemon(settings, (wheel, *last))
+        try:
+            await until(lambda: daemon.answers("/readyz"))
+            (case,) = delete([chat(admin)])
+            await until(lambda: case.outcome() == CLEAN)
+            assert await daemon.stop() == 0
+        finally:
+            daemon.close()
+        assert all(part.exists() for part in never_attached)
+
+
+def test_every_rule_that_deletes_a_file_of_open_webui_keeps_the_same_ones():
+    tables = tomllib.loads(page("examples/open-webui.toml"))["tables"].values()
+    first, *others = (rule for table in tables for rule in table["rows"] if rule["table"] == "file")
+    assert [(rule["unless"], rule["unless_mentioned"]) for rule in others] == [
+        (first["unless"], first["unless_mentioned"])
+    ] * 3
