@@ -35,6 +35,13 @@ def id_option(name: str, help: str) -> typer.models.OptionInfo:
     return option
 
 
+def _parse_actor(text: str) -> UUID:
+    try:
+        return parse_id(text)
+    except typer.BadParameter:
+        raise typer.BadParameter("not a UUID. With a model, leave it out: the actor is the database login.") from None
+
+
 def parse_text(text: str) -> str:
     """An empty value is usually a shell variable that was not set, and must not pass for "all"."""
     if not text:
@@ -53,9 +60,10 @@ def text_option(name: str, metavar: str, help: str) -> typer.models.OptionInfo:
 OrganizationText = Annotated[
     str | None, text_option("--organization", "ID", "An organization's id or, with a model, a tenant's value.")
 ]
-Organization = Annotated[UUID, id_option("--organization", "The organization.")]
-OnlyOrganization = Annotated[UUID | None, id_option("--organization", "Only this organization's.")]
-Actor = Annotated[UUID, id_option("--actor", "The user id of a manager of the organization.")]
+NodeaseActor = Annotated[
+    UUID | None,
+    typer.Option("--actor", parser=_parse_actor, metavar="ID", help="For Nodease: the user id of one of its managers."),
+]
 RequestId = Annotated[str | None, typer.Option(metavar="TEXT", help="A ticket or the like, for the audit row.")]
 
 
@@ -76,11 +84,27 @@ async def has_model(connection: Connection) -> bool:
 
 async def organization_for(connection: Connection, text: str | None) -> UUID | str | None:
     """The value of --organization as the installed host's events have it."""
-    if text is None:
-        return None
-    if await has_model(connection):
-        return str(await connection.fetchval("SELECT knowledge_lifecycle.tenant_of($1)", text))
+    if text is None or await has_model(connection):
+        return await tenant_for(connection, text)
     return id_in("--organization", text)
+
+
+async def tenant_for(connection: Connection, text: str | None) -> str | None:
+    return None if text is None else str(await connection.fetchval("SELECT knowledge_lifecycle.tenant_of($1)", text))
+
+
+def manager_of(organization: str | None, actor: UUID | None) -> tuple[UUID, UUID]:
+    """Nodease needs both, and a model neither."""
+    if organization is None or actor is None:
+        raise UsageError(f"Missing option '{'--actor' if organization else '--organization'}'.")
+    return id_in("--organization", organization), actor
+
+
+def refuse_with_model(options: dict[str, object]) -> None:
+    for name, value in options.items():
+        if value is not None:
+            why = "the actor is the database login" if name == "--actor" else "it belongs to Nodease"
+            raise UsageError(f"{name} does not apply with a model, since {why}. Nothing was done.")
 
 
 def id_in(option: str, text: str) -> UUID:

@@ -3,7 +3,7 @@ from typing import Annotated
 import anyio
 import typer
 
-from reconciler.cli.common import AsJson, console, print_json, table
+from reconciler.cli.common import AsJson, console, print_json, printable, table
 from reconciler.doctor import examine
 from reconciler.settings import Settings
 
@@ -14,7 +14,7 @@ def doctor(
 ) -> None:
     """Check the database and the stores, and change nothing. Exits 1 on a problem.
 
-    Run it with the daemon's settings. The sample of locators needs a login that can read the documents.
+    Run it with the daemon's settings. The sample of locators needs a login that can read the host's tables.
 
     \b
     Example:
@@ -25,6 +25,9 @@ def doctor(
     if as_json:
         print_json({"ok": healthy, "findings": [finding._asdict() for finding in findings]})
     else:
-        rows = ((each.check, each.level, each.detail + (f"\nFix: {each.fix}" if each.fix else "")) for each in findings)
+        rows = (
+            (each.check, each.level, printable(each.detail) + (f"\nFix: {each.fix}" if each.fix else ""))
+            for each in findings
+        )
         console().print(table(["Check", "Result", "Detail"], rows, prose=["Detail"]))
     raise typer.Exit(0 if healthy else 1)

@@ -3,8 +3,9 @@ from uuid import UUID
 
 import typer
 
-from reconciler.cli.common import id_option, with_database
+from reconciler.cli.common import has_model, id_option, refuse_with_model, with_database
 from reconciler.database import grants
+from reconciler.database.connection import Connection
 from reconciler.database.grants import Job
 from reconciler.errors import UsageError
 
@@ -20,6 +21,8 @@ def grant(
     A gateway can call the lifecycle functions, and a worker those of the daemon. An operator sees and redrives
     the events of the organizations that one user manages. Connect as the owner; `migrate` keeps the grants.
 
+    With a model there is no gateway, and an operator needs no --as-user and sees every tenant.
+
     \b
     Example:
       reconciler grant worker reconciler_worker
@@ -29,7 +32,15 @@ def grant(
         with_database(lambda connection: grants.revoke(connection, job, login))
         print(f"{login!r} no longer has the {job} grant.")
         return
-    if (job is Job.OPERATOR) != (as_user is not None):
-        raise UsageError("an operator needs --as-user, and no other job takes it")
-    with_database(lambda connection: grants.grant(connection, job, login, as_user))
+
+    async def give(connection: Connection) -> None:
+        if await has_model(connection):
+            refuse_with_model({"--as-user": as_user})
+            if job is Job.GATEWAY:
+                raise UsageError("the gateway job does not apply with a model: the application's login needs no grant")
+        elif (job is Job.OPERATOR) != (as_user is not None):
+            raise UsageError("an operator needs --as-user, and no other job takes it")
+        await grants.grant(connection, job, login, as_user)
+
+    with_database(give)
     print(f"{login!r} has the {job} grant" + (f", as user {as_user}." if as_user else "."))

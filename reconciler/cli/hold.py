@@ -1,23 +1,31 @@
-from typing import Annotated
+import sys
+from typing import Annotated, Any
 from uuid import UUID
 
 import typer
 
 from reconciler.cli.common import (
-    Actor,
     AsJson,
-    OnlyOrganization,
-    Organization,
+    NodeaseActor,
+    OrganizationText,
     RequestId,
     console,
+    has_model,
     id_option,
+    manager_of,
     moment,
+    organization_for,
     print_json,
+    printable,
+    refuse_with_model,
     table,
+    tenant_for,
+    text_option,
     with_database,
 )
-from reconciler.database import operations
-from reconciler.errors import ReconcilerError
+from reconciler.database import model_operations, operations
+from reconciler.database.connection import Connection
+from reconciler.errors import ReconcilerError, UsageError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -25,34 +33,66 @@ app = typer.Typer(
 )
 
 KnowledgeBase = Annotated[UUID | None, id_option("--knowledge-base", "This KB, instead of the whole organization.")]
+Name = Annotated[str | None, text_option("--name", "TEXT", "With a model. Holds with different names are independent.")]
+
+_MAX_NAME = 200
+# With a model, placing and releasing take time in proportion to the backlog.
+_TIMEOUT_SECONDS = 600
 
 
 @app.command()
 def place(
-    organization: Organization,
-    actor: Actor,
+    organization: OrganizationText = None,
+    actor: NodeaseActor = None,
     kb: KnowledgeBase = None,
+    name: Name = None,
+    stop_cleanup: Annotated[
+        bool, typer.Option("--stop-cleanup", help="With a model, where every hold stops cleanup anyway.")
+    ] = False,
     request_id: RequestId = None,
     as_json: AsJson = False,
 ) -> None:
     """Refuse new deletes. One that was already accepted still runs.
 
+    With a model, deletes go on and their cleanup stops: for one tenant, or without --organization for all.
+
     \b
     Example:
       reconciler hold place --organization $ORG --knowledge-base $KB --actor $ME
     """
-    changed = with_database(lambda db: operations.change_hold(db, True, organization, actor, kb, request_id))
+    if name and len(name) > _MAX_NAME:
+        raise UsageError(f"--name is longer than {_MAX_NAME} characters")
+
+    async def change(db: Connection) -> dict[str, Any]:
+        if not await has_model(db):
+            _refuse_without_model({"--name": name, "--stop-cleanup": stop_cleanup})
+            return {"changed": await operations.change_hold(db, True, *manager_of(organization, actor), kb, request_id)}
+        refuse_with_model({"--actor": actor, "--knowledge-base": kb})
+        tenant = await tenant_for(db, organization)
+        changed = await model_operations.place_hold(db, tenant, name, request_id)
+        await model_operations.wait_for_hold(db, tenant)
+        uncovered = await model_operations.tables_without_tenant(db) if tenant else []
+        return {"changed": changed, "uncovered_tables": uncovered}
+
+    result = with_database(change, _TIMEOUT_SECONDS)
     if as_json:
-        print_json({"changed": changed})
-    else:
-        print("Hold placed." if changed else "That hold was already in place.")
+        print_json(result)
+        return
+    print("Hold placed." if result["changed"] else "That hold was already in place.")
+    if uncovered := result.get("uncovered_tables"):
+        print(
+            "warning: these tables declare no tenant, so the hold does not cover deletes from them: "
+            f"{printable(', '.join(uncovered))}. A hold without --organization does.",
+            file=sys.stderr,
+        )
 
 
 @app.command()
 def release(
-    organization: Organization,
-    actor: Actor,
+    organization: OrganizationText = None,
+    actor: NodeaseActor = None,
     kb: KnowledgeBase = None,
+    name: Name = None,
     request_id: RequestId = None,
     as_json: AsJson = False,
 ) -> None:
@@ -62,33 +102,60 @@ def release(
     Example:
       reconciler hold release --organization $ORG --actor $ME
     """
-    if not with_database(lambda db: operations.change_hold(db, False, organization, actor, kb, request_id)):
-        raise ReconcilerError("there is no such hold; `reconciler hold list` shows those in force")
+
+    async def change(db: Connection) -> int:
+        if await has_model(db):
+            refuse_with_model({"--actor": actor, "--knowledge-base": kb})
+            released = await model_operations.release_hold(db, await tenant_for(db, organization), name, request_id)
+        else:
+            _refuse_without_model({"--name": name})
+            released = await operations.change_hold(db, False, *manager_of(organization, actor), kb, request_id)
+        if not released:
+            raise ReconcilerError("there is no such hold; `reconciler hold list` shows those in force")
+        return 0 if as_json else len(await _holds(db, organization))
+
+    others = with_database(change, _TIMEOUT_SECONDS)
     if as_json:
         print_json({"changed": True})
     else:
-        others = len(with_database(lambda db: operations.holds(db, organization)))
-        print("Hold released." + (f" Still in force in this organization: {others}." if others else ""))
+        scope = " in this organization" if organization else ""
+        print("Hold released." + (f" Still in force{scope}: {others}." if others else ""))
 
 
 @app.command("list")
-def list_holds(organization: OnlyOrganization = None, as_json: AsJson = False) -> None:
+def list_holds(organization: OrganizationText = None, as_json: AsJson = False) -> None:
     """List the holds in force.
 
     \b
     Example:
       reconciler hold list --json
     """
-    holds = with_database(lambda db: operations.holds(db, organization), primary=False)
+    holds = with_database(lambda db: _holds(db, organization), primary=False)
     if as_json:
         print_json({"holds": holds})
     elif not holds:
         print("No holds.")
     else:
         for hold in holds:
-            rows = (
-                ("Organization", hold["organization_id"]),
-                ("Knowledge base", hold["knowledge_base_id"] or "all"),
-                ("Placed", f"{moment(hold['placed_at'])} by {hold['placed_by']}"),
-            )
+            if "knowledge_base_id" in hold:
+                rows = [
+                    ("Organization", hold["organization_id"]),
+                    ("Knowledge base", hold["knowledge_base_id"] or "all"),
+                ]
+            else:
+                rows = [
+                    ("Tenant", printable(hold["organization_id"] or "(all)")),
+                    ("Name", printable(hold["name"] or "")),
+                ]
+            rows.append(("Placed", printable(f"{moment(hold['placed_at'])} by {hold['placed_by']}")))
             console().print(table(["", ""], rows), "")
+
+
+async def _holds(db: Connection, organization: str | None) -> list[dict[str, Any]]:
+    return await operations.holds(db, await organization_for(db, organization))
+
+
+def _refuse_without_model(options: dict[str, object]) -> None:
+    for name, value in options.items():
+        if value:
+            raise UsageError(f"{name} applies only with a model, so nothing was done")

@@ -1,5 +1,6 @@
 import io
 import sys
+from collections.abc import Awaitable, Callable
 from typing import Annotated, NamedTuple
 from uuid import UUID
 
@@ -8,8 +9,20 @@ import typer
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from reconciler.cli.common import Actor, AsJson, Organization, RequestId, parse_id, print_json, with_database
-from reconciler.database import operations
+from reconciler.cli.common import (
+    AsJson,
+    NodeaseActor,
+    OrganizationText,
+    RequestId,
+    has_model,
+    manager_of,
+    parse_id,
+    print_json,
+    refuse_with_model,
+    tenant_for,
+    with_database,
+)
+from reconciler.database import model_operations, operations
 from reconciler.database.connection import Connection
 from reconciler.errors import ReconcilerError, UsageError
 from reconciler.reasons import Status
@@ -19,6 +32,7 @@ _REFUSALS = {
     "55P03": "locked by another transaction: try again",
     "40P01": "locked by another transaction: try again",
 }
+_MODEL_REFUSALS = _REFUSALS | {"KL404": "resource.hidden: no such event, or it belongs to another tenant"}
 _STATES: dict[str | None, str] = {
     Status.PENDING: "it is only waiting for its turn",
     Status.RETRY_SCHEDULED: "it is only waiting, and is tried again by itself; `reconciler events show` says why",
@@ -33,19 +47,20 @@ _MAX_INPUT_MB = 40
 class _Refusal(NamedTuple):
     sqlstate: str
     status: str | None
+    cause: str
 
     def __str__(self) -> str:
         if self.status in _STATES:
             return f"resource.hidden: not a dead letter: {_STATES[self.status]}"
-        return _REFUSALS[self.sqlstate]
+        return self.cause
 
 
 def redrive(
-    organization: Organization,
     event: Annotated[
         str, typer.Option(metavar="ID", help="The dead letter, or - for one id a line on stdin, up to 40 MB.")
     ],
-    actor: Actor,
+    organization: OrganizationText = None,
+    actor: NodeaseActor = None,
     abandon_unreachable: Annotated[
         bool,
         typer.Option("--abandon-unreachable", help="Finish without objects that must not be touched. They stay."),
@@ -54,6 +69,8 @@ def redrive(
     as_json: AsJson = False,
 ) -> None:
     """Put dead letters back in the queue, each one audited.
+
+    Nodease needs --organization and --actor. With a model, --event is enough.
 
     \b
     Example:
@@ -64,19 +81,30 @@ def redrive(
     redriven = 0
     refused: dict[UUID, _Refusal] = {}
 
+    async def prepare(db: Connection) -> tuple[Callable[[UUID], Awaitable[None]], dict[str, str]]:
+        if await has_model(db):
+            refuse_with_model({"--actor": actor})
+            tenant = await tenant_for(db, organization)
+            return lambda each: model_operations.redrive(
+                db, tenant, each, request_id, abandon_unreachable
+            ), _MODEL_REFUSALS
+        manager = manager_of(organization, actor)
+        return lambda each: operations.redrive(db, *manager, each, request_id, abandon_unreachable), _REFUSALS
+
     async def redrive_all(connection: Connection) -> None:
         nonlocal redriven
+        redrive_one, causes = await prepare(connection)
         quiet = len(events) < 2 or not sys.stderr.isatty()
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         with Progress(*columns, console=Console(stderr=True), transient=True, disable=quiet) as progress:
             for each in progress.track(events, description="Redriving"):
                 try:
-                    await operations.redrive(connection, organization, actor, each, request_id, abandon_unreachable)
+                    await redrive_one(each)
                     redriven += 1
                 except asyncpg.PostgresError as error:
-                    if error.sqlstate not in _REFUSALS:
+                    if error.sqlstate not in causes:
                         raise
-                    refused[each] = _Refusal(error.sqlstate, error.detail)
+                    refused[each] = _Refusal(error.sqlstate, error.detail, causes[error.sqlstate])
 
     try:
         with_database(redrive_all)
@@ -84,7 +112,8 @@ def redrive(
         raise ReconcilerError("interrupted; the one under way may have been redriven too") from None
     finally:
         # What was done before an interruption or a lost connection stands.
-        _summarize(len(events), redriven, refused, as_json)
+        if not isinstance(sys.exception(), UsageError):
+            _summarize(len(events), redriven, refused, as_json)
     raise typer.Exit(1 if refused else 0)
 
 

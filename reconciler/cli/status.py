@@ -2,18 +2,42 @@ import json
 import time
 from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 from rich.console import Group, RenderableType
 
-from reconciler.cli.common import AsJson, console, duration, moment, print_json, table, with_database
-from reconciler.database import operations
-from reconciler.database.connection import DatabaseError
+from reconciler.cli.common import (
+    AsJson,
+    console,
+    duration,
+    has_model,
+    moment,
+    print_json,
+    printable,
+    table,
+    with_database,
+)
+from reconciler.database import model_operations, operations
+from reconciler.database.connection import Connection, DatabaseError
+from reconciler.database.hosts import MODEL, NODEASE
 from reconciler.reasons import EventType, Status
 from reconciler.telemetry.metrics import Backlog
 
 _REFRESH_SECONDS = 2
+_HEADERS = {
+    EventType.DOCUMENT: "Documents",
+    EventType.KNOWLEDGE_BASE: "Knowledge bases",
+    EventType.VERSION: "Old versions",
+    EventType.ROWS: "Events",
+}
+
+
+class _Overview(NamedTuple):
+    backlog: Backlog
+    event_types: tuple[EventType, ...]
+    # Only with a model.
+    remembered_rows: int | None = None
 
 
 def status(
@@ -28,22 +52,22 @@ def status(
     """
 
     if not watch:
-        backlog = with_database(operations.backlog, primary=False)
+        overview = with_database(_read, primary=False)
         if as_json:
-            print_json(_as_data(backlog))
+            print_json(_as_data(overview))
         else:
-            console().print(_as_text(backlog))
+            console().print(_as_text(overview))
         return
 
     # A wrong login ends the command. Once it has worked, an outage is shown and outlasted.
-    with_database(operations.backlog, primary=False)
+    with_database(_read, primary=False)
     output = console()
     full_screen = output.is_terminal and not as_json
     with suppress(KeyboardInterrupt), output.screen() if full_screen else nullcontext() as screen:
         while True:
             try:
-                backlog = with_database(operations.backlog, primary=False)
-                frame: RenderableType = json.dumps(_as_data(backlog)) if as_json else _as_text(backlog)
+                overview = with_database(_read, primary=False)
+                frame: RenderableType = json.dumps(_as_data(overview)) if as_json else _as_text(overview)
             except DatabaseError as error:
                 frame = json.dumps({"error": str(error)}) if as_json else f"error: {error}"
             if as_json:
@@ -53,16 +77,25 @@ def status(
             time.sleep(_REFRESH_SECONDS)
 
 
+async def _read(connection: Connection) -> _Overview:
+    backlog = await operations.backlog(connection)
+    if await has_model(connection):
+        return _Overview(backlog, MODEL.event_types, (await model_operations.status(connection)).remembered_rows)
+    return _Overview(backlog, NODEASE.event_types)
+
+
 def _last_success(backlog: Backlog) -> datetime | None:
     return None if backlog.last_success is None else datetime.fromtimestamp(backlog.last_success, UTC)
 
 
-def _as_data(backlog: Backlog) -> dict[str, object]:
+def _as_data(overview: _Overview) -> dict[str, object]:
+    backlog, event_types, remembered = overview
     last_success = _last_success(backlog)
     return {
         "organizations": backlog.organizations,
         "faults": backlog.faults,
-        "events": {kind: {status: backlog.events[status, kind] for status in Status} for kind in EventType},
+        "events": {kind: {status: backlog.events[status, kind] for status in Status} for kind in event_types},
+        **({} if remembered is None else {"remembered_rows": remembered}),
         "oldest_due_age_seconds": backlog.oldest_due_seconds,
         "last_success_at": last_success and last_success.isoformat(),
         **{
@@ -72,20 +105,23 @@ def _as_data(backlog: Backlog) -> dict[str, object]:
     }
 
 
-def _as_text(backlog: Backlog) -> RenderableType:
-    counts = ([status, *(backlog.events[status, kind] for kind in EventType)] for status in Status)
+def _as_text(overview: _Overview) -> RenderableType:
+    backlog, event_types, remembered = overview
+    counts = ([status, *(backlog.events[status, kind] for kind in event_types)] for status in Status)
     last_success = "none on record"
     if when := _last_success(backlog):
         last_success = f"{moment(when)}, {duration(time.time() - when.timestamp())} ago"
     parts: list[RenderableType] = [
-        table(["Status", "Documents", "Knowledge bases", "Old versions"], counts),
+        table(["Status", *(_HEADERS[kind] for kind in event_types)], counts),
         f"\nOldest due event: {duration(backlog.oldest_due_seconds) if backlog.oldest_due_seconds else 'none'}",
         f"Last success:     {last_success}",
     ]
+    if remembered is not None:
+        parts.append(f"Remembered rows:  {remembered:,} (kept only by a mention)")
     if backlog.organizations is not None:
         parts.append(f"Organizations:    only the {backlog.organizations} that this login's user manages")
     if backlog.faults:
-        parts += ["", "Cleanup is stopped until this is repaired:", *backlog.faults]
+        parts += ["", "Cleanup is stopped until this is repaired:", *map(printable, backlog.faults)]
     for title, tally in (("Waiting", backlog.waiting), ("Dead", backlog.dead)):
         if tally:
             rows = ((reason, count, reason.remedy) for reason, count in tally.most_common())

@@ -12,7 +12,7 @@ from reconciler.settings import Settings
 def uninstall(yes: Annotated[bool, typer.Option("--yes", help="Confirm.")] = False, timeout: Timeout = 3600) -> None:
     """Remove the functions, guards, indexes, grants and holds that `migrate` added.
 
-    Audit rows and events stay. It refuses while a purge is unfinished or dead.
+    It refuses while a purge is unfinished or dead. Nodease's audit rows and events stay, and a model's events go.
 
     \b
     Example:

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli.common import AsJson, console, print_json, table, with_database
+from reconciler.cli.common import AsJson, console, print_json, printable, table, with_database
 from reconciler.database import verify as checks
 
 
@@ -20,9 +20,13 @@ def verify(
     """
     results = with_database(lambda connection: checks.verify(connection, timeout), timeout + 5, primary=False)
     clean = not any(check.found for check in results)
+    causes = {check.name: check.causes for check in results if check.causes is not None}
     if as_json:
-        print_json({"ok": clean, "findings": {check.name: check.found for check in results}})
+        findings = {check.name: check.found for check in results}
+        print_json({"ok": clean, "findings": findings, **({"causes": causes} if causes else {})})
     else:
-        console().print(table(["Check", "Found", "Meaning"], results, prose=["Meaning"]))
+        console().print(table(["Check", "Found", "Meaning"], (check[:3] for check in results), prose=["Meaning"]))
+        if lines := [f"{name}: {printable(cause)}" for name, found in causes.items() for cause in found]:
+            print("", *lines, sep="\n")
         print("\nNo findings." if clean else "\nSee docs/operations.md, under 'verify has a finding'.")
     raise typer.Exit(0 if clean else 1)

@@ -72,6 +72,19 @@ async def broken(connection: Connection, kind: Kind, defined: Sequence[Definitio
     return [key for each in defined if (key := Key(each.table, each.name)) not in usable]
 
 
+async def broken_in_model(connection: Connection, kind: Literal["index", "trigger"]) -> list[str]:
+    """Each with its table, unless that is gone: a partition may be dropped, and list_faults() names any other table."""
+    keys = await broken(connection, kind, [])
+    present = await connection.fetchval(
+        """SELECT ARRAY(
+               SELECT name FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
+                   format('%I.%I', n.nspname, c.relname) name
+               WHERE name = ANY ($1))""",
+        [key.relation for key in keys],
+    )
+    return [f"{key.name} on {key.relation}" for key in keys if key.relation in present]
+
+
 async def record(connection: Connection, host: Host) -> None:
     """Notes the routines as they are, and the indexes and triggers as they should be."""
     expected: dict[Kind, dict[Key, State]] = {

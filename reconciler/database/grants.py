@@ -25,7 +25,7 @@ async def grant(connection: Connection, job: Job, login: str, user: UUID | None)
         role = await _role(connection, login)
         if role is None:
             raise ReconcilerError(f"there is no login {login!r}: create it first, with CREATE ROLE ... LOGIN")
-        if job is Job.OPERATOR:
+        if user is not None:
             if role["owns"]:
                 raise ReconcilerError(f"{login!r} owns the schema or is a superuser, so it cannot be bound to a user")
             active = "SELECT true FROM public.users WHERE id = $1 AND deactivated_at IS NULL"

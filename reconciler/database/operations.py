@@ -10,36 +10,36 @@ import asyncpg
 
 from reconciler.database.backlog import read_backlog
 from reconciler.database.connection import Connection
-from reconciler.reasons import Reason
+from reconciler.reasons import EventType, Reason
 from reconciler.telemetry.metrics import Backlog
 
-RECEIPT_COUNTS = (
-    "documents_deleted",
-    "chunks_deleted",
+_OBJECT_COUNTS = (
     "objects_deleted",
     "objects_missing",
     "objects_shared",
     "objects_version_kept",
     "objects_abandoned",
 )
+RECEIPT_COUNTS = ("documents_deleted", "chunks_deleted", *_OBJECT_COUNTS)
+_MODEL_COUNTS = ("rows_deleted", "rows_linked", "rows_mentioned", "still_owned", "items_skipped", *_OBJECT_COUNTS)
 _PAGE = 10_000
 _HOLD_TRIES = 10
 
 
-async def _call(connection: Connection, query: str, *arguments: object) -> Any:
+async def call(connection: Connection, query: str, *arguments: object) -> Any:
     async with connection.transaction(isolation="read_committed"):
         return await connection.fetchval(query, *arguments)
 
 
 async def backlog(connection: Connection) -> Backlog:
-    counted = read_backlog(json.loads(await _call(connection, "SELECT knowledge_lifecycle.queue_status()")))
+    counted = read_backlog(json.loads(await call(connection, "SELECT knowledge_lifecycle.queue_status()")))
     counted.faults = await faults(connection)
     return counted
 
 
 async def faults(connection: Connection) -> list[str]:
     """What keeps all cleanup from running, as sentences."""
-    return list(await _call(connection, "SELECT knowledge_lifecycle.list_faults()"))
+    return list(await call(connection, "SELECT knowledge_lifecycle.list_faults()"))
 
 
 async def events(
@@ -54,9 +54,7 @@ async def events(
         )
         for row in rows:
             event = json.loads(row[0])
-            stored = event["receipt"]
-            event["receipt"] = {name: stored[name] if type(stored.get(name)) is int else 0 for name in RECEIPT_COUNTS}
-            event["receipt"]["target_missing"] = stored.get("target_missing") is True
+            event["receipt"] = _receipt(event["event_type"], event["receipt"])
             event["reason"] = event["reason"] and Reason.of(event["reason"])
             if not history:
                 del event["history"]
@@ -65,6 +63,14 @@ async def events(
         if len(rows) < size:
             return
         limit = limit and limit - size
+
+
+def _receipt(event_type: str, stored: dict[str, Any]) -> dict[str, int]:
+    names = _MODEL_COUNTS if event_type == EventType.ROWS else RECEIPT_COUNTS
+    counts = {name: stored[name] if type(stored.get(name)) is int else 0 for name in names}
+    if event_type != EventType.ROWS:
+        counts["target_missing"] = stored.get("target_missing") is True
+    return counts
 
 
 async def write_event_ids(connection: Connection, output: IO[bytes], limit: int | None, **filters: object) -> None:
@@ -87,7 +93,7 @@ async def redrive(
     connection: Connection, organization: UUID, actor: UUID, event: UUID, request_id: str | None, abandon: bool
 ) -> None:
     query = "SELECT knowledge_lifecycle.redrive($1, $2, $3, $4, $5)"
-    await _call(connection, query, organization, actor, event, request_id, abandon)
+    await call(connection, query, organization, actor, event, request_id, abandon)
 
 
 async def change_hold(
@@ -98,13 +104,13 @@ async def change_hold(
     tries = _HOLD_TRIES
     while True:
         try:
-            return bool(await _call(connection, query, organization, actor, kb, request_id))
+            return bool(await call(connection, query, organization, actor, kb, request_id))
         except asyncpg.LockNotAvailableError:
             if not (tries := tries - 1):
                 raise
             await anyio.sleep(0.2)
 
 
-async def holds(connection: Connection, organization: UUID | None) -> list[dict[str, Any]]:
+async def holds(connection: Connection, organization: UUID | str | None) -> list[dict[str, Any]]:
     rows = await connection.fetch("SELECT * FROM knowledge_lifecycle.list_holds($1)", organization)
     return [dict(row) for row in rows]

@@ -1,16 +1,22 @@
-"""Removes all that `migrate` added. Audit rows and events are the host's, and stay."""
+"""Removes all that `migrate` added. Nodease's audit rows and events are its own, and stay."""
 
+import time
 from functools import partial
 
 from reconciler.database import catalog, repair
 from reconciler.database.connection import Connection
 from reconciler.database.ddl import Report, between_host_writes, sole_migrator
-from reconciler.database.hosts import NODEASE, SQL
+from reconciler.database.hosts import MODEL, NODEASE, SQL
 from reconciler.errors import ReconcilerError
+
+_LOCKING_SECONDS = 0.5
 
 
 async def uninstall(dsn: str | None, report: Report, limit_seconds: float) -> None:
     async with sole_migrator(dsn, report, limit_seconds) as connection:
+        if await catalog.installed_host(connection) is MODEL:
+            await _uninstall_model(connection, report)
+            return
         if (await catalog.installed(connection)).version:
             async with connection.transaction():
                 await _refuse_if_needed(connection)
@@ -42,6 +48,51 @@ async def _refuse_if_needed(connection: Connection) -> None:
             f"unfinished or dead purges: {unfinished}. Without the guards, their documents could come back. "
             "Let the daemon finish them; `reconciler status` says what they wait for."
         )
-    dependents = await connection.fetchval((SQL / "nodease/checks/dependents.sql").read_text())
+    await _refuse_dependents(connection)
+
+
+async def _uninstall_model(connection: Connection, report: Report) -> None:
+    await _refuse_if_model_needed(connection)
+    holds, remembered = [
+        await connection.fetchval(f"SELECT count(*) FROM knowledge_lifecycle.{name}")
+        for name in ("holds", "remembered")
+    ]
+    await between_host_writes(connection, report, partial(_drop_model, connection))
+    if holds:
+        report(f"Holds that are no longer enforced: {holds}")
+    if remembered:
+        report(f"Rows that only a mention kept, which now stay for good: {remembered}")
+    report("reconciler is uninstalled, with its events and history. The application's rows and files stay.")
+
+
+async def _drop_model(connection: Connection) -> None:
+    """All in one transaction, so that no delete is captured after the check, and a refusal changes nothing."""
+    tables = await connection.fetch((SQL / "model/checks/attached_tables.sql").read_text())
+    # The first table stays locked while we wait for the others, so the limit is for all of them together.
+    deadline = time.monotonic() + _LOCKING_SECONDS
+    for (table,) in tables:
+        milliseconds = max(int((deadline - time.monotonic()) * 1000), 1)
+        await connection.execute(f"SET LOCAL lock_timeout = {milliseconds}; LOCK ONLY {table}")
+    await _refuse_if_model_needed(connection)
+    # Every trigger and index of ours calls a function in it.
+    await connection.execute("DROP SCHEMA knowledge_lifecycle CASCADE")
+
+
+async def _refuse_if_model_needed(connection: Connection) -> None:
+    # Each half has an index, since the application waits for the second of these counts.
+    unfinished = await connection.fetchval(
+        """SELECT count(*) FROM knowledge_lifecycle.events e
+           WHERE knowledge_lifecycle.is_queued(e) OR e.status IN ('leased', 'dead_lettered')"""
+    )
+    if unfinished:
+        raise ReconcilerError(
+            f"unfinished or dead events: {unfinished}. Nothing else records what their rows owned. "
+            "Let the daemon finish them; `reconciler status` says what they wait for."
+        )
+    await _refuse_dependents(connection)
+
+
+async def _refuse_dependents(connection: Connection) -> None:
+    dependents = await connection.fetchval((SQL / "engine/checks/dependents.sql").read_text())
     if dependents:
         raise ReconcilerError(f"these use knowledge_lifecycle and would go with it; drop them first: {dependents}")

@@ -1,20 +1,27 @@
 """Checks the guarantees against the live data, and changes nothing."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import asyncpg
 
-from reconciler.database import catalog
+from reconciler.database import catalog, drift, operations
 from reconciler.database.connection import NOT_INSTALLED, Connection
-from reconciler.database.hosts import SQL
+from reconciler.database.hosts import MODEL, NODEASE
 from reconciler.errors import ReconcilerError
 
-_QUERIES = {
+_EXPIRED_LEASES = {"expired_leases": "leases that expired over five minutes ago"}
+_MODEL_QUERIES = {
+    "items_without_event": "captured items that no event will clean up",
+    "succeeded_with_items": "succeeded events whose captured items remain",
+    **_EXPIRED_LEASES,
+}
+_NODEASE_QUERIES = {
     "hidden_without_event": "hidden documents and KBs that no unfinished or dead event will remove",
     "retrievable_chunks": "chunks of deleted documents that retrieval returns",
     "succeeded_with_rows": "succeeded events whose rows remain",
     "purge_without_audit": "purge events with no audit row",
-    "expired_leases": "leases that expired over five minutes ago",
+    **_EXPIRED_LEASES,
 }
 _TABLES = [
     "audit_logs",
@@ -30,15 +37,18 @@ class Check(NamedTuple):
     name: str
     found: int
     meaning: str
+    # What was found, where that is a part of the schema and no row. Only with a model.
+    causes: Sequence[str] | None = None
 
 
 async def verify(connection: Connection, limit_seconds: float) -> list[Check]:
     """Each check is one statement, so that work in progress never looks like a finding."""
     if not (await catalog.installed(connection)).ready_version:
         raise ReconcilerError(NOT_INSTALLED)
-    common = (SQL / "nodease/verify/targets.sql").read_text()
+    host = await catalog.installed_host(connection) or NODEASE
+    common = host.read("verify/targets.sql")
     checks = []
-    for name, meaning in _QUERIES.items():
+    for name, meaning in (_MODEL_QUERIES if host is MODEL else _NODEASE_QUERIES).items():
         async with connection.transaction(isolation="read_committed", readonly=True):
             await connection.execute(
                 """SELECT set_config('search_path', 'pg_catalog, knowledge_lifecycle', true),
@@ -48,12 +58,14 @@ async def verify(connection: Connection, limit_seconds: float) -> list[Check]:
                           set_config('lock_timeout', '2s', true), set_config('statement_timeout', $1, true)""",
                 str(int(limit_seconds * 1000)),
             )
-            await catalog.require_every_row(connection, _TABLES)
+            await catalog.require_every_row(connection, [] if host is MODEL else _TABLES)
             try:
-                found = await connection.fetchval(common + (SQL / f"nodease/verify/{name}.sql").read_text())
+                found = await connection.fetchval("".join(common + host.read(f"verify/{name}.sql")))
             except asyncpg.QueryCanceledError:
                 raise ReconcilerError(f"the check {name} took over {limit_seconds:g} s: raise --timeout") from None
         checks.append(Check(name, found, meaning))
+    if host is MODEL:
+        return checks + await _check_model(connection)
     for name, broken, meaning in (
         ("broken_guards", catalog.broken_triggers, "guard triggers that are missing, disabled or altered"),
         ("broken_indexes", catalog.broken_indexes, "indexes that are missing, invalid or altered"),
@@ -61,3 +73,25 @@ async def verify(connection: Connection, limit_seconds: float) -> list[Check]:
     ):
         checks.append(Check(name, len(await broken(connection)), meaning))
     return checks
+
+
+async def _check_model(connection: Connection) -> list[Check]:
+    found = (
+        (
+            "model_mismatches",
+            "ways in which the database no longer matches the model",
+            await operations.faults(connection),
+        ),
+        (
+            "broken_triggers",
+            "triggers that are missing, disabled or altered",
+            await drift.broken_in_model(connection, "trigger"),
+        ),
+        (
+            "broken_indexes",
+            "indexes that are missing, invalid or altered",
+            await drift.broken_in_model(connection, "index"),
+        ),
+        ("broken_functions", "functions that are missing or altered", await catalog.broken_routines(connection)),
+    )
+    return [Check(name, len(causes), meaning, causes) for name, meaning, causes in found]

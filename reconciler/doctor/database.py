@@ -3,30 +3,46 @@
 from collections.abc import AsyncIterator
 from datetime import timedelta
 
-from reconciler.database import catalog, operations
+from reconciler.database import catalog, drift, model_operations, operations
 from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.database.connection import Connection
-from reconciler.database.hosts import SQL
+from reconciler.database.hosts import MODEL, NODEASE, SQL, Host
+from reconciler.database.model_operations import ModelStatus
 from reconciler.doctor import search_path
 from reconciler.doctor.finding import Finding
 
 _MIGRATE = "Run `reconciler migrate` as the owner of the host's tables."
 # The host's own longest transaction, an ingestion, takes up to ten minutes.
 _LONG_TRANSACTION = timedelta(minutes=30)
+_NODEASE_CONTENT = ["public.document_chunks", "public.documents"]
+# Every writer of an indexed table runs these to keep an index up to date. They read nothing.
+_PUBLIC_FUNCTIONS = ["locator_key", "as_text", "json_text"]
 
 
-async def examine(connection: Connection) -> AsyncIterator[Finding]:
-    if missing := await catalog.missing_host_tables(connection):
+async def model_status(connection: Connection) -> ModelStatus | None:
+    """None for a login that has no grant."""
+    return await model_operations.status(connection) if await _can_call(connection, "model_status()") else None
+
+
+async def examine(connection: Connection, host: Host | None, status: ModelStatus | None) -> AsyncIterator[Finding]:
+    model = host is MODEL
+    if not model and (missing := await catalog.missing_host_tables(connection)):
         detail = f"The host's tables are missing: {', '.join(missing)}."
-        yield Finding("database", "problem", detail, "Point RECONCILER_DATABASE_URL at the host's database.")
+        fix = "Point RECONCILER_DATABASE_URL at the host's database."
+        if host is None:
+            fix += " For an application other than Nodease, run `reconciler migrate --model FILE`."
+        yield Finding("database", "problem", detail, fix)
         return
     version = connection.get_server_version().major
     if version < 14:
         yield Finding("database", "problem", f"PostgreSQL {version}.", "Upgrade to PostgreSQL 14 or later.")
         return
-    yield Finding("database", "ok", f"PostgreSQL {version}, with the host's tables.")
-    async for finding in _foreign_keys(connection):
-        yield finding
+    if model:
+        yield Finding("database", "ok", f"PostgreSQL {version}, with a model.")
+    else:
+        yield Finding("database", "ok", f"PostgreSQL {version}, with the host's tables.")
+        async for finding in _foreign_keys(connection):
+            yield finding
 
     schema = await connection.fetchrow(
         """SELECT has_schema_privilege(oid, 'USAGE') AS usable, pg_has_role(nspowner, 'USAGE') AS owned
@@ -35,31 +51,44 @@ async def examine(connection: Connection) -> AsyncIterator[Finding]:
     if schema is None:
         yield Finding("schema", "problem", "reconciler is not installed.", _MIGRATE)
         return
-    if schema["usable"]:
+    # With a model every login may use the schema.
+    granted = schema["usable"] and (not model or schema["owned"] or await _can_call(connection, "installed_version()"))
+    if granted:
         yield await _schema(connection)
     else:
         yield Finding("privileges", "problem", "This login has no grant.", "Run `reconciler grant` for it.")
+        if model:
+            return
+    if model:
+        indexes, triggers = (
+            await drift.broken_in_model(connection, "index"),
+            await drift.broken_in_model(connection, "trigger"),
+        )
+        tables = content = status.tables if status else []
+    else:
+        indexes, triggers = await catalog.broken_indexes(connection), await catalog.broken_triggers(connection)
+        tables, content = [f"public.{name}" for name in catalog.HOST_TABLES], _NODEASE_CONTENT
     for check, fault, broken in (
-        ("indexes", "Missing, invalid or altered", await catalog.broken_indexes(connection)),
-        ("guards", "Missing, disabled or altered", await catalog.broken_triggers(connection)),
+        ("indexes", "Missing, invalid or altered", indexes),
+        ("triggers" if model else "guards", "Missing, disabled or altered", triggers),
         ("functions", "Missing or altered", await catalog.broken_routines(connection)),
     ):
         if broken:
             yield Finding(check, "problem", f"{fault}: {', '.join(broken)}.", _MIGRATE)
         else:
             yield Finding(check, "ok", "All in place.")
-    async for finding in _privileges(connection, owned=schema["owned"]):
+    async for finding in _privileges(connection, content, owned=schema["owned"]):
         yield finding
     if schema["owned"]:
         fix = "Give the daemon a login of its own, with `reconciler grant worker`, and run doctor with that."
         yield Finding("login", "warning", "This login is the owner or a superuser, which the daemon need not be.", fix)
-    async for finding in search_path.examine(connection):
+    async for finding in search_path.examine(connection, host or NODEASE, tables):
         yield finding
     # Last, because these call functions of ours, which fail if something above is broken.
-    if schema["usable"]:
+    if granted:
         async for finding in transactions(connection, _LONG_TRANSACTION):
             yield finding
-        async for finding in _queue(connection):
+        async for finding in _queue(connection, model=model):
             yield finding
 
 
@@ -92,14 +121,21 @@ async def _schema(connection: Connection) -> Finding:
     return Finding("schema", "ok", detail)
 
 
-async def _queue(connection: Connection) -> AsyncIterator[Finding]:
+async def _queue(connection: Connection, *, model: bool) -> AsyncIterator[Finding]:
     """What the daemon has already run into, which this login or this machine may be unable to see."""
     if not await _can_call(connection, "queue_status()") or not await _can_call(connection, "list_faults()"):
         return
     if faults := await operations.faults(connection):
         fix = "Undo that change; for row security, give the owner BYPASSRLS. Cleanup then resumes by itself."
-        yield Finding("cleanup", "problem", f"Nothing is removed. {' '.join(faults)}", fix)
+        if model:
+            fix = (
+                "Run `reconciler migrate`, with --model and a corrected file if a table or column has changed. "
+                "For row security, give the owner BYPASSRLS. Cleanup then resumes by itself."
+            )
+        yield Finding("model" if model else "cleanup", "problem", f"Nothing is removed. {' '.join(faults)}", fix)
         return
+    if model:
+        yield Finding("model", "ok", "It matches the database.")
     backlog = await operations.backlog(connection)
     if backlog.organizations == 0:
         fix = "Bind it to an active manager with `reconciler grant operator`."
@@ -126,16 +162,16 @@ async def _foreign_keys(connection: Connection) -> AsyncIterator[Finding]:
         yield Finding("foreign_keys", "ok", "Only known ones point at the tables that are purged.")
 
 
-async def _privileges(connection: Connection, *, owned: bool) -> AsyncIterator[Finding]:
-    # Every writer of the documents runs locator_key, which reads nothing, to keep an index up to date.
+async def _privileges(connection: Connection, content: list[str], *, owned: bool) -> AsyncIterator[Finding]:
     open_to_all = await connection.fetchval(
         """SELECT count(*) FROM pg_proc WHERE pronamespace = 'knowledge_lifecycle'::regnamespace
-           AND proname <> 'locator_key' AND has_function_privilege('public', oid, 'EXECUTE')"""
+           AND proname::text <> ALL ($1) AND has_function_privilege('public', oid, 'EXECUTE')""",
+        _PUBLIC_FUNCTIONS,
     )
     findings = []
     if open_to_all:
         findings.append(Finding("privileges", "problem", f"PUBLIC can execute {open_to_all} functions.", _MIGRATE))
-    logins = await connection.fetch((SQL / "nodease/checks/logins.sql").read_text()) if owned else []
+    logins = await connection.fetch((SQL / "engine/checks/logins.sql").read_text(), content) if owned else []
     for login in logins:
         who = f"The {login['job']} login {login['login']!r}"
         if login["dropped"]:

@@ -2,7 +2,7 @@
 
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING, cast
 
 from reconciler.database.connection import Connection
@@ -10,7 +10,7 @@ from reconciler.doctor.bucket import REPLICATED
 from reconciler.doctor.finding import Finding
 from reconciler.reasons import Action, Reason
 from reconciler.storage.breaker import CircuitBreaker
-from reconciler.storage.locators import LocalPath, Locator, LocatorParser, S3Key
+from reconciler.storage.locators import LocalPath, Locator, LocatorParser, S3Key, Written
 from reconciler.storage.store import Outage, always, for_each
 from reconciler.storage.stores import Stores
 
@@ -35,10 +35,12 @@ async def draw(connection: Connection, size: int) -> list[str] | None:
     return [row[0] for row in rows]
 
 
-async def examine(sample: list[str] | None, places: LocatorParser, stores: Stores) -> AsyncIterator[Finding]:
+async def examine(
+    sample: Sequence[Written] | None, places: LocatorParser, stores: Stores, holders: str
+) -> AsyncIterator[Finding]:
     if sample is None:
         yield Finding(
-            "locators", "skipped", "The documents cannot be read.", "That takes the login of the tables' owner."
+            "locators", "skipped", f"The {holders} cannot be read.", "That takes the login of the tables' owner."
         )
         return
     obstacles: Counter[Reason] = Counter()

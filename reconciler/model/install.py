@@ -69,6 +69,7 @@ class ModelHost(Host):
             {
                 "name": table.sql,
                 "declared": (capture := self._capture(table)) is not None,
+                "has_tenant": self.model.tenants.get(table) is not None,
                 "columns": sorted(columns),
                 "privileges": ["UPDATE", "DELETE"] if table.sql in targets else [],
                 "triggers": sorted({trigger.name for trigger in self._triggers_of(table)}),

@@ -93,7 +93,9 @@ def test_the_rendered_daemon_has_its_own_login_and_no_other(overlay):
     assert list(filter(None, secrets)) == [{"name": "reconciler-worker", "key": "url", "optional": False}]
 
 
-@pytest.mark.parametrize("overlay", sorted(path.name for path in OVERLAYS.iterdir() if path.name != "mine"))
+@pytest.mark.parametrize(
+    "overlay", sorted(path.name for path in OVERLAYS.iterdir() if path.name not in ("mine", "model"))
+)
 async def test_an_overlay_is_admitted_and_its_pods_finish_a_delete(kubectl, world, bucket, overlay):
     job, deployment = install(kubectl, overlay, OVERLAYS / overlay)
     url = urlsplit(world.dsn)
@@ -138,6 +140,22 @@ async def test_an_overlay_is_admitted_and_its_pods_finish_a_delete(kubectl, worl
         assert events and (await daemon.stop(), bucket.keys(), list(world.root.glob("*.pdf"))) == (0, set(), [])
     finally:
         daemon.close()
+
+
+async def test_the_model_overlays_job_installs_the_model_from_its_config_map(kubectl, application, tmp_path):
+    job, _ = install(kubectl, "model", OVERLAYS / "model")
+    model = '[tables.file]\nfiles = [{ at = "{path}" }]'
+    kubectl("create", "configmap", "reconciler-model", "-n", "model", f"--from-literal=model.toml={model}")
+    kubectl("create", "secret", "generic", "reconciler-migrate", "-n", "model", f"--from-literal=url={application.dsn}")
+    await application.app.execute("CREATE TABLE file (path text)")
+
+    (container,), (volume,) = job["containers"], job["volumes"]
+    (mount,) = container["volumeMounts"]
+    for name, text in kubectl.get("model", "configmap", volume["configMap"]["name"])["data"].items():
+        (tmp_path / name).write_text(text)
+    arguments = [argument.replace(mount["mountPath"], str(tmp_path)) for argument in container["args"]]
+    assert (await run_command(*arguments, **environment_of(kubectl, "model", container))).code == 0
+    assert await application.values("SELECT source FROM knowledge_lifecycle.model") == {model}
 
 
 def test_the_documented_overlay_with_every_component(kubectl, tmp_path):

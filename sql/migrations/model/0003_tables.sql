@@ -12,6 +12,7 @@ CREATE TABLE knowledge_lifecycle.model (
 CREATE TABLE knowledge_lifecycle.model_tables (
     name        text PRIMARY KEY,
     declared    boolean NOT NULL,
+    has_tenant  boolean NOT NULL,
     columns     name[] NOT NULL,
     privileges  text[] NOT NULL,
     -- Each partition needs them too.

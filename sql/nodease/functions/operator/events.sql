@@ -4,8 +4,9 @@ RETURNS json LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, knowled
     FROM visible_organizations() visible
 $$;
 
--- The ids of our events, newest first. `p_filter` may hold event, organization, statuses, reason, type, document and
--- knowledge_base; `known_reasons` says which codes are not "other"; `after` is the last event of the page before.
+-- The ids of our events, newest first. `p_filter` may hold event, organization, statuses, reason, type, document,
+-- knowledge_base, since (in seconds), actor and request_id; `known_reasons` says which codes are not "other"; `after`
+-- is the last event of the page before.
 -- No index has this order, so each call sorts all that match: to get them all, call it once with no limit.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.list_event_ids(p_filter jsonb, p_limit bigint)
 RETURNS SETOF uuid LANGUAGE plpgsql STABLE SECURITY DEFINER
@@ -15,16 +16,24 @@ DECLARE
     f record;
     v_after_time timestamptz;
     v_kb_of_document uuid;
+    v_requested uuid[];
 BEGIN
     SELECT * INTO f FROM jsonb_to_record(p_filter) AS (
         event uuid, organization uuid, statuses text[], reason text, known_reasons text[], type text,
-        document uuid, knowledge_base uuid, after uuid);
+        document uuid, knowledge_base uuid, since float8, actor uuid, request_id text, after uuid);
     PERFORM require_visible(f.organization, v_visible);
     v_kb_of_document := (SELECT d.knowledge_base_id FROM public.documents d WHERE d.id = f.document);
     SELECT e.created_at INTO v_after_time FROM public.knowledge_ingestion_outbox e
     WHERE e.id = f.after AND (v_visible IS NULL OR e.organization_id = ANY (v_visible));
     IF f.after IS NOT NULL AND NOT FOUND THEN
         PERFORM refuse('resource.hidden');
+    END IF;
+    -- An array is searched through a hash. A subquery that outgrew work_mem would be read again for each event.
+    IF f.actor IS NOT NULL OR f.request_id IS NOT NULL THEN
+        v_requested := ARRAY(
+            SELECT as_uuid(a.audit_metadata ->> 'event_id') FROM public.audit_logs a
+            WHERE a.action = 'knowledge.delete' AND (f.actor IS NULL OR a.actor_id = f.actor)
+                AND (f.request_id IS NULL OR a.audit_metadata ->> 'request_id' = f.request_id));
     END IF;
 
     RETURN QUERY
@@ -45,6 +54,8 @@ BEGIN
                 SELECT a.audit_metadata ->> 'event_id' FROM public.audit_logs a
                 WHERE a.action = 'knowledge.delete'
                     AND a.audit_metadata ->> 'knowledge_base_id' = f.knowledge_base::text))
+        AND (f.since IS NULL OR s.created_at >= now() - make_interval(secs => f.since))
+        AND (v_requested IS NULL OR s.id = ANY (v_requested))
         AND (f.after IS NULL OR (s.created_at, s.id) < (v_after_time, f.after))
     ORDER BY s.created_at DESC, s.id DESC LIMIT p_limit;
 END $$;

@@ -1,3 +1,3 @@
-SELECT count(*) FROM public.knowledge_ingestion_outbox e
+SELECT count(*) FROM @events@ e
 WHERE e.status = 'leased' AND e.event_type = ANY (event_types())
     AND coalesce(e.lease_expires_at, e.updated_at) < now() - interval '5 minutes'

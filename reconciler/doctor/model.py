@@ -1,0 +1,78 @@
+"""What only an installation with a model has: its scans, its truncates, its locators and `min_age`."""
+
+import uuid
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, cast
+
+from reconciler.database.connection import Connection
+from reconciler.database.ddl import rolled_back
+from reconciler.database.model_operations import ModelStatus
+from reconciler.doctor.finding import Finding
+from reconciler.reasons import Reason
+from reconciler.storage.locators import Declared, S3Key, Written
+from reconciler.storage.store import Outage, always
+from reconciler.storage.stores import Stores
+
+if TYPE_CHECKING:
+    from reconciler.storage.s3.store import S3Store
+
+
+def examine(status: ModelStatus) -> Iterator[Finding]:
+    if status.scan_failure:
+        detail = (
+            f"The last scan for mentions failed with SQLSTATE {status.scan_failure}, so the rows it decides on stay."
+        )
+        fix = (
+            "Look the code up in PostgreSQL's list of errors: 55P03 is a lock on a table under `unless_mentioned`. "
+            "The daemon tries again by itself."
+        )
+        yield Finding("mentions", "problem", detail, fix)
+    if status.truncated_tables:
+        detail = f"Cleanup after a TRUNCATE waits for approval: {', '.join(status.truncated_tables)}."
+        yield Finding("truncates", "warning", detail, Reason.AWAITING_APPROVAL.remedy)
+
+
+async def draw(connection: Connection, size: int) -> list[Written] | None:
+    """An equal share for each `files` rule, from a random place in its index. None if the rows cannot be read."""
+    if not await connection.fetchval("SELECT has_table_privilege('knowledge_lifecycle.rules', 'SELECT')"):
+        return None
+    sample: list[Written] = []
+    async with rolled_back(connection):
+        await connection.execute("SET LOCAL search_path = pg_catalog, knowledge_lifecycle")
+        if await connection.fetchval("SELECT list_faults() <> '{}'"):
+            return None
+        rules = await connection.fetch("SELECT source, locator, store, keep FROM rules WHERE locator IS NOT NULL")
+        for source, locator, store, keep in rules:
+            key = f"locator_key({locator})"
+            live = f"SELECT {locator} FROM {source} t WHERE {locator} <> '' AND {locator} <> ALL ($3)"
+            after, before = (f"{live} AND {key} {side} $1 ORDER BY {key} LIMIT $2" for side in (">=", "<"))
+            share = max(size // len(rules), 1)
+            rows = await connection.fetch(f"({after}) UNION ALL ({before}) LIMIT $2", uuid.uuid4(), share, keep)
+            sample += [Declared(text, store) for (text,) in rows]
+    return sample
+
+
+async def min_age(status: ModelStatus, stores: Stores) -> list[Finding]:
+    """Call it after the sample has been looked for, which may have shown that the role can look keys up."""
+    if not status.min_age_seconds or S3Key not in stores:
+        return []
+    # Imported here, because the SDK is slow to load and large.
+    from reconciler.storage.s3.client import S3Error
+    from reconciler.storage.s3.presence import Presence, look_up_current
+
+    bucket = cast("S3Store", stores[S3Key].store).bucket
+    try:
+        if (
+            bucket.has_shown_an_object
+            or await look_up_current(bucket, bucket.impossible_key(), always) is not Presence.HIDDEN
+        ):
+            return []
+    except (Outage, S3Error):
+        # A bucket that cannot be asked has a finding of its own.
+        return []
+    detail = (
+        "`min_age` needs to look each key up, and the store refused a look-up. "
+        f"If it also refuses for objects that exist, their events wait with {Reason.S3_DENIED}."
+    )
+    fix = 'Allow s3:GetObject on the prefix. If the application never reuses a name, set min_age = "0s" instead.'
+    return [Finding("min_age", "warning", detail, fix)]

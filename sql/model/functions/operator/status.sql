@@ -1,0 +1,17 @@
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.queue_status()
+RETURNS json LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
+    SELECT to_json(snapshot(visible_organizations()))
+$$;
+
+-- What `status` and `doctor` say of the model. It holds no captured value.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.model_status(
+    OUT tables text[], OUT min_age_seconds float8, OUT remembered_rows bigint, OUT scan_failure text,
+    OUT truncated_tables text[])
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
+    SELECT ARRAY(SELECT t.name FROM model_tables t ORDER BY 1), m.min_age_seconds,
+        (SELECT count(*) FROM (SELECT DISTINCT r.target, k.key_hash FROM remembered k JOIN rules r ON r.id = k.rule) kept),
+        -- Only a scan clears the failure, and none runs unless a row depends on it.
+        CASE WHEN EXISTS (SELECT FROM questions) OR EXISTS (SELECT FROM remembered) THEN m.scan_failure END,
+        ARRAY(SELECT DISTINCT e.source FROM events e WHERE e.needs_approval ORDER BY 1)
+    FROM model m
+$$;
