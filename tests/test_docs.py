@@ -3,7 +3,7 @@ import re
 import yaml
 
 from reconciler.database.catalog import INDEXES
-from reconciler.reasons import Reason
+from reconciler.reasons import EventType, Reason
 from reconciler.settings import Settings
 from reconciler.telemetry.metrics import Backlog, Metrics
 from tests.support.docs import ROOT, anchors, page, snippets
@@ -20,8 +20,12 @@ def test_every_setting_is_documented_with_its_default():
     documented = dict(re.findall(r"^\| `(\w+)` \| `?(.*?)`? \|", page("docs/configuration.md"), re.MULTILINE))
     defaults = {name.upper(): str(field.default) for name, field in Settings.model_fields.items()}
     assert documented == {name: text.replace("None", "none") for name, text in defaults.items()} | {
-        "EVENT_TYPES": "all three"
+        "EVENT_TYPES": "all"
     }
+
+
+def test_every_event_type_is_documented():
+    assert [kind for kind in EventType if f"| `{kind}`" not in page("docs/data-model.md")] == []
 
 
 def test_every_metric_and_index_is_documented():

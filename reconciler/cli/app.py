@@ -61,7 +61,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Deletes knowledge bases and documents for good: hidden at once, then cleaned up through any crash.
+    """When a row is deleted in PostgreSQL, removes its files and vectors too, through any crash.
 
     Settings come from RECONCILER_* environment variables. Exit codes: 0 done, 1 refused or a problem found,
     2 wrong usage or settings.

@@ -5,7 +5,7 @@ import anyio
 
 
 def demo() -> None:
-    """Show a delete, a crash and the cleanup on throwaway data.
+    """Show cleanup on throwaway data: with a model, and then in Nodease through a crash.
 
     Needs PostgreSQL with pgvector on PATH; in a checkout, `make demo` installs it. Ignores your settings.
 
@@ -19,4 +19,4 @@ def demo() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda _number, _frame: sys.exit(1))
     with Postgres() as postgres:
-        anyio.run(tell, postgres.url(), postgres.folder / "uploads")
+        anyio.run(tell, postgres)

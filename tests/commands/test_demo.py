@@ -2,13 +2,19 @@ import re
 
 import psutil
 
+from tests.support.docs import snippets
 from tests.support.process import run_command
 
 
-async def test_the_demo_tells_the_story_and_leaves_nothing_running():
+async def test_the_demo_tells_both_stories_and_leaves_nothing_running():
     done = await run_command("demo", database_url="postgresql://127.0.0.1:1/ignored", DEMO_UNDER_TEST="1")
     assert done.code == 0, done.err
-    rows = re.findall(r"(\d+) +(\d+) +(\d+)  (\S+)$", done.out, re.MULTILINE)
+    model, nodease = done.out.split("\n2. Nodease")
+    assert snippets("README.md", "toml")[0] in model and snippets("README.md", "text")[0] in model
+    assert re.search(r"--once +1 +100  shared.pdf$", model, re.MULTILINE)
+    assert "objects_deleted=1, objects_shared=1, rows_deleted=200" in model
+
+    rows = re.findall(r"(\d+) +(\d+) +(\d+)  (\S+)$", nodease, re.MULTILINE)
     assert rows[1] == ("0", "3000", "3", "pending")
     assert rows[2][3] == "leased" and 0 < int(rows[2][1]) < 3000
     assert rows[3:] == [("0", "0", "0", "succeeded"), ("1000", "1000", "1", "-")]

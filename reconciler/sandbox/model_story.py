@@ -1,0 +1,61 @@
+"""The demo's first part: an application that knows nothing of us deletes rows, and a model says what goes with them."""
+
+import json
+from pathlib import Path
+
+import anyio
+
+from reconciler.database.connection import connect
+from reconciler.errors import ReconcilerError
+from reconciler.model.install import migrate
+from reconciler.sandbox.worker import worker
+
+_TABLES = """
+CREATE EXTENSION vector;
+CREATE TABLE upload (id int PRIMARY KEY, owner text, path text);
+CREATE TABLE embedding (vector vector(3), metadata jsonb);
+INSERT INTO upload VALUES (1, 'ann', 'diary.pdf'), (2, 'ann', 'shared.pdf'), (3, 'bob', 'shared.pdf');
+INSERT INTO embedding SELECT '[1,2,3]', jsonb_build_object('upload_id', id) FROM upload, generate_series(1, 100);
+"""
+_MODEL = """\
+min_age = "0s"
+[tables.upload]
+files = [{ at = "{path}", store = "local" }]
+rows = [{ table = "embedding", where = { "metadata.upload_id" = "{id}" } }]
+"""
+_DELETE = "DELETE FROM upload WHERE owner = 'ann'"
+
+
+async def tell(dsn: str, uploads: Path) -> None:
+    print(_MODEL, flush=True)
+    uploads.mkdir()
+    async with connect(dsn) as connection:
+        await connection.execute(_TABLES)
+        for (name,) in await connection.fetch("SELECT path FROM upload"):
+            (uploads / name).write_text("sample")
+        await migrate(dsn, lambda _line: None, _MODEL)
+
+        async def show(step: str) -> None:
+            rows = await connection.fetchval("SELECT count(*) FROM upload")
+            vectors = await connection.fetchval("SELECT count(*) FROM embedding")
+            _line(step, rows, vectors, " ".join(sorted(path.name for path in uploads.glob("*.pdf"))))
+
+        _line("", "uploads", "vectors", "files")
+        await show("Ann has two uploads, and Bob has one")
+        await connection.execute(_DELETE)
+        await show(_DELETE)
+        with worker(dsn, uploads, "--once") as process:
+            while process.poll() is None:
+                await anyio.sleep(0.01)
+        if process.returncode:
+            raise ReconcilerError("the demo's worker failed")
+        await show("reconciler run --once")
+
+        receipt = await connection.fetchval("SELECT safe_metadata FROM knowledge_lifecycle.events")
+        print("\nReceipt:", ", ".join(f"{name}={count}" for name, count in sorted(json.loads(receipt).items())))
+        for owner, path in await connection.fetch("SELECT owner, path FROM upload"):
+            print(f"Kept:    {path}, because {owner.title()}'s upload still names it")
+
+
+def _line(step: str, rows: object, vectors: object, files: str) -> None:
+    print(f"{step:<40}{rows:>7}{vectors:>9}  {files}", flush=True)
