@@ -45,7 +45,7 @@ test-apps: applications
 	$(PYTEST) -m apps $(ARGS)
 
 leaks: applications
-	@$(PYTEST) -s -m '' -k volume tests/apps
+	@TEST_SHOW_TABLES=yes $(PYTEST) -m '' -k volume tests/apps
 
 drill: servers
 	$(BIN)/python -m tests.drill $(ARGS)

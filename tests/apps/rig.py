@@ -58,20 +58,20 @@ def _kinds(parts):
 class Table:
     """What each delete left, with a column for each remedy."""
 
-    def __init__(self, application):
-        self.application = application
+    def __init__(self, show):
+        self.show = show
         self.rows = {}
 
     def measure(self, column, cases):
         for case in cases:
             self.rows.setdefault(case.title, {})[column] = case.outcome()
 
-    def check(self, *columns):
+    def check(self, application, *columns):
         """Prints the table. Its last column must be clean, and the docs must show the same table."""
         lines = [("Delete", *columns), *((title, *map(row.get, columns)) for title, row in self.rows.items())]
         head, *body = (f"| {' | '.join(line)} |" for line in lines)
         text = "\n".join([head, "|---" * len(lines[0]) + "|", *body])
-        print(f"\n\n{self.application}\n\n{text}\n")
+        self.show(f"\n\n{application}\n\n{text}\n")
         assert {row[columns[-1]] for row in self.rows.values()} == {CLEAN}
         assert f"\n{text}\n\n" in page("docs/applications.md")
 

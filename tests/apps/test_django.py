@@ -1,9 +1,9 @@
 import json
 
-from tests.apps.rig import Case, Table
+from tests.apps.rig import Case
 
 
-def test_django_loses_every_released_file_and_no_other(rig):
+def test_django_loses_every_released_file_and_no_other(rig, table):
     storage = {"MEDIA_ROOT": rig.uploads}
     if rig.bucket:
         storage |= {"BUCKET": rig.bucket.name, "ENDPOINT": rig.bucket.endpoint}
@@ -12,11 +12,10 @@ def test_django_loses_every_released_file_and_no_other(rig):
         done = json.loads(rig.program("django", *commands, **storage, **variables))
         return [Case(title, [*map(rig.file, goes)], [*map(rig.file, stays)]) for title, goes, stays in done]
 
-    table = Table("Django")
     table.measure("With django-cleanup", django("create", "delete", "create", EXTRA_APPS="django_cleanup"))
     rig.install_example("django")
     cases = django("delete")
     table.measure("Alone", cases)
     rig.reconciler("run", "--once")
     table.measure("With reconciler", cases)
-    table.check("Alone", "With django-cleanup", "With reconciler")
+    table.check("Django", "Alone", "With django-cleanup", "With reconciler")

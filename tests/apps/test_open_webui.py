@@ -7,7 +7,7 @@ import pytest
 
 from tests.apps.open_webui import PREFIX, open_webui
 from tests.apps.open_webui_deletes import CASES, chat, delete
-from tests.apps.rig import CLEAN, Table, run
+from tests.apps.rig import CLEAN, run
 from tests.support.docs import ROOT, page, snippets
 from tests.support.process import Daemon, environment, until
 
@@ -36,7 +36,7 @@ def documented_settings(rig):
 
 @pytest.mark.apps
 @pytest.mark.timeout(1200)
-async def test_open_webui_is_cleaned_up_by_following_the_docs(rig, wheel, monkeypatch):
+async def test_open_webui_is_cleaned_up_by_following_the_docs(rig, table, wheel, monkeypatch):
     settings = documented_settings(rig)
     *steps, last = (
         shlex.split(line, comments=True)[1:] for line in snippets("docs/applications.md", "sh")[3].splitlines()
@@ -52,13 +52,12 @@ async def test_open_webui_is_cleaned_up_by_following_the_docs(rig, wheel, monkey
         for step in steps:
             reconciler(*step)
 
-        table = Table("Open WebUI")
         scripts = [case(admin) for case in CASES]
         while cases := delete(scripts):
             table.measure("Alone", cases)
             reconciler("run", "--once")
             table.measure("With reconciler", cases)
-        table.check("Alone", "With reconciler")
+        table.check("Open WebUI", "Alone", "With reconciler")
 
         daemon = Daemon(settings, (wheel, *last))
         try:
@@ -69,6 +68,8 @@ async def test_open_webui_is_cleaned_up_by_following_the_docs(rig, wheel, monkey
         finally:
             daemon.close()
         assert all(part.exists() for part in never_attached)
+    reconciler("verify")
+    reconciler("doctor")
 
 
 def test_every_rule_that_deletes_a_file_of_open_webui_keeps_the_same_ones():

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.apps.rig import Case, Part, Table
+from tests.apps.rig import Case, Part
 
 pytestmark = pytest.mark.apps
 
@@ -13,7 +13,7 @@ IDS = (1, 2, 3, 4, 10, 21, 32)
 
 
 @pytest.mark.parametrize("application", ["LangChain", "LlamaIndex"])
-def test_a_deleted_source_can_no_longer_be_retrieved(rig, application):
+def test_a_deleted_source_can_no_longer_be_retrieved(rig, table, application):
     name = application.lower()
 
     def search(*arguments):
@@ -46,10 +46,9 @@ def test_a_deleted_source_can_no_longer_be_retrieved(rig, application):
         case.assert_whole()
         rig.db.execute(statement)
 
-    table = Table(application)
     found = search("search")
     table.measure("Alone", cases.values())
     rig.reconciler("run", "--once")
     found = search("search")
     table.measure("With reconciler", cases.values())
-    table.check("Alone", "With reconciler")
+    table.check(application, "Alone", "With reconciler")
