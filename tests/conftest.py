@@ -6,10 +6,11 @@ import pytest
 
 from reconciler.database.connection import connect
 from reconciler.database.migrate import migrate
-from tests.support import servers
+from tests.support import library, servers
 from tests.support.application import Application
 from tests.support.bucket import Bucket, s3_client
 from tests.support.databases import new_database
+from tests.support.installation import Installation
 from tests.support.s3_proxy import s3_proxy
 from tests.support.tcp_proxy import tcp_proxy
 from tests.support.world import World
@@ -42,6 +43,12 @@ async def empty_database(server_url):
 @pytest.fixture
 async def world(server_url, tmp_path):
     async with new_database(server_url, "installed") as dsn, World(dsn, tmp_path / "uploads") as world:
+        yield world
+
+
+@pytest.fixture
+async def library_world(server_url, tmp_path):
+    async with library.database(server_url) as dsn, Installation(dsn, tmp_path / "uploads", library.EVENTS) as world:
         yield world
 
 

@@ -6,10 +6,11 @@ Locators are absolute paths or URLs, which every host reads alike.
 
 from dataclasses import replace
 from typing import NamedTuple
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from reconciler.reasons import EventType
 from reconciler.sandbox.host import Organization
+from tests.support import library
 from tests.support.databases import new_database
 from tests.support.world import OUTBOX, add_outbox_events
 
@@ -27,6 +28,8 @@ class Nodease:
     dependents_table = "document_chunks"
     # All that a cleanup may change, apart from the events.
     tables = ("knowledge_bases", "documents", "document_versions", "document_chunks", "audit_logs")
+    # How an object is counted when its dependents needed a retry. Here the retry finds that it is already gone.
+    object_after_retry = "objects_missing"
 
     @staticmethod
     def database(server_url):
@@ -74,4 +77,53 @@ class Nodease:
         return "--organization", self.default_tenant.id, "--actor", self.default_tenant.manager
 
 
-HOSTS = {"nodease": Nodease}
+class Model:
+    events_table = library.EVENTS
+    event_types = ("rows.purge",)
+    dependents_table = "chunk"
+    tables = (*library.TABLE_NAMES, *library.VALUE_TABLES)
+    # The object is an item of its own, which does not wait for the dependents.
+    object_after_retry = "objects_deleted"
+    database = staticmethod(library.database)
+
+    def __init__(self, db):
+        self.db = db
+        self.default_tenant = None
+
+    async def add_tenant(self):
+        return str(uuid4())
+
+    async def add_row(self, locator=None, dependents=3, tenant=None):
+        await library.add_file(self.db, row := str(uuid4()), tenant or self.default_tenant, locator, dependents)
+        return row
+
+    async def delete(self, row, db=None):
+        db = db or self.db
+        await db.execute("DELETE FROM file WHERE id = $1", row)
+        return await db.fetchval(f"SELECT id FROM {self.events_table} ORDER BY created_at DESC LIMIT 1")
+
+    async def rows_left(self, row):
+        return await self.db.fetchval(
+            "SELECT (SELECT count(*) FROM file WHERE id = $1) + (SELECT count(*) FROM chunk WHERE file_id = $1)", row
+        )
+
+    def is_dependent_of(self, row):
+        return f"OLD.file_id = '{row}'"
+
+    def row_counts(self, dependents=3):
+        return {"rows_deleted": dependents}
+
+    async def add_events(self, count=1, tenant=None, event_type=None, **columns):
+        columns = {"source": "'public.file'", "rows": 1, "items": 0, "cause": "'statement'"} | columns
+        return await self.db.fetchval(
+            f"""INSERT INTO {self.events_table} (id, organization_id, event_type, {", ".join(columns)})
+                SELECT gen_random_uuid(), $1, $2, {", ".join(map(str, columns.values()))}
+                FROM generate_series(1, $3) n RETURNING id""",
+            *(tenant or self.default_tenant, event_type or self.event_types[0], count),
+        )
+
+    def operator_options(self):
+        return "--organization", self.default_tenant
+
+
+HOSTS = {"nodease": Nodease, "model": Model}

@@ -30,8 +30,7 @@ async def test_a_completion_that_fails_at_commit_counts_once(world, host, delete
     await world.add_trigger(host.dependents_table, "true", body, deferred=True)
     world.start(retry_base_seconds=0.01)
     receipt = (await world.reaches(event, "succeeded"))["safe_metadata"]
-    # After a retry, the object that the first try deleted is missing.
-    assert receipt == host.row_counts() | {"objects_deleted" if failures == 1 else "objects_missing": 1}
+    assert receipt == host.row_counts() | {"objects_deleted" if failures == 1 else host.object_after_retry: 1}
 
 
 async def test_a_dead_letter_holds_up_no_other_event_and_succeeds_after_a_redrive(world, host, deleted):
@@ -49,7 +48,8 @@ async def test_a_dead_letter_holds_up_no_other_event_and_succeeds_after_a_redriv
     assert await host.rows_left(row) >= 3
     assert (await world.cli("redrive", *host.operator_options(), "--event", event)).code == 0
     await world.drain()
-    assert (await world.receipt(event), await host.rows_left(row)) == (host.row_counts() | {"objects_missing": 1}, 0)
+    assert await world.receipt(event) == host.row_counts() | {host.object_after_retry: 1}
+    assert await host.rows_left(row) == 0
 
 
 async def test_an_object_outside_the_store_stays_even_when_it_is_abandoned(world, host):

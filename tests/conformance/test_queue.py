@@ -51,7 +51,7 @@ async def test_recovered_events_and_fresh_ones_do_not_wait_for_each_other(world,
 
 
 async def test_a_single_run_takes_no_retry_that_it_scheduled(world, deleted):
-    event = await deleted(world.root / "missing.pdf")
+    event = await deleted(world.root / "missing.pdf", dependents=0)
     await world.drain(retry_base_seconds=1e-6, retry_max_seconds=1e-6)
     assert (await world.event(event))["safe_metadata"] == {"waits": 1}
 

@@ -69,6 +69,7 @@ async def test_a_crash_costs_an_attempt_only_for_an_event_that_ran_alone(world, 
     assert [(await world.state(each))[0] for each in (mate, culprit)] == ["succeeded", "dead_lettered"]
 
 
+@pytest.mark.parametrize("driver", ["nodease", pytest.param("model", marks=pytest.mark.slow)], indirect=True)
 async def test_an_event_that_kills_its_worker_makes_one_dead_letter(world, deleted, bucket, proxy):
     poison = await deleted(bucket.url("uploads/poison.pdf"))
     for n in range(10):

@@ -1,4 +1,4 @@
-"""python -m tests.drill [--seed N] [--deletes N] [--faults N]"""
+"""python -m tests.drill [--host NAME] [--seed N] [--deletes N] [--faults N]"""
 
 import argparse
 import asyncio
@@ -7,10 +7,12 @@ import sys
 import time
 
 from tests.drill.drill import drill
+from tests.drill.hosts import HOSTS
 from tests.support import servers
 from tests.support.bucket import s3_client
 
 parser = argparse.ArgumentParser(prog="make drill ARGS=...")
+parser.add_argument("--host", choices=HOSTS, default="nodease")
 parser.add_argument("--seed", type=int, default=secrets.randbelow(1_000_000))
 parser.add_argument("--deletes", type=int, default=100_000)
 parser.add_argument("--faults", type=int, default=200)
@@ -22,7 +24,7 @@ print(f"seed {options.seed}", flush=True)
 servers.isolate_environment()
 started = time.monotonic()
 with servers.minio_url() as url:
-    result = asyncio.run(drill(s3_client(url), options.seed, options.deletes, options.faults))
+    result = asyncio.run(drill(s3_client(url), options.seed, options.deletes, options.faults, options.host))
 print(f"{result.deletes:,} deletes and {sum(result.faults.values())} faults in {time.monotonic() - started:.0f} s")
 for name, count in (*sorted(result.faults.items()), *result.violations.items()):
     print(f"{count:8}  {name}")

@@ -1,56 +1,19 @@
-"""Compares rows, objects, audit rows and receipts with the ledger. Uses none of the product's SQL."""
+"""Compares the end of a drill with its ledger.
 
-from reconciler.sandbox.host import RETRIEVABLE
-
-DELETED_BUT_RETRIEVABLE = f"""
-    SELECT count(*) FROM ({RETRIEVABLE}) c WHERE c.document_id IN (SELECT id FROM drill.documents WHERE deleted)
+A host's checker has queries that count violations, ALWAYS and AT_THE_END. Its OBJECTS gives each object, and whether
+that should be gone.
 """
 
-_QUERIES = {
-    "unfinished events": """
-        SELECT count(*) FROM knowledge_ingestion_outbox WHERE status NOT IN ('succeeded', 'dead_lettered')""",
-    "dead letters": "SELECT count(*) FROM knowledge_ingestion_outbox WHERE status = 'dead_lettered'",
-    "writes by stale owners": "SELECT count(*) FROM drill.unfenced",
-    "deleted rows left": """
-        SELECT (SELECT count(*) FROM drill.documents l JOIN documents USING (id) WHERE l.deleted)
-            + (SELECT count(*) FROM drill.deletes d JOIN knowledge_bases kb ON kb.id = d.target)
-            + (SELECT count(*) FROM document_versions WHERE legacy_document_id IS NULL)
-            + (SELECT count(*) FROM document_chunks c JOIN document_versions v ON v.id = c.document_version_id
-               WHERE v.status = 'superseded')""",
-    "live documents lost": f"""
-        SELECT count(*) FROM (
-            SELECT id FROM drill.documents WHERE NOT deleted EXCEPT SELECT document_id FROM ({RETRIEVABLE}) c) lost""",
-    "deletes without exactly one event and audit row": """
-        SELECT count(*) FROM drill.deletes d
-        FULL JOIN (SELECT id FROM knowledge_ingestion_outbox WHERE event_type LIKE '%.purge') e ON e.id = d.event
-        FULL JOIN (SELECT target_id::uuid AS target, count(*) AS n FROM audit_logs GROUP BY 1) a USING (target)
-        WHERE d.event IS NULL OR e.id IS NULL OR a.n IS DISTINCT FROM 1""",
-    # A KB's events share its documents between them, so their receipts are added up.
-    "false receipts": """
-        WITH claimed AS (
-            SELECT coalesce(d.kb, (e.safe_metadata ->> 'drill_kb')::uuid) AS kb,
-                sum(c.value::int) FILTER (WHERE c.key = 'documents_deleted') AS documents,
-                sum(c.value::int) FILTER (WHERE c.key = 'chunks_deleted') AS chunks,
-                sum(c.value::int) FILTER (WHERE c.key ~ '^objects_(deleted|missing|shared)$') AS objects,
-                sum(c.value::int) FILTER (WHERE c.key = 'objects_shared') AS shared
-            FROM knowledge_ingestion_outbox e LEFT JOIN drill.deletes d ON d.event = e.id,
-                jsonb_each_text(e.safe_metadata) c
-            GROUP BY 1
-        ), actual AS (
-            SELECT kb, count(*) FILTER (WHERE deleted) AS documents, sum(chunks) AS chunks,
-                count(*) FILTER (WHERE deleted AND names > 1) AS shared
-            FROM (SELECT *, count(*) OVER (PARTITION BY object) AS names FROM drill.documents) l GROUP BY kb
-        ), remaining AS (SELECT knowledge_base_id AS kb, count(*) AS chunks FROM document_chunks GROUP BY 1)
-        SELECT count(*) FROM actual a LEFT JOIN claimed c USING (kb) LEFT JOIN remaining r USING (kb)
-        WHERE coalesce(c.documents, 0) <> a.documents OR coalesce(c.objects, 0) <> a.documents
-            OR coalesce(c.chunks, 0) <> a.chunks - coalesce(r.chunks, 0) OR c.shared > a.shared""",
-}
 
-
-async def check(db, stored):
+async def check(db, host, stored):
     """`stored` is every object in either store. Returns the count of each kind of violation."""
-    findings = {name: await db.fetchval(query) for name, query in _QUERIES.items()}
-    objects = await db.fetch("SELECT object, bool_and(deleted) FROM drill.documents GROUP BY 1")
+    queries = {
+        "unfinished events": f"SELECT count(*) FROM {host.events} WHERE status NOT IN ('succeeded', 'dead_lettered')",
+        "dead letters": f"SELECT count(*) FROM {host.events} WHERE status = 'dead_lettered'",
+        "writes by stale owners": "SELECT count(*) FROM drill.unfenced",
+    }
+    findings = {name: await db.fetchval(query) for name, query in (queries | host.checker.AT_THE_END).items()}
+    objects = await db.fetch(host.checker.OBJECTS)
     findings["orphaned objects"] = sum(deleted and object in stored for object, deleted in objects)
     findings["live objects lost"] = sum(not deleted and object not in stored for object, deleted in objects)
     return findings

@@ -2,18 +2,18 @@
 
 import asyncio
 import math
+from collections import Counter
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
 from reconciler.database.connection import DatabaseError, connect
-from reconciler.database.migrate import migrate
 from reconciler.database.verify import verify
 from reconciler.sandbox.postgres import Postgres
-from tests.drill.checker import DELETED_BUT_RETRIEVABLE, check
+from tests.drill.checker import check
 from tests.drill.faults import Faults
-from tests.drill.writer import Writer
+from tests.drill.hosts import HOSTS
 from tests.support.bucket import Bucket
 from tests.support.s3_proxy import s3_proxy
 from tests.support.uploads import allow_unsigned_uploads
@@ -45,14 +45,33 @@ async def keep_trying(dsn, step):
         await asyncio.sleep(0.1)
 
 
-async def drill(s3, seed, deletes, fault_count):
+async def converge(dsn, host):
+    smallest = math.inf
+
+    async def is_empty(db):
+        nonlocal smallest
+        await asyncio.sleep(0.2)
+        backlog = await db.fetchval(host.backlog)
+        if backlog < smallest:
+            smallest = backlog
+            patience.reschedule(asyncio.get_running_loop().time() + STALL_SECONDS)
+        return not backlog
+
+    with suppress(TimeoutError):
+        async with asyncio.timeout(STALL_SECONDS) as patience:
+            await keep_trying(dsn, is_empty)
+
+
+async def drill(s3, seed, deletes, fault_count, host_name="nodease"):
+    host = HOSTS[host_name]
     async with AsyncExitStack() as stack:
         postgres = stack.enter_context(Postgres())
         dsn, bucket = postgres.url(), Bucket(s3)
         allow_unsigned_uploads(bucket)
-        await migrate(dsn, lambda _: None, with_host_schema=True)
+        await host.install(dsn)
         async with connect(dsn) as db:
-            await db.execute(Path(__file__).with_name("ledger.sql").read_text())
+            for script in ("witness.sql", f"{host_name}/ledger.sql"):
+                await db.execute((Path(__file__).parent / script).read_text().replace("@events@", host.events))
         volume, mount = postgres.folder / "volume", postgres.folder / "mount"
         volume.mkdir()
         volume.with_name("unmounted").mkdir()
@@ -62,15 +81,14 @@ async def drill(s3, seed, deletes, fault_count):
         settings = {"database_url": dsn, "local_root": mount, "s3_bucket": bucket.name, "s3_endpoint_url": proxy.url}
         faults = Faults(Random(f"faults {seed}"), settings, postgres, proxy, mount)
         stack.callback(faults.close)
-        writer = Writer(Random(f"writer {seed}"), volume, mount, bucket)
-        done = seen = 0
-        smallest_backlog = math.inf
+        writer = host.writer(Random(f"writer {seed}"), volume, mount, bucket)
+        done, seen = 0, Counter()
 
         async def write(db):
             """Goes on until there have been enough of both, and does not run ahead of the faults."""
             nonlocal done
             await writer.cycle(db)
-            done = await db.fetchval("SELECT count(*) FROM drill.deletes")
+            done = await writer.deletes(db)
             if done > deletes * faults.injected.total() / fault_count:
                 for _ in range(10):
                     await writer.keep_handing_over(db)
@@ -78,34 +96,28 @@ async def drill(s3, seed, deletes, fault_count):
             return done >= deletes and injecting.done()
 
         async def watch(db):
-            nonlocal seen
-            seen += await db.fetchval(DELETED_BUT_RETRIEVABLE)
+            for name, query in host.checker.ALWAYS.items():
+                seen[name] += await db.fetchval(query)
             await asyncio.sleep(0.5)
             return writing.done()
 
-        async def converged(db):
-            nonlocal smallest_backlog
-            await asyncio.sleep(0.2)
-            unfinished = "status IN ('pending', 'leased', 'retry_scheduled')"
-            backlog = await db.fetchval(f"SELECT count(*) FROM knowledge_ingestion_outbox WHERE {unfinished}")
-            if backlog < smallest_backlog:
-                smallest_backlog = backlog
-                patience.reschedule(asyncio.get_running_loop().time() + STALL_SECONDS)
-            return not backlog
+        async def finish(db):
+            await writer.finish(db)
+            return True
 
         async with asyncio.timeout(120 + 10 * fault_count + deletes / 50), asyncio.TaskGroup() as tasks:
             injecting = tasks.create_task(faults.inject(fault_count))
             writing = tasks.create_task(keep_trying(dsn, write))
             tasks.create_task(keep_trying(dsn, watch))
-        with suppress(TimeoutError):
-            async with asyncio.timeout(STALL_SECONDS) as patience:
-                await keep_trying(dsn, converged)
+        await converge(dsn, host)
+        await keep_trying(dsn, finish)
+        await converge(dsn, host)
 
         await faults.stop_all()
         async with connect(dsn, timeout=300) as db:
             await db.execute("ANALYZE")
             files = (str(path.relative_to(volume)) for path in volume.rglob("*"))
-            violations = await check(db, {*files, *bucket.keys()})
+            violations = await check(db, host, {*files, *bucket.keys()})
             violations["findings of verify"] = sum(each.found for each in await verify(db, 240))
-        violations |= {"deleted chunks seen by retrieval": seen, "unclean exits": faults.bad_exits}
+        violations |= {**seen, "unclean exits": faults.bad_exits}
         return Result(done, dict(faults.injected), violations)

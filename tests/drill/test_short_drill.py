@@ -1,8 +1,18 @@
+import pytest
+
 from tests.drill.drill import drill
 
 
-async def test_a_short_drill_finds_no_violation(s3):
-    result = await drill(s3, seed=1, deletes=2000, fault_count=18)
+def assert_passed(result):
     assert result.deletes >= 2000 and len(result.faults) == 6
     violations = {name: count for name, count in result.violations.items() if count}
     assert not violations, str(violations)
+
+
+async def test_a_short_drill_finds_no_violation(s3):
+    assert_passed(await drill(s3, seed=1, deletes=2000, fault_count=18))
+
+
+@pytest.mark.slow
+async def test_a_short_drill_with_a_model_finds_no_violation(s3):
+    assert_passed(await drill(s3, seed=1, deletes=2000, fault_count=12, host_name="model"))

@@ -2,6 +2,8 @@ import pytest
 
 from reconciler.database.migrate import migrate
 from reconciler.sandbox.postgres import Postgres
+from tests.support import library
+from tests.support.installation import Installation
 from tests.support.world import World
 
 
@@ -16,4 +18,11 @@ def own_server():
 async def own_world(own_server, tmp_path):
     await migrate(own_server.url(), print, with_host_schema=True)
     async with World(own_server.url(), tmp_path / "uploads") as world:
+        yield world
+
+
+@pytest.fixture
+async def own_library(own_server, tmp_path):
+    await library.install(own_server.url())
+    async with Installation(own_server.url(), tmp_path / "uploads", library.EVENTS) as world:
         yield world

@@ -6,6 +6,7 @@ import sys
 import pytest
 from aiohttp import web
 
+from tests.support import library
 from tests.support.process import until
 from tests.support.s3_proxy import error
 
@@ -17,8 +18,8 @@ def assert_clean(text):
     assert CANARY.lower() not in text.lower()
 
 
-async def test_no_failure_path_leaks(own_server, own_world, bucket, proxy):
-    world = own_world
+async def fail_in_every_way(own_server, world, bucket, proxy, delete_rows, key_prefix=""):
+    """`delete_rows` adds a row for each locator and deletes it."""
     world.use_bucket(bucket, proxy)
     await world.db.execute(f"CREATE ROLE worker LOGIN SUPERUSER PASSWORD '{CANARY}'")
     await world.db.execute(
@@ -39,28 +40,17 @@ async def test_no_failure_path_leaks(own_server, own_world, bucket, proxy):
     (world.root / f"{CANARY}-link").symlink_to("/")
     locators = [
         *(bucket.url(f"uploads/{CANARY} {kind}.pdf") for kind in (*replies, "fine")),
-        *(f"uploads/{CANARY}-{kind}.pdf" for kind in replies),
+        *(f"{key_prefix}uploads/{CANARY}-{kind}.pdf" for kind in replies),
         *(f"../{CANARY}", f"/{CANARY}", f"s3://{CANARY}/x", f"https://{CANARY}.invalid/x", f"{CANARY}-link"),
         *(world.file(f"{CANARY}-{kind}") for kind in ("fine", "shared", "raises", "referenced")),
     ]
-    documents = [await world.document(locator) for locator in locators]
-    await world.document(f"{CANARY}-shared")
-    await world.db.execute(
-        f"""UPDATE documents SET filename = '{CANARY}'; UPDATE knowledge_bases SET name = '{CANARY}';
-            UPDATE document_chunks SET content = '{CANARY}';
-            CREATE UNIQUE INDEX ON documents (file_path);
-            CREATE TABLE notes (path varchar REFERENCES documents (file_path));
-            INSERT INTO notes SELECT file_path FROM documents WHERE file_path LIKE '%referenced'"""
-    )
-    await world.add_trigger("documents", "OLD.file_path LIKE '%raises'", "RAISE EXCEPTION '%', OLD.file_path")
-    for document in documents:
-        await world.org.delete_document(document)
+    await delete_rows(locators)
 
     dsn = world.dsn.replace(f"postgres:{own_server.password}", f"worker:{CANARY}")
     daemon = world.start(database_url=dsn, log_level="debug", retry_base_seconds=0.01, retry_max_seconds=0.1)
     await until(lambda: world.all_events("status IN ('succeeded', 'dead_lettered')"))
     outage = True
-    await world.deleted(f"uploads/{CANARY}.pdf")
+    await delete_rows([f"{key_prefix}uploads/{CANARY}.pdf"])
     await until(lambda: daemon.lines("store_paused"))
     own_server.stop("immediate")
     await until(lambda: daemon.lines("loop_failed"))
@@ -73,8 +63,6 @@ async def test_no_failure_path_leaks(own_server, own_world, bucket, proxy):
     for text in (daemon.output, *pages):
         assert_clean(text)
         assert not AN_ID.search(text) and "SELECT" not in text and "Traceback" not in text
-    for table in ("knowledge_ingestion_outbox", "audit_logs"):
-        assert_clean(await world.db.fetchval(f"SELECT string_agg(t::text, '') FROM {table} t"))
     server_log = own_server.log.read_text()
     assert "knowledge_lifecycle.run_complete" in server_log
     assert_clean(server_log)
@@ -86,6 +74,76 @@ async def test_no_failure_path_leaks(own_server, own_world, bucket, proxy):
     (paused,) = daemon.lines("store_paused")
     assert (paused["reason"], paused["exception"]) == ("s3_unavailable", "ClientError")
     assert re.fullmatch(r"storage/s3/\w+\.py:\d+", paused["location"])
+
+
+async def tables_with_the_canary(db, *others):
+    """Among all of ours and the others."""
+    ours = await db.fetch(
+        "SELECT schemaname || '.' || tablename FROM pg_tables WHERE schemaname = 'knowledge_lifecycle'"
+    )
+    tables = (*(row[0] for row in ours), *others)
+    return {name for name in tables if await db.fetch(f"SELECT FROM {name} t WHERE t::text ILIKE '%{CANARY}%'")}
+
+
+async def test_no_failure_path_leaks(own_server, own_world, bucket, proxy):
+    world = own_world
+    await world.document(f"{CANARY}-shared")
+    await world.db.execute(
+        """CREATE UNIQUE INDEX ON documents (file_path);
+           CREATE TABLE notes (path varchar REFERENCES documents (file_path))"""
+    )
+    await world.add_trigger("documents", "OLD.file_path LIKE '%raises'", "RAISE EXCEPTION '%', OLD.file_path")
+
+    async def delete_rows(locators):
+        documents = [await world.document(locator) for locator in locators]
+        await world.db.execute(
+            f"""UPDATE documents SET filename = '{CANARY}' WHERE id = ANY ('{{{",".join(map(str, documents))}}}');
+                UPDATE knowledge_bases SET name = '{CANARY}'; UPDATE document_chunks SET content = '{CANARY}';
+                INSERT INTO notes SELECT file_path FROM documents WHERE file_path LIKE '%referenced'"""
+        )
+        for document in documents:
+            await world.org.delete_document(document)
+
+    await fail_in_every_way(own_server, world, bucket, proxy, delete_rows)
+    assert await tables_with_the_canary(world.db, world.events_table, "audit_logs") == set()
+
+
+@pytest.mark.slow
+async def test_a_models_values_stay_in_their_tables_and_go_when_cleanup_ends(own_server, own_library, bucket, proxy):
+    world = own_library
+    await library.add_file(world.db, "live", "tenant", f"{CANARY}-shared", 1)
+    await world.db.execute(
+        """ALTER TABLE chunk ADD UNIQUE (content); CREATE TABLE quote (content text REFERENCES chunk (content))"""
+    )
+    repairs = [
+        await world.add_trigger("chunk", "OLD.content LIKE '%raises'", "RAISE EXCEPTION '%', OLD.content"),
+        await world.add_trigger("file", "OLD.id LIKE '%stuck'", "RAISE EXCEPTION '%', OLD.id"),
+    ]
+
+    async def delete_rows(locators):
+        """A file's id and its chunk's text are its locator."""
+        for locator in map(str, locators):
+            await library.add_file(world.db, locator, "tenant", locator, 1)
+            await world.db.execute("INSERT INTO quote SELECT $1 WHERE $1 LIKE '%referenced'", locator)
+            await world.db.execute("DELETE FROM file WHERE id = $1", locator)
+
+    for kind in ("free", "mentioned", "stuck"):
+        await library.add_file(world.db, f"{CANARY}-{kind}", "tenant", world.file(f"{CANARY}-{kind}"), 1)
+        await world.db.execute(f"INSERT INTO link VALUES ('{CANARY}-{kind}')")
+    await world.db.execute(f"""INSERT INTO note VALUES ('"{CANARY}-mentioned"'); DELETE FROM link""")
+    await fail_in_every_way(own_server, world, bucket, proxy, delete_rows, f"s3://{bucket.name}/")
+    assert await tables_with_the_canary(world.db) == set(library.VALUE_TABLES)
+
+    proxy.rule = None
+    await world.db.execute(f"DELETE FROM quote; DELETE FROM note; {';'.join(repairs)}")
+    for (event,) in await world.db.fetch(f"SELECT id FROM {library.EVENTS} WHERE status = 'dead_lettered'"):
+        done = await world.cli("redrive", "--event", event, "--abandon-unreachable")
+        assert done.code == 0
+        assert_clean(done.out + done.err)
+    await world.make_due()
+    await world.drain()
+    assert await world.all_events("status = 'succeeded'")
+    assert await tables_with_the_canary(world.db) == set()
 
 
 @pytest.mark.parametrize(

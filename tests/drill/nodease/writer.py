@@ -1,35 +1,22 @@
 """The host: uploads, ingests, deletes, rolls back, and writes to what it has deleted."""
 
 import math
-import uuid
 from contextlib import suppress
 
 import asyncpg
 
 from reconciler.sandbox.host import Organization
-from tests.support.uploads import upload
+from tests.drill.uploader import Uploader
 
-NAMES = ("report.pdf", "보고서 (최종).pdf", "a+b #1.pdf", "100%.pdf", "old report.pdf", "c++.pdf")
-SYLLABLES = [chr(code) for code in range(ord("가"), ord("힣") + 1)]
 HANDED_OVER = 6
 
 
-class Writer:
-    def __init__(self, random, volume, root, bucket):
-        self.random, self.volume, self.root, self.bucket = random, volume, root, bucket
+class Writer(Uploader):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
         self.organizations = []
         self.cycles = 0
         self.held = None
-
-    def new_id(self):
-        return uuid.UUID(int=self.random.getrandbits(128))
-
-    def new_object(self):
-        """Mostly a name as the host makes it, else one of Hangul letters only, or one of many namesakes."""
-        usual = f"{self.new_id().hex}_{self.random.choice(NAMES)}"
-        hangul = "".join(self.random.choices(SYLLABLES, k=8)) + self.random.choice(["", ".pdf"])
-        [name] = self.random.choices([usual, hangul, f"{self.new_id().hex}/scan.pdf"], [6, 2, 2])
-        return f"uploads/{name}" if self.random.random() < 0.25 else name
 
     def spell(self, object):
         if object.startswith("uploads/"):
@@ -44,12 +31,7 @@ class Writer:
         while len(self.organizations) < 20:
             self.organizations.append(await Organization.create(db))
         org, other = (Organization(db, each.id, each.manager) for each in self.random.sample(self.organizations, 2))
-        objects = [self.new_object() for _ in range(200)]
-        await upload(self.bucket, [object for object in objects if object.startswith("uploads/")])
-        for object in objects:
-            if not object.startswith("uploads/"):
-                (self.volume / object).parent.mkdir(exist_ok=True)
-                (self.volume / object).touch()
+        objects = await self.new_objects(200)
 
         large, sharing = self.new_id(), self.new_id()
         kbs = [large] * 150 + [self.new_id() for _ in range(50)]
@@ -79,6 +61,12 @@ class Writer:
         await self.delete(org, "knowledge_base", self.random.sample(kbs[149:], 46))
         await self.write_late(org, documents[-1])
         self.held = (other, sharing, holders, passing)
+
+    async def deletes(self, db):
+        return await db.fetchval("SELECT count(*) FROM drill.deletes")
+
+    async def finish(self, db):
+        """Nothing of this host's waits for a later day."""
 
     async def keep_handing_over(self, db):
         """Moves the last cycle's objects on once more, while the replicas work on its deletes."""

@@ -1,0 +1,44 @@
+"""What the drill needs of a host. Each has a folder with its ledger, its writer and its checker's queries."""
+
+from collections.abc import Callable
+from functools import partial
+from types import ModuleType
+from typing import NamedTuple
+
+from reconciler.database.migrate import migrate
+from tests.drill.model import checker as model_checker
+from tests.drill.model.writer import Writer as ModelWriter
+from tests.drill.nodease import checker as nodease_checker
+from tests.drill.nodease.writer import Writer as NodeaseWriter
+from tests.support import library
+from tests.support.world import OUTBOX
+
+_UNFINISHED = "SELECT count(*) FROM {} WHERE status IN ('pending', 'leased', 'retry_scheduled')"
+
+
+class Host(NamedTuple):
+    install: Callable
+    events: str
+    writer: type
+    checker: ModuleType
+    # A query for how much work the replicas have left.
+    backlog: str
+
+
+HOSTS = {
+    "nodease": Host(
+        partial(migrate, report=lambda _: None, with_host_schema=True),
+        f"public.{OUTBOX}",
+        NodeaseWriter,
+        nodease_checker,
+        _UNFINISHED.format(OUTBOX),
+    ),
+    "model": Host(
+        library.install,
+        library.EVENTS,
+        ModelWriter,
+        model_checker,
+        f"""SELECT ({_UNFINISHED.format(library.EVENTS)}) + (SELECT count(*) FROM knowledge_lifecycle.captured)
+            + (SELECT count(*) FROM knowledge_lifecycle.remembered WHERE checked_at < now() - interval '1 day')""",
+    ),
+}

@@ -1,0 +1,19 @@
+-- What the application did and what must follow from it, written in the application's own transactions.
+CREATE TABLE drill.files (
+    id text PRIMARY KEY, tenant text NOT NULL,
+    -- How many chunks were ever written for it, and how many of those must stay while it lives.
+    chunks integer NOT NULL, needed integer NOT NULL,
+    -- It is 'live', or 'deleted' by the application, or 'unlinked' and so left for the cleanup to delete.
+    fate text NOT NULL DEFAULT 'live');
+
+-- One for each time that a row named an object. `released_by` is the scene in which it ceased to.
+CREATE TABLE drill.names (file text NOT NULL, tenant text NOT NULL, object text NOT NULL, released_by text);
+CREATE INDEX ON drill.names (file);
+
+-- Files whose last mention is to go in a later cycle.
+CREATE TABLE drill.fading (files text[] NOT NULL, cycle integer NOT NULL);
+
+-- A trigger that takes longer for a few chunks than a set of rows is given, but does end.
+CREATE FUNCTION drill.dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(2.5); RETURN OLD; END $$;
+CREATE TRIGGER dawdle BEFORE DELETE ON public.chunk FOR EACH ROW WHEN (OLD.content = 'slow')
+EXECUTE FUNCTION drill.dawdle();

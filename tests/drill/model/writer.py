@@ -1,0 +1,177 @@
+"""The application of tests/support/library.py, as scenes that each add files of their own and then change them.
+
+A lost connection can end a scene after any transaction, so each transaction notes in the ledger what it has done. To
+add a case, write a method and list it in SCENES.
+"""
+
+import math
+
+from tests.drill.uploader import Uploader
+
+CHUNKS = 3
+SCENES = ("bulk", "single", "cascade", "update", "shared", "comes_back", "chain", "rollback", "passing")
+_END = "ended AS (UPDATE drill.files SET fate = $3 WHERE id = ANY ($1))"
+_RELEASE = "UPDATE drill.names SET released_by = $2 WHERE file = ANY ($1) AND released_by IS NULL"
+
+
+class Writer(Uploader):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.tenants = [f"tenant {n}" for n in range(20)]
+        self.cycles = 0
+        self.held = None
+
+    async def cycle(self, db):
+        for scene in self.random.sample(SCENES, len(SCENES)):
+            await getattr(self, scene)(db, self.random.choice(self.tenants))
+            await self.keep_handing_over(db)
+        await self.let_a_day_pass(db, "SKIP LOCKED")
+        self.cycles += 1
+
+    async def deletes(self, db):
+        """Objects pass on also while the drill only waits, so that does not count."""
+        return await db.fetchval("SELECT count(*) FROM drill.names WHERE released_by <> 'passing'")
+
+    async def finish(self, db):
+        await self.let_a_day_pass(db)
+
+    async def bulk(self, db, tenant):
+        """One statement, with the rows of two tenants."""
+        files = await self.upload(db, tenant, 90) + await self.upload(db, self.random.choice(self.tenants), 10)
+        # Ever rarer, so that a long drill does not spend its time asleep.
+        if math.isqrt(self.cycles) ** 2 == self.cycles:
+            slow = "UPDATE chunk SET content = 'slow' WHERE ctid = (SELECT max(ctid) FROM chunk WHERE file_id = $1)"
+            await db.execute(slow, files[40])
+        await self.delete(db, files[5:], "bulk")
+
+    async def single(self, db, tenant):
+        for file in await self.upload(db, tenant, 30):
+            await self.delete(db, [file], "single")
+
+    async def cascade(self, db, tenant):
+        files, folder = await self.upload(db, tenant, 20), str(self.new_id())
+        await db.execute("INSERT INTO folder VALUES ($1)", folder)
+        await db.execute("UPDATE file SET folder_id = $1 WHERE id = ANY ($2)", folder, files)
+        async with db.transaction():
+            await db.execute("DELETE FROM folder WHERE id = $1", folder)
+            await self.note_end(db, files, "cascade")
+
+    async def update(self, db, tenant):
+        files, objects = await self.upload(db, tenant, 10), await self.new_objects(10)
+        async with db.transaction():
+            await db.execute(
+                "UPDATE file f SET path = n.path FROM unnest($1::text[], $2::text[]) n (id, path) WHERE f.id = n.id",
+                *(files, [self.spell(object) for object in objects]),
+            )
+            await self.note_release(db, files, "update")
+            await self.note_names(db, tenant, files, objects)
+
+    async def shared(self, db, tenant):
+        """Two tenants name each object, and half of the objects lose both rows."""
+        objects = await self.new_objects(10)
+        first = await self.add(db, tenant, objects)
+        second = await self.add(db, self.random.choice(self.tenants), objects)
+        await self.delete(db, first, "shared")
+        await self.delete(db, second[:5], "shared")
+
+    async def comes_back(self, db, tenant):
+        """An id that is back by the commit keeps all. One that comes later keeps at least what it brings."""
+        objects = await self.new_objects(15)
+        files = await self.add(db, tenant, objects[:10])
+        async with db.transaction():
+            await self.delete(db, files[:5], "comes_back")
+            await self.add(db, tenant, objects[:5], files[:5])
+        async with db.transaction():
+            await db.execute("UPDATE chunk SET content = 'earlier life' WHERE file_id = ANY ($1)", files[5:])
+            await db.execute("UPDATE drill.files SET needed = 0 WHERE id = ANY ($1)", files[5:])
+            await self.delete(db, files[5:], "comes_back")
+        await self.add(db, tenant, objects[10:], files[5:])
+
+    async def chain(self, db, tenant):
+        """Each file loses a link. Another link, a pin or a mention keeps some, and some mentions go later."""
+        files = await self.upload(db, tenant, 40)
+        linked, pinned, mentioned, forgotten, free = files[:4], files[4:8], files[8:12], files[12:16], files[16:]
+        await db.execute("INSERT INTO link SELECT unnest($1::text[]), $2", files, tenant)
+        await db.execute("INSERT INTO link SELECT unnest($1::text[]), 'stays'", linked)
+        await db.execute("INSERT INTO pin SELECT unnest($1::text[])", pinned)
+        await db.execute("INSERT INTO note VALUES (to_jsonb($1::text[])), (to_jsonb($2::text[]))", mentioned, forgotten)
+        async with db.transaction():
+            await db.execute("DELETE FROM link WHERE file_id = ANY ($1) AND tenant = $2", files, tenant)
+            await self.note_end(db, free, "chain", "unlinked")
+        # The mentions move to another row.
+        await db.execute(
+            "WITH old AS (DELETE FROM note WHERE body ? $1 RETURNING body) INSERT INTO note TABLE old", mentioned[0]
+        )
+        await db.execute("INSERT INTO drill.fading VALUES ($1, $2)", forgotten, self.cycles)
+        async with db.transaction():
+            for (old,) in await db.fetch("DELETE FROM drill.fading WHERE cycle < $1 RETURNING files", self.cycles - 1):
+                await db.execute("DELETE FROM note WHERE body ? $1", old[0])
+                await self.note_end(db, old, "chain", "unlinked")
+
+    async def rollback(self, db, tenant):
+        files = await self.upload(db, tenant, 10)
+        await db.execute("INSERT INTO link SELECT unnest($1::text[]), $2", files[5:], tenant)
+        await db.execute("BEGIN")
+        await self.delete(db, files[:5], "rollback")
+        await db.execute("DELETE FROM link WHERE file_id = ANY ($1)", files[5:])
+        await db.execute("ROLLBACK")
+
+    async def passing(self, db, tenant):
+        objects = await self.new_objects(6)
+        self.held = (tenant, await self.add(db, tenant, objects), objects)
+
+    async def keep_handing_over(self, db):
+        """Replaces live rows by new ones in one transaction, so that a live row names each object at all times."""
+        # Whether a transaction committed is unknown after a lost connection, so then these stay where they are.
+        held, self.held = self.held, None
+        if held:
+            tenant, files, objects = held
+            async with db.transaction():
+                await self.delete(db, files, "passing")
+                files = await self.add(db, tenant, objects)
+            self.held = (tenant, files, objects)
+
+    def spell(self, object):
+        if object.startswith("uploads/"):
+            return self.random.choice([f"s3://{self.bucket.name}/{object}", self.bucket.url(object)])
+        return self.random.choice([object, f"{self.root}/{object}"])
+
+    async def upload(self, db, tenant, count):
+        return await self.add(db, tenant, await self.new_objects(count))
+
+    async def add(self, db, tenant, objects, files=None):
+        files = files or [str(self.new_id()) for _ in objects]
+        await db.execute(
+            f"""WITH new (id, object, locator) AS (SELECT * FROM unnest($2::text[], $3::text[], $4::text[])),
+                ledger AS (
+                    INSERT INTO drill.files AS f SELECT id, $1, {CHUNKS}, {CHUNKS} FROM new ON CONFLICT (id)
+                    DO UPDATE SET chunks = f.chunks + {CHUNKS}, needed = f.needed + {CHUNKS}, fate = 'live'),
+                names AS (INSERT INTO drill.names SELECT id, $1, object FROM new),
+                chunks AS (INSERT INTO chunk SELECT id, '' FROM new, generate_series(1, {CHUNKS}))
+                INSERT INTO file SELECT id, $1, locator FROM new""",
+            *(tenant, files, objects, [self.spell(object) for object in objects]),
+        )
+        return files
+
+    async def delete(self, db, files, scene):
+        await db.execute(
+            f"WITH {_END}, gone AS (DELETE FROM file WHERE id = ANY ($1)) {_RELEASE}", files, scene, "deleted"
+        )
+
+    async def note_end(self, db, files, scene, fate="deleted"):
+        await db.execute(f"WITH {_END} {_RELEASE}", files, scene, fate)
+
+    async def note_release(self, db, files, scene):
+        await db.execute(_RELEASE, files, scene)
+
+    async def note_names(self, db, tenant, files, objects):
+        await db.execute(
+            "INSERT INTO drill.names SELECT unnest($1::text[]), $2, unnest($3::text[])", files, tenant, objects
+        )
+
+    async def let_a_day_pass(self, db, locking=""):
+        """Remembered rows are checked again once a day."""
+        await db.execute(
+            f"""UPDATE knowledge_lifecycle.remembered SET checked_at = now() - interval '2 days'
+                WHERE key_hash IN (SELECT key_hash FROM knowledge_lifecycle.remembered FOR UPDATE {locking})"""
+        )

@@ -1,0 +1,21 @@
+CREATE SCHEMA drill;
+
+-- Every change to an event that only a stale owner could have made.
+CREATE TABLE drill.unfenced (event uuid NOT NULL);
+CREATE FUNCTION drill.witness() RETURNS trigger LANGUAGE plpgsql
+AS $$ BEGIN INSERT INTO drill.unfenced VALUES (OLD.id); RETURN NULL; END $$;
+CREATE TRIGGER witness AFTER UPDATE ON @events@ FOR EACH ROW
+WHEN (
+    (NEW.status, NEW.safe_metadata, NEW.lease_expires_at, NEW.attempt_count)
+        IS DISTINCT FROM (OLD.status, OLD.safe_metadata, OLD.lease_expires_at, OLD.attempt_count)
+    AND CASE
+        -- Only recovery may touch an expired lease, and only a claim a queued event.
+        WHEN OLD.status = 'leased' THEN OLD.lease_expires_at < statement_timestamp()
+            AND NOT (NEW.owner_token IS NULL AND NEW.safe_reason_code IS NOT DISTINCT FROM 'lease_expired')
+        WHEN OLD.status IN ('pending', 'retry_scheduled') THEN NEW.status <> 'leased'
+            -- A scan for mentions calls back the events that have waited for it.
+            AND NOT (OLD.status = 'retry_scheduled' AND NEW.status = 'pending' AND NEW.next_retry_at IS NULL
+                AND (NEW.safe_metadata, NEW.attempt_count) = (OLD.safe_metadata, OLD.attempt_count))
+        ELSE true
+    END)
+EXECUTE FUNCTION drill.witness();

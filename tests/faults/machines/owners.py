@@ -1,0 +1,152 @@
+"""The part of the state machine that every host shares: owners that call the SQL functions in any order."""
+
+from dataclasses import dataclass, field
+
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+
+from reconciler.reasons import EventType
+from tests.support.steps import call_step
+
+TYPES = list(EventType)
+OWNERS = ("a", "b", "c")
+FINISHED = ("succeeded", "cancelled", "dead_lettered")
+picks = st.integers(0, 50)
+
+
+@dataclass
+class Claim:
+    owner: str
+    fence: str
+    events: list
+    prepared: list = field(default_factory=list)
+    stale: bool = False
+
+
+class Owners(RuleBasedStateMachine):
+    """Each example runs in a transaction of its own, which is rolled back."""
+
+    def __init__(self, world, run):
+        super().__init__()
+        self.world, self.db, self.run = world, world.db, run
+        self.transaction = self.db.transaction()
+        run(self.transaction.start())
+        self.claims = []
+        self.finished = {}
+
+    def everything(self):
+        """Every row that a cleanup may change."""
+        raise NotImplementedError
+
+    def prefixes(self, rows):
+        """What to ask check_sharing about the prepared rows."""
+        return []
+
+    def remove_objects(self, rows, checked, shared, storage_works):
+        """Plays the store, for the `checked` items. Returns the outcome of each of the prepared rows."""
+        raise NotImplementedError
+
+    def catch_up(self):
+        """Does the daemon's work that no event stands for."""
+
+    def check_the_end(self):
+        """What must hold once every event is finished."""
+
+    def step(self, step, claim=None, **arguments):
+        if claim:
+            arguments |= {"owner": claim.owner, "fence": claim.fence}
+            arguments |= {} if step == "settle" else {"events": claim.events}
+        before = self.everything() if claim and claim.stale else None
+        reply = self.run(call_step(self.db, step, **arguments))
+        assert before is None or self.everything() == before, "a stale owner changed a row"
+        return reply["result"]
+
+    def latest_claim(self, pick):
+        return self.claims[-1 - pick % min(len(self.claims), 3)]
+
+    @rule(owner=st.sampled_from(OWNERS), size=st.integers(1, 3), alone=st.booleans())
+    def claim(self, owner, size, alone=False):
+        attempts = f"SELECT sum(attempt_count) FROM {self.world.events_table}"
+        before = self.run(self.db.fetchval(attempts))
+        (reply,) = self.step(
+            "claim",
+            owner=owner,
+            lease_seconds=600,
+            types=TYPES,
+            size=size,
+            after_lane="",
+            alone=alone,
+            retries_before=None,
+        )
+        assert self.run(self.db.fetchval(attempts)) - before == len(reply["events"]) <= size
+        if reply["events"]:
+            self.claims.append(claim := Claim(owner, reply["fence"], reply["events"]))
+            claim.prepared = [row for row in self.step("prepare", claim, size=2, cursor=None) if row["item"]]
+
+    @precondition(lambda self: self.claims)
+    @rule(pick=picks, storage_works=st.booleans(), budget=st.sampled_from([1, 4, 100]))
+    def complete(self, pick, storage_works, budget):
+        claim = self.latest_claim(pick)
+        events, items, stamps = ([row[name] for row in claim.prepared] for name in ("event", "item", "stamp"))
+        limits = {"rows": 100, "bytes": 10_000, "longest": None}
+        (check,) = self.step("check_sharing", claim, items=items, prefixes=self.prefixes(claim.prepared), **limits)
+        checked = set(items) - set(check["changed"])
+        assert not (claim.stale and (checked or check["held"])), "a stale owner was allowed a storage call"
+        outcomes = self.remove_objects(claim.prepared, checked, set(check["locators"]), storage_works)
+        removal = {"item_events": events, "items": items, "stamps": stamps, "outcomes": outcomes}
+        self.step("complete", claim, closing=claim.events, **removal, budget=budget)
+
+    @precondition(lambda self: self.claims)
+    @rule(pick=picks, action=st.sampled_from(["continue", "wait", "retry"]))
+    def settle(self, pick, action):
+        claim = self.latest_claim(pick)
+        verdicts = {event: {"action": action, "reason": "object_failed"} for event in claim.events}
+        self.step("settle", claim, verdicts=verdicts, base=0, max=0)
+        claim.stale = True
+
+    @precondition(lambda self: self.claims)
+    @rule(pick=picks)
+    def renew(self, pick):
+        self.step("renew", self.latest_claim(pick), lease_seconds=600)
+
+    @precondition(lambda self: self.claims)
+    @rule(pick=picks)
+    def expire(self, pick):
+        claim = self.latest_claim(pick)
+        expire = f"UPDATE {self.world.events_table} SET lease_expires_at = now() WHERE fencing_token = $1"
+        self.run(self.db.execute(expire, claim.fence))
+        claim.stale = True
+
+    @rule()
+    def recover(self):
+        self.step("recover", types=TYPES, size=100)
+
+    @rule(owner=st.sampled_from(OWNERS))
+    def release(self, owner):
+        self.step("release", owner=owner)
+        for claim in self.claims:
+            claim.stale |= claim.owner == owner
+
+    @invariant()
+    def finished_events_never_change(self):
+        for event in self.run(self.db.fetch(f"SELECT * FROM {self.world.events_table}")):
+            record = (event["status"], event["updated_at"], event["safe_metadata"])
+            if event["status"] in FINISHED or event["id"] in self.finished:
+                assert self.finished.setdefault(event["id"], record) == record
+
+    def teardown(self):
+        try:
+            self.run(self.world.expire_leases())
+            self.recover()
+            for turn in range(100):
+                self.catch_up()
+                if not self.run(self.world.events("status <> ALL ($1)", FINISHED)):
+                    break
+                self.claim("last", 3, alone=turn % 2 == 1)
+                self.complete(0, True, 100)
+                self.settle(0, "continue")
+            assert self.run(self.world.events("status <> ALL ($1)", FINISHED)) == 0, "the queue did not converge"
+            self.finished_events_never_change()
+            self.check_the_end()
+        finally:
+            self.run(self.transaction.rollback())
