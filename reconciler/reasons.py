@@ -116,8 +116,9 @@ class Reason(StrEnum):
     DATABASE_FAULT = (
         "database_fault",
         Action.WAIT,
-        "The purge meets a missing table, column or privilege, or a server that cannot write. `reconciler doctor` "
-        "and the SQLSTATE in the daemon's log name the cause; the events resume once it is repaired.",
+        "The purge meets a missing table, column or privilege, a server that cannot write, or a trigger that refuses "
+        "every row. `reconciler doctor` and the SQLSTATE in the daemon's log name the cause; the "
+        "events resume once it is repaired.",
     )
     ON_HOLD = (
         "on_hold",

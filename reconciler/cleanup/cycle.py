@@ -122,7 +122,7 @@ class Batch:
     async def _clean(self, part: list[Item]) -> dict[Item, State]:
         """Steps 3 to 5, for items of one store. Returns the state of each item that got anywhere."""
         states: dict[Item, State] = {item: item.obstacle for item in part if item.obstacle}
-        if self._worker.purges_fail:
+        if self._worker.purges_fail or any(item.last_reason == Reason.DATABASE_FAULT for item in part):
             states |= await self._purge.rehearse([item for item in part if item not in states])
         results = await self._remove_objects([item for item in part if item not in states])
 

@@ -52,6 +52,8 @@ class Item:
     # Its object, the reason why that cannot be reached, or None if it has none.
     locator: Locator | Reason | None = field(repr=False)
     on_last_page: bool
+    # The reason that its event has met before.
+    last_reason: str | None = None
 
 
 def read_pages(rows: Iterable[PageRow], parser: LocatorParser, asked_at: float) -> list[Page]:
@@ -66,6 +68,7 @@ def read_pages(rows: Iterable[PageRow], parser: LocatorParser, asked_at: float) 
             )
         obstacle = Reason.of(row.obstacle) if row.obstacle else None
         locator = parser.parse(row.locator and as_written(row.locator, row.store))
-        item = Item(row.event, row.item, row.stamp, obstacle, locator, row.next_cursor is None)
+        last_reason = row.last_reason or row.failure
+        item = Item(row.event, row.item, row.stamp, obstacle, locator, row.next_cursor is None, last_reason)
         pages[row.event].items.append(item)
     return list(pages.values())

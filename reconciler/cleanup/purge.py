@@ -30,6 +30,7 @@ _SEARCH_SECONDS = 8
 _TRANSACTIONS = 8
 # A row that was skipped is most often another batch's, for a moment.
 _BUSY_TRIES = 5
+_REFUSALS_FOR_OUTAGE = 32
 
 # One try at some items within a time limit, or within the database's usual one. It notes their states as it goes.
 Step = Callable[[Sequence[Item], float | None, dict[Item, State]], Awaitable[object]]
@@ -79,7 +80,9 @@ class Purge:
     async def _isolate(self, items: list[Item], step: Step) -> dict[Item, State]:
         states: dict[Item, State] = {}
         if not await self._attempt(step, items, _SET_SECONDS, states):
-            self._worker.purges_fail = False
+            # An event with no item does not use the tables at which the others failed.
+            if any(item.id is not None for item in items):
+                self._worker.purges_fail, self._worker.refused_in_a_row = False, 0
             return states
         until = self._search_until = self._search_until or time.monotonic() + _SEARCH_SECONDS
         left = [item for item in items if item not in states]
@@ -98,8 +101,20 @@ class Purge:
             return reason
 
         culprits = await bisect(left, attempt, give_up=lambda: time.monotonic() > until)
-        self._worker.purges_fail = not states and set(culprits.values()) == {Reason.DATABASE_FAULT}
-        return states | culprits
+        self._worker.purges_fail = self._is_outage(culprits, states)
+        return dict.fromkeys(left, Reason.DATABASE_FAULT) if self._worker.purges_fail else states | culprits
+
+    def _is_outage(self, culprits: Mapping[Item, Reason], states: Mapping[Item, State]) -> bool:
+        """A trigger that refuses every row looks like many bad rows, until there are too many with no good one."""
+        reasons = set(culprits.values())
+        if states or reasons != {Reason.STATEMENT_FAILED}:
+            if states:
+                self._worker.refused_in_a_row = 0
+            return not states and reasons == {Reason.DATABASE_FAULT}
+        # Those that have failed before are no evidence, because bad rows are retried together.
+        fresh = sum(item.last_reason != Reason.STATEMENT_FAILED for item in culprits)
+        self._worker.refused_in_a_row += fresh
+        return fresh > 0 and self._worker.refused_in_a_row >= _REFUSALS_FOR_OUTAGE
 
     async def _attempt(
         self, step: Step, items: Sequence[Item], seconds: float | None, states: dict[Item, State]

@@ -25,6 +25,8 @@ class Worker:
     # Whether the last purge failed for a fault of the whole database. Until one works again, each purge is
     # rehearsed before its objects are deleted.
     purges_fail: bool = False
+    # How many items the database has refused since a purge last worked.
+    refused_in_a_row: int = 0
 
     def __post_init__(self) -> None:
         for outcome in Outcome:

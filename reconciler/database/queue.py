@@ -35,6 +35,7 @@ class PageRow(NamedTuple):
     age: float
     abandon: bool
     failure: str | None
+    last_reason: str | None
     next_cursor: str | None
     item: str | None
     obstacle: str | None

@@ -37,7 +37,7 @@ class CircuitBreaker:
         self._places = anyio.Semaphore(settings.concurrency - 1)
         self._last_call = 0.0
         self._trouble: Reason | None = None
-        self._closed_for: Reason | None = None
+        self._rejects_for: Reason | None = None
         self._pause = 0.0
         self._probe_at = 0.0
 
@@ -52,7 +52,7 @@ class CircuitBreaker:
             return inside and permit()
 
         try:
-            self._require_open()
+            self._reject_if_down()
             self._last_call = time.monotonic()
             yield noting_permit
         except Outage as outage:
@@ -76,34 +76,34 @@ class CircuitBreaker:
             self._schedule_probe()
         self._trouble = outage.reason
         partial = isinstance(outage, PartialOutage) or outage.reason in _UNTRUSTED
-        self._closed_for = None if partial else outage.reason
+        self._rejects_for = None if partial else outage.reason
         self._paused.set(1)
 
     async def probe_if_due(self) -> bool:
         """Returns whether events that wait for this store now stand a better chance."""
         if self._trouble is None or time.monotonic() < self._probe_at:
             return False
-        was_closed = self._closed_for is not None
+        was_rejecting = self._rejects_for is not None
         try:
             await self.store.probe()
         except Outage as outage:
             self.report(outage)
             self._schedule_probe()
-            return was_closed and self._closed_for is None
-        self._trouble = self._closed_for = None
+            return was_rejecting and self._rejects_for is None
+        self._trouble = self._rejects_for = None
         self._paused.set(0)
         log.info("store_resumed", store=self.store.name)
         return True
 
-    def _require_open(self) -> None:
-        if reason := self._closed_for:
+    def _reject_if_down(self) -> None:
+        if reason := self._rejects_for:
             raise Rejected(reason)
 
     async def _take_place(self) -> None:
         """Waits for as long as those ahead keep starting calls."""
         patience = self._settings.storage_timeout_seconds / 4
         while True:
-            self._require_open()
+            self._reject_if_down()
             with anyio.move_on_after(max(self._last_call + patience - time.monotonic(), 0.01)):
                 await self._places.acquire()
                 return

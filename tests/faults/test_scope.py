@@ -137,6 +137,19 @@ async def test_a_host_trigger_that_is_broken_for_every_row_stops_the_removal_of_
     assert await world.all_events("status = 'succeeded'")
 
 
+async def test_a_trigger_that_refuses_every_row_is_an_outage_in_later_runs_too(world):
+    files = [world.file() for _ in range(160)]
+    await add_documents(world.db, world.kb, files)
+    await delete_each_document(world.org)
+    await world.add_trigger("documents", "true")
+    for _ in range(2):
+        with pytest.raises(ReconcilerError, match="doctor"):
+            await world.drain(batch_size=40, concurrency=2)
+        assert await world.events("safe_reason_code = 'database_fault' AND attempt_count = 0") == 160
+        assert sum(file.exists() for file in files) >= 80
+        await world.make_due()
+
+
 async def test_a_trigger_that_is_broken_for_one_row_holds_up_only_that_row(world):
     broken, mate = await world.deleted(""), await world.deleted()
     await world.add_trigger("documents", "OLD.file_path = ''", "INSERT INTO public.dropped VALUES (1)")

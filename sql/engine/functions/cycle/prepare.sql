@@ -2,6 +2,7 @@
 -- no item. The events share `p_size` items between them. A page starts at `p_cursor`, or else at the event's own.
 -- Locks nothing.
 --   age          the seconds since the request
+--   last_reason  why the event's last round did not finish it
 --   next_cursor  where the following page starts, or NULL on the last page; an item's id is a cursor too
 --   obstacle     the reason not to touch the item or, with no item, the event
 --   store        NULL if the locator is read as Nodease reads it, or else the store of a relative one, which may be ''
@@ -10,23 +11,26 @@
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.prepare(
     p_owner text, p_fence text, p_events uuid[], p_size integer, p_cursor text)
 RETURNS TABLE (
-    event uuid, event_type text, age float8, abandon boolean, failure text,
+    event uuid, event_type text, age float8, abandon boolean, failure text, last_reason text,
     next_cursor text, item text, obstacle text, locator text, store text, min_age float8, stamp text)
 LANGUAGE plpgsql AS $$
 DECLARE
     v_now timestamptz := clock_timestamp();
     v_events @events@[] := held_events(p_owner, p_fence, p_events);
+    v_reasons jsonb := (
+        SELECT jsonb_object_agg(e.id, e.safe_reason_code) FROM unnest(v_events) e WHERE e.safe_reason_code IS NOT NULL);
 BEGIN
     RETURN QUERY
     SELECT p.event, p.event_type, date_part('epoch', v_now - least(greatest(p.created_at, 'epoch'), v_now)),
-        p.metadata @> '{"abandon_unreachable": true}', p.metadata #>> '{progress,failure}', p.next_cursor,
+        p.metadata @> '{"abandon_unreachable": true}', p.metadata #>> '{progress,failure}',
+        v_reasons ->> p.event::text, p.next_cursor,
         p.item, p.obstacle,
         -- No store has a name this long, and the daemon refuses what is longer than 8,192 characters.
         left(p.locator, 8193), p.store, p.min_age, p.stamp
     FROM host_pages(v_events, p_size, p_cursor) p;
     IF cardinality(v_events) < cardinality(p_events) THEN
         RETURN QUERY
-        SELECT e.id, e.event_type::text, 0::float8, false, NULL, NULL, NULL, b.reason, NULL, NULL, 0::float8, NULL
+        SELECT e.id, e.event_type::text, 0::float8, false, NULL, NULL, NULL, NULL, b.reason, NULL, NULL, 0::float8, NULL
         FROM barriers(ARRAY(SELECT unnest(p_events) EXCEPT SELECT h.id FROM unnest(v_events) h)) b
         JOIN @events@ e ON e.id = b.event WHERE is_held(e, p_owner, p_fence);
     END IF;
