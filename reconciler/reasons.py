@@ -120,6 +120,18 @@ class Reason(StrEnum):
         "every row. `reconciler doctor` and the SQLSTATE in the daemon's log name the cause; the "
         "events resume once it is repaired.",
     )
+    PAUSED = ("paused", Action.WAIT, "Cleanup is paused. `reconciler resume` lets it go on.")
+    GRACE_PERIOD = (
+        "grace_period",
+        Action.WAIT,
+        "None: the delete waits for the end of its grace period, and can be undone until then.",
+    )
+    BRAKE_TRIPPED = (
+        "brake_tripped",
+        Action.WAIT,
+        "More was deleted within an hour than the brake allows. Undo or restore what was a mistake, then run "
+        "`reconciler resume --approve`.",
+    )
     ON_HOLD = (
         "on_hold",
         Action.WAIT,
@@ -274,4 +286,5 @@ class Reason(StrEnum):
         Action.CANCEL,
         "None: the version is active or not superseded, and was left alone.",
     )
+    UNDONE = ("undone", Action.CANCEL, "None: a manager undid the delete.")
     TARGET_MISSING = ("target_missing", Action.CONTINUE, "None: the target was already gone.")

@@ -54,6 +54,10 @@ class _Functions(ABC, Generic[Done, EventId, Answer]):
         event: EventId = self._call("delete_document", _ids(organization_id, actor_id, document_id), request_id)
         return event
 
+    def undo_delete(self, organization_id: Id, actor_id: Id, event_id: Id, request_id: str | None = None) -> Done:
+        done: Done = self._call("undo_delete", _ids(organization_id, actor_id, event_id), request_id)
+        return done
+
     def redrive(
         self,
         organization_id: Id,

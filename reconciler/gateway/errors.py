@@ -35,6 +35,13 @@ class PolicyDenied(LifecycleError):
     code = "policy.denied"
 
 
+class ResourceDeleted(LifecycleError):
+    """The delete cannot be undone. `detail` says why, for example "cleanup_started"."""
+
+    http_status = 409
+    code = "resource.deleted"
+
+
 class ResourceBusy(LifecycleError):
     """Another transaction was in the way. Repeat the request in a new one."""
 
@@ -45,6 +52,7 @@ class ResourceBusy(LifecycleError):
 _ERRORS: dict[str, type[LifecycleError]] = {
     "KL404": ResourceHidden,
     "KL403": PermissionDenied,
+    "KL409": ResourceDeleted,
     "KL423": PolicyDenied,
     "55P03": ResourceBusy,
     "40P01": ResourceBusy,

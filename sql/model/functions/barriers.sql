@@ -1,4 +1,38 @@
--- What holds cleanup back with a model: holds, and a TRUNCATE that has not been approved.
+-- A model's side of the safety net. Its own barriers are holds, and a TRUNCATE that has not been approved.
+
+-- What our own deletes capture belongs to a request that has already had its grace period and been counted.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_is_request(e knowledge_lifecycle.events)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$ SELECT e.cause <> 'chain' $$;
+
+-- Any value may be a tenant, if some table has tenants at all.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_has_organization(p_organization text)
+RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT p_organization <> '' AND EXISTS (SELECT FROM knowledge_lifecycle.model_tables t WHERE t.on_delete ~ 'tenant_of')
+$$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_requests(p_organization text, p_from timestamptz, p_to timestamptz)
+RETURNS TABLE (at timestamptz, size bigint) LANGUAGE sql STABLE AS $$
+    SELECT e.created_at, e.rows FROM knowledge_lifecycle.events e
+    WHERE e.organization_id = p_organization AND e.created_at BETWEEN p_from AND p_to AND NOT e.approved AND e.cause <> 'chain'
+$$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_approve(
+    p_tripped text[], p_organization text, OUT events bigint, OUT size bigint)
+LANGUAGE sql AS $$
+    WITH approved AS (
+        UPDATE knowledge_lifecycle.events e SET approved = true, needs_approval = false
+        WHERE e.organization_id = ANY (p_tripped) AND NOT e.approved AND e.cause <> 'chain'
+            OR e.needs_approval AND (p_organization IS NULL OR e.organization_id = p_organization)
+        RETURNING e.status, e.rows)
+    SELECT count(*), coalesce(sum(a.rows), 0)::bigint FROM approved a WHERE a.status NOT IN ('succeeded', 'cancelled')
+$$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_protect_waiting(p_organization text)
+RETURNS void LANGUAGE sql AS $$ SELECT knowledge_lifecycle.key_items(p_organization) $$;
+
+-- There is no undo, so nothing marks a start, and nothing is kept beside an event.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_start(p_events uuid[]) RETURNS void LANGUAGE sql AS $$ $$;
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_forget(p_events uuid[]) RETURNS void LANGUAGE sql AS $$ $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_barriers(p_events uuid[])
 RETURNS TABLE (event uuid, reason text, until timestamptz) LANGUAGE plpgsql STABLE AS $$
@@ -14,7 +48,8 @@ END $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.tenant_barrier(p_tenant text)
 RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT 'on_hold' FROM holds h WHERE h.tenant IN ('', p_tenant) LIMIT 1);
+    RETURN CASE WHEN is_paused(p_tenant) THEN 'paused'
+        WHEN EXISTS (SELECT FROM holds h WHERE h.tenant IN ('', p_tenant)) THEN 'on_hold' END;
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.awaits_approval(r knowledge_lifecycle.rules)
@@ -27,7 +62,8 @@ END $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.items_need_keys()
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN EXISTS (SELECT FROM holds);
+    RETURN EXISTS (SELECT FROM holds) OR EXISTS (SELECT FROM pauses) OR EXISTS (SELECT FROM brakes)
+        OR EXISTS (SELECT FROM policy p WHERE p.grace > '0' OR p.brake IS NOT NULL);
 END $$;
 
 -- Whatever starts to hold items back calls this for those that are already captured. NULL stands for all tenants.

@@ -9,7 +9,8 @@ RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE p_job
         WHEN 'gateway' THEN ARRAY[
             'archive_knowledge_base', 'restore_knowledge_base', 'delete_knowledge_base', 'delete_document',
-            'redrive', 'under_legal_hold']
+            'redrive', 'under_legal_hold', 'undo_delete', 'count_delete']
+        WHEN 'operator' THEN ARRAY['undo_delete', 'accepted_deletes']
         WHEN 'worker' THEN ARRAY['work', 'work_step']
     END
 $$;

@@ -21,7 +21,11 @@ BEGIN
         RETURN (
             SELECT coalesce(json_agg(e.page), '[]') FROM (
                 SELECT json_build_array(
-                    p.event, p.event_type, coalesce(max(p.obstacle) FILTER (WHERE p.item IS NULL), 'ready'), p.abandon,
+                    p.event, p.event_type,
+                    -- They would dead-letter an event for a reason that they do not know.
+                    coalesce(max(CASE WHEN p.obstacle = ANY (barrier_reasons()) THEN 'row_busy' ELSE p.obstacle END)
+                        FILTER (WHERE p.item IS NULL), 'ready'),
+                    p.abandon,
                     (SELECT o.safe_metadata -> 'progress' FROM public.knowledge_ingestion_outbox o WHERE o.id = p.event),
                     p.next_cursor IS NULL,
                     coalesce(json_agg(json_build_array(d.id, d.status, d.file_path, hashtext(d.file_path)::text)

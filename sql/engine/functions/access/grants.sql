@@ -5,7 +5,8 @@ RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
             SELECT unnest(ARRAY['run_' || step, 'run_' || step || '_as_owner'])
             FROM unnest(knowledge_lifecycle.steps()) step)
         WHEN 'operator' THEN ARRAY[
-            'queue_status', 'list_events', 'list_event_ids', 'redrive', 'place_hold', 'release_hold', 'list_holds']
+            'queue_status', 'list_events', 'list_event_ids', 'redrive', 'place_hold', 'release_hold', 'list_holds',
+            'pause', 'resume', 'protect_waiting', 'calls_in_flight', 'show_policy']
     END || knowledge_lifecycle.host_routines(p_job) || ARRAY['installed_version', 'recorded_definitions', 'oldest_transaction', 'list_faults']
 $$;
 

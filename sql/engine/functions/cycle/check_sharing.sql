@@ -48,7 +48,7 @@ BEGIN
             AND coalesce(sum(octet_length(l.locator)) OVER so_far, 0) <= p_bytes AS fits
         FROM (
             SELECT h.n, CASE WHEN (octet_length(h.locator) > p_longest) IS NOT TRUE THEN h.locator END, h.store
-            FROM host_locators(v_lows, v_highs, p_rows + 1) h) l (n, locator, store)
+            FROM host_locators(v_lows, v_highs, p_rows + 1, p_items) h) l (n, locator, store)
         WINDOW so_far AS (PARTITION BY l.n ROWS UNBOUNDED PRECEDING)) f;
     PERFORM require_no_fault();
 END $$;

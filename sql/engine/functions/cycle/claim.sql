@@ -10,6 +10,7 @@ BEGIN
         lease_expires_at = v_now + make_interval(secs => p_lease_seconds),
         attempt_count = least(e.attempt_count, 2147483646) + 1, updated_at = v_now
     WHERE e.id = ANY (p_events);
+    PERFORM host_start(p_events);
     RETURN p_events;
 EXCEPTION WHEN data_exception OR integrity_constraint_violation OR plpgsql_error THEN
     IF cardinality(p_events) > 1 THEN

@@ -13,5 +13,6 @@ DECLARE
         LIMIT p_size);
 BEGIN
     DELETE FROM @events@ e WHERE e.id = ANY (v_events);
+    PERFORM host_forget(v_events);
     RETURN cardinality(v_events);
 END $$;

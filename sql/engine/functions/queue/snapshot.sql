@@ -1,24 +1,40 @@
--- Counts of our events, in the given organizations or, for NULL, in all, and the seconds that counting took.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.snapshot(p_organizations @organization_id@[], OUT groups json, OUT seconds float8)
+-- Counts of our events and the state of the safety net, in the given organizations or, for NULL, in all, and the
+-- seconds that counting took. A due event that the next claim would park is counted as parked.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.snapshot(
+    p_organizations @organization_id@[], OUT groups json, OUT net json, OUT seconds float8)
 LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     v_now timestamptz := clock_timestamp();
+    v_due uuid[] := ARRAY(
+        SELECT e.id FROM unnest(event_types()) t (name), LATERAL (
+            SELECT e.id FROM @events@ e
+            WHERE is_queued(e) AND e.event_type = t.name AND (e.safe_metadata ? 'claim_alone') = false AND due_at(e) <= v_now
+                AND (p_organizations IS NULL OR e.organization_id = ANY (p_organizations))
+            ORDER BY due_at(e) LIMIT 20000) e);
+    v_barred jsonb := (SELECT jsonb_object_agg(b.event, jsonb_build_array(b.reason, b.until)) FROM barriers(v_due) b);
 BEGIN
     SELECT coalesce(json_agg(g), '[]') INTO groups FROM (
-        SELECT e.event_type, e.status, e.safe_reason_code AS reason, count(*) AS events,
-            extract(epoch FROM v_now - min(due_at(e))
-                FILTER (WHERE is_queued(e) AND due_at(e) <= v_now AND isfinite(due_at(e)))) AS due_seconds,
-            NULL AS last_success
-        FROM @events@ e
+        SELECT e.event_type, s.status, s.reason, count(*) AS events,
+            extract(epoch FROM v_now - min(s.due) FILTER (WHERE is_queued(e) AND s.due <= v_now AND isfinite(s.due)))
+                AS due_seconds,
+            NULL AS last_success,
+            extract(epoch FROM min(s.due) FILTER (WHERE s.status = 'retry_scheduled' AND isfinite(s.due))) AS first_due,
+            extract(epoch FROM max(s.due) FILTER (WHERE s.status = 'retry_scheduled' AND isfinite(s.due))) AS last_due
+        FROM @events@ e, LATERAL (
+            SELECT CASE WHEN v_barred ? e.id::text THEN 'retry_scheduled' ELSE e.status END,
+                coalesce(v_barred -> e.id::text ->> 0, e.safe_reason_code),
+                coalesce((v_barred -> e.id::text ->> 1)::timestamptz, due_at(e))) s (status, reason, due)
         WHERE e.status IN ('pending', 'leased', 'retry_scheduled', 'dead_lettered')
             AND e.event_type = ANY (event_types())
             AND (p_organizations IS NULL OR e.organization_id = ANY (p_organizations))
         GROUP BY 1, 2, 3
         UNION ALL
         SELECT e.event_type, e.status, NULL, count(*), NULL,
-            CASE WHEN e.status = 'succeeded' THEN extract(epoch FROM least(greatest(max(e.updated_at), 'epoch'), v_now)) END
+            CASE WHEN e.status = 'succeeded' THEN extract(epoch FROM least(greatest(max(e.updated_at), 'epoch'), v_now)) END,
+            NULL, NULL
         FROM @events@ e
         WHERE is_receipt(e) AND (p_organizations IS NULL OR e.organization_id = ANY (p_organizations))
         GROUP BY 1, 2) g;
+    net := safety_net(p_organizations);
     seconds := extract(epoch FROM clock_timestamp() - v_now);
 END $$;

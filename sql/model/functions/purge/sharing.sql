@@ -22,7 +22,7 @@ END $$;
 
 -- What names an object: the `keep` lists, the live rows under every `files` rule, and items that are held back. An
 -- item that is not held back counts against the limit with a NULL locator, except for a single key.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_locators(p_lows uuid[], p_highs uuid[], p_limit integer)
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_locators(p_lows uuid[], p_highs uuid[], p_limit integer, p_items text[])
 RETURNS TABLE (n bigint, locator text, store text) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_rule rules;

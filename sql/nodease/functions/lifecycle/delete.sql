@@ -1,7 +1,7 @@
--- Writes the cleanup event and the audit row of a delete. `p_kind` is 'document' or 'knowledge_base'.
+-- Writes the cleanup event and the audit row of a delete, and keeps `p_undo`. `p_kind` is 'document' or 'knowledge_base'.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.record_delete(
     p_organization uuid, p_actor uuid, p_request text, p_kind text, p_target uuid, p_kb uuid,
-    p_before jsonb, p_after jsonb)
+    p_before jsonb, p_after jsonb, p_undo jsonb)
 RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
     v_event uuid := gen_random_uuid();
@@ -14,6 +14,13 @@ BEGIN
     VALUES (
         v_event, p_organization, p_kind || '.purge', p_kind || '.purge:' || v_event,
         jsonb_build_object(p_kind || '_id', p_target), v_now, v_now);
+    INSERT INTO deletes (event, organization_id, target, at, documents, version, ownerless_in, before)
+    VALUES (
+        v_event, p_organization, p_target, v_now,
+        CASE p_kind WHEN 'document' THEN 1
+            ELSE (SELECT coalesce(sum(jsonb_array_length(s.value)), 0) FROM jsonb_each(p_undo -> 'documents') s) END,
+        (p_undo #>> '{version,id}')::uuid,
+        CASE WHEN p_kind = 'document' AND p_undo #> '{version,legacy_document_id}' = 'null' THEN p_kb END, p_undo);
     PERFORM audit(p_organization, p_actor, p_request, 'knowledge.delete', p_kind, p_target, p_before, p_after,
         jsonb_build_object('event_id', v_event, 'knowledge_base_id', p_kb));
     RETURN v_event;
@@ -25,11 +32,11 @@ RETURNS uuid LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET lock_timeout = '500ms' AS $$
 DECLARE
     v_before text := lock_knowledge_base(organization_id, actor_id, knowledge_base_id, 'delete');
+    v_undo jsonb := hide_knowledge_base(knowledge_base_id, v_before);
 BEGIN
-    PERFORM hide_knowledge_base(knowledge_base_id);
     PERFORM require_current_snapshot(organization_id, knowledge_base_id);
     RETURN record_delete(organization_id, actor_id, request_id, 'knowledge_base', knowledge_base_id, knowledge_base_id,
-        jsonb_build_object('lifecycle_state', v_before), '{"lifecycle_state": "deleted"}');
+        jsonb_build_object('lifecycle_state', v_before), '{"lifecycle_state": "deleted"}', v_undo);
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.delete_document(
@@ -41,6 +48,7 @@ DECLARE
         SELECT d.knowledge_base_id FROM public.documents d
         WHERE d.id = document_id AND d.status <> 'delete_pending');
     v_before text;
+    v_undo jsonb;
 BEGIN
     PERFORM lock_knowledge_base(organization_id, actor_id, v_kb, 'delete_document');
     SELECT d.status INTO v_before FROM public.documents d
@@ -50,8 +58,8 @@ BEGIN
         PERFORM refuse('resource.hidden');
     END IF;
 
-    PERFORM hide_document(v_kb, document_id);
+    v_undo := hide_document(v_kb, document_id, v_before);
     PERFORM require_current_snapshot(organization_id, v_kb);
     RETURN record_delete(organization_id, actor_id, request_id, 'document', document_id, v_kb,
-        jsonb_build_object('status', v_before), '{"status": "delete_pending"}');
+        jsonb_build_object('status', v_before), '{"status": "delete_pending"}', v_undo);
 END $$;

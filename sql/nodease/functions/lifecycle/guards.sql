@@ -57,12 +57,13 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.guard_deleted_kb()
 RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
 BEGIN
     BEGIN
-        IF OLD.lifecycle_state <> 'deleted' THEN
+        IF OLD.lifecycle_state <> 'deleted' OR current_setting('knowledge_lifecycle.purging', true) = 'on' THEN
             RETURN NULL;
         END IF;
     EXCEPTION WHEN undefined_column OR datatype_mismatch THEN
     END;
-    IF row_has(to_jsonb(OLD), 'lifecycle_state', 'deleted')
+    IF current_setting('knowledge_lifecycle.purging', true) IS DISTINCT FROM 'on'
+        AND row_has(to_jsonb(OLD), 'lifecycle_state', 'deleted')
         AND row_changed(to_jsonb(OLD), to_jsonb(NEW), 'id', 'lifecycle_state', 'organization_id')
     THEN
         PERFORM refuse('resource.deleted', TG_NAME);

@@ -13,15 +13,19 @@ BEGIN
 END $$;
 
 -- Up to `p_limit` documents, of any organization, from each range of locator keys; `n` is the range's position.
--- A hidden document has a NULL locator here. It still counts against the limit, so that a large deleted KB of
--- namesakes is not read again for every batch. For a single key it does not, since that range cannot be narrowed.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_locators(p_lows uuid[], p_highs uuid[], p_limit integer)
+-- A hidden document that keeps no object has a NULL locator here. It still counts against the limit, so that a large
+-- deleted KB of namesakes is not read again for every batch. For a single key it does not, since that range cannot be
+-- narrowed. `p_items` are the documents on whose behalf this is asked.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_locators(p_lows uuid[], p_highs uuid[], p_limit integer, p_items text[])
 RETURNS TABLE (n bigint, locator text, store text) LANGUAGE sql STABLE AS $$
     SELECT r.n, found.locator, NULL
     FROM unnest(p_lows, p_highs) WITH ORDINALITY r (low, high, n), LATERAL (
-        SELECT CASE WHEN d.status IS DISTINCT FROM 'delete_pending' THEN d.file_path::text END
-        FROM public.documents d
-        WHERE d.file_path IS NOT NULL AND knowledge_lifecycle.locator_key(d.file_path) BETWEEN r.low AND r.high
-            AND (d.status IS DISTINCT FROM 'delete_pending' OR r.low <> r.high)
-        LIMIT p_limit) found (locator)
+        SELECT d.locator FROM (
+            SELECT CASE WHEN d.status IS DISTINCT FROM 'delete_pending' THEN d.file_path::text
+                WHEN (SELECT jsonb_object(p_items, p_items)) ? d.id::text THEN NULL
+                WHEN knowledge_lifecycle.keeps_its_object(d.id, d.knowledge_base_id) THEN d.file_path::text END
+            FROM public.documents d
+            WHERE d.file_path IS NOT NULL AND knowledge_lifecycle.locator_key(d.file_path) BETWEEN r.low AND r.high
+            OFFSET 0) d (locator)
+        WHERE d.locator IS NOT NULL OR r.low <> r.high LIMIT p_limit) found (locator)
 $$;

@@ -52,5 +52,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.version_in_use(p_version uuid)
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM public.document_versions v WHERE v.id = p_version AND v.status <> 'superseded')
-        OR EXISTS (SELECT FROM public.knowledge_bases kb WHERE kb.active_document_version_id = p_version);
+        OR EXISTS (SELECT FROM public.knowledge_bases kb WHERE kb.active_document_version_id = p_version)
+        -- An undo would make it the active one again.
+        OR EXISTS (SELECT FROM deletes d WHERE d.version = p_version AND d.state = 'waiting');
 END $$;
