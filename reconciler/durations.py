@@ -16,3 +16,9 @@ def parse_duration(text: str) -> float:
     if seconds > _MAX_DAYS * _UNIT_SECONDS["d"]:
         raise ValueError(f"a duration is at most {_MAX_DAYS}d")
     return seconds
+
+
+def format_duration(seconds: float) -> str:
+    """In the largest unit that gives a whole number."""
+    unit = next((unit for unit in "dhm" if seconds and not seconds % _UNIT_SECONDS[unit]), "s")
+    return f"{seconds / _UNIT_SECONDS[unit]:.12g}{unit}"

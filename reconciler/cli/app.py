@@ -8,6 +8,7 @@ import typer
 
 from reconciler.cli import (
     adopt_volume,
+    delete,
     demo,
     doctor,
     events,
@@ -15,9 +16,12 @@ from reconciler.cli import (
     hold,
     migrate,
     model,
+    pause,
+    policy,
     redrive,
     run,
     status,
+    undo,
     uninstall,
     verify,
 )
@@ -40,6 +44,11 @@ app.command()(run.run)
 app.command()(status.status)
 app.add_typer(events.app, name="events")
 app.command()(redrive.redrive)
+app.command()(pause.pause)
+app.command()(pause.resume)
+app.add_typer(policy.app, name="policy")
+app.command()(delete.delete)
+app.command()(undo.undo)
 app.command()(doctor.doctor)
 app.command()(verify.verify)
 app.add_typer(hold.app, name="hold")

@@ -19,4 +19,4 @@ async def take_snapshot(worker: Worker) -> float:
     # Another replica may have done the work that would have shown this one that purges work again.
     worker.purges_fail &= any(status not in _ENDED for status, _ in backlog.events)
     # The larger the outbox, the less often: counting gets about half a percent of one database core.
-    return min(max(seconds * 200, 2), 60)
+    return min(max(seconds * 200, 2), 180)

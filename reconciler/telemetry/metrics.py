@@ -4,6 +4,8 @@ import time
 from collections import Counter as Tally
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
@@ -17,6 +19,10 @@ class Backlog:
     events: Tally[tuple[Status, EventType]] = field(default_factory=Tally)
     waiting: Tally[Reason] = field(default_factory=Tally)
     dead: Tally[Reason] = field(default_factory=Tally)
+    # When the first and the last of the events that wait for a reason come due, if time alone makes them.
+    until: dict[Reason, tuple[float, float]] = field(default_factory=dict)
+    # What safety_net() returns.
+    net: dict[str, Any] = field(default_factory=lambda: {"pauses": [], "brakes": []})
     oldest_due_seconds: float = 0
     last_success: float | None = None
     # How many organizations it covers, if not all.
@@ -60,6 +66,21 @@ class _BacklogCollector(Collector):
             "reconciler_last_success_timestamp_seconds",
             "When an event last succeeded, on any replica; 0 if none is on record",
             backlog.last_success or 0,
+        )
+        paused_at = [datetime.fromisoformat(pause["since"]).timestamp() for pause in backlog.net["pauses"]]
+        yield GaugeMetricFamily("reconciler_pauses", "Pauses in force", len(paused_at))
+        yield GaugeMetricFamily(
+            "reconciler_oldest_pause_age_seconds",
+            "How long the oldest pause has lasted; 0 if there is none",
+            max(time.time() - min(paused_at), 0) if paused_at else 0,
+        )
+        yield GaugeMetricFamily(
+            "reconciler_brakes_tripped", "Organizations whose brake has tripped", len(backlog.net["brakes"])
+        )
+        yield GaugeMetricFamily(
+            "reconciler_next_grace_end_timestamp_seconds",
+            "When the next grace period ends; 0 if no delete is in one",
+            backlog.until.get(Reason.GRACE_PERIOD, (0, 0))[0],
         )
 
 

@@ -1,2 +1,6 @@
--- Routines that an earlier release's triggers or indexes use. `migrate` runs this once those are replaced.
-DROP FUNCTION IF EXISTS knowledge_lifecycle.guard_refuse();
+-- Routines that an earlier release's triggers or indexes use, or that a delete may still call if it began before the
+-- functions were replaced. `migrate` runs this last.
+DROP FUNCTION IF EXISTS
+    knowledge_lifecycle.guard_refuse(), knowledge_lifecycle.hide_document(uuid, uuid),
+    knowledge_lifecycle.hide_knowledge_base(uuid), knowledge_lifecycle.change_hold(boolean, uuid, uuid, uuid, text),
+    knowledge_lifecycle.record_delete(uuid, uuid, text, text, uuid, uuid, jsonb, jsonb);

@@ -36,8 +36,3 @@ DROP INDEX knowledge_lifecycle.legal_holds_organization_id_idx,
 CREATE UNIQUE INDEX ON knowledge_lifecycle.legal_holds (organization_id, name) WHERE knowledge_base_id IS NULL;
 CREATE UNIQUE INDEX ON knowledge_lifecycle.legal_holds (knowledge_base_id, organization_id, name);
 CREATE INDEX ON knowledge_lifecycle.legal_holds (organization_id) WHERE stops_cleanup;
-
--- Their parameters or results change. Only other functions call them.
-DROP FUNCTION IF EXISTS
-    knowledge_lifecycle.change_hold, knowledge_lifecycle.hide_document, knowledge_lifecycle.hide_knowledge_base,
-    knowledge_lifecycle.record_delete;

@@ -1,0 +1,81 @@
+import json
+from typing import Annotated, Any
+from uuid import UUID
+
+import asyncpg
+import typer
+
+from reconciler.cli.common import (
+    AsJson,
+    NodeaseActor,
+    OrganizationText,
+    RequestId,
+    has_model,
+    id_option,
+    manager_of,
+    print_json,
+    with_database,
+)
+from reconciler.database.connection import Connection
+from reconciler.database.operations import call
+from reconciler.errors import ReconcilerError, UsageError
+from reconciler.gateway.errors import refusal
+
+_TIMEOUT_SECONDS = 3600
+
+
+def delete(
+    organization: OrganizationText = None,
+    actor: NodeaseActor = None,
+    documents: Annotated[list[UUID] | None, id_option("--document", "A document. Repeatable.")] = None,
+    kbs: Annotated[list[UUID] | None, id_option("--knowledge-base", "A knowledge base. Repeatable.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count what would go, and change nothing.")] = False,
+    request_id: RequestId = None,
+    as_json: AsJson = False,
+) -> None:
+    """Delete documents or knowledge bases, all or none, and print their events. For Nodease.
+
+    It needs the gateway's login or the owner's.
+
+    \b
+    Example:
+      reconciler delete --organization $ORG --actor $ME --knowledge-base $KB --dry-run
+    """
+    # Documents come first, because a deleted knowledge base hides its own.
+    targets = {"document": list(dict.fromkeys(documents or ())), "knowledge_base": list(dict.fromkeys(kbs or ()))}
+
+    async def run(db: Connection) -> dict[str, Any]:
+        if await has_model(db):
+            raise ReconcilerError("delete does not apply with a model: delete the rows as the application would")
+        manager = manager_of(organization, actor)
+        if not documents and not kbs:
+            raise UsageError("nothing to delete: pass --document or --knowledge-base")
+        subject = "one of them"
+        try:
+            if dry_run:
+                query = "SELECT knowledge_lifecycle.count_delete($1, $2, $3, $4)"
+                return dict(json.loads(await call(db, query, *manager, *targets.values())))
+            events = []
+            async with db.transaction(isolation="read_committed"):
+                for kind, ids in targets.items():
+                    for target in ids:
+                        subject = f"{kind.replace('_', ' ')} {target}"
+                        query = f"SELECT knowledge_lifecycle.delete_{kind}($1, $2, $3, $4)"
+                        events.append(await db.fetchval(query, *manager, target, request_id))
+            return {"events": events}
+        except asyncpg.PostgresError as error:
+            if refused := refusal(error):
+                raise ReconcilerError(f"{subject} is refused ({refused}), and nothing was deleted") from None
+            raise
+
+    result = with_database(run, _TIMEOUT_SECONDS)
+    if as_json:
+        print_json(result)
+    elif dry_run:
+        print("Nothing was changed. This would go:")
+        for name in ("knowledge_bases", "documents", "chunks", "objects"):
+            print(f"  {name.replace('_', ' ').capitalize() + ':':17}{result[name]:,}")
+        if result["objects_shared"]:
+            print(f"Objects that other documents name too, and that would stay: {result['objects_shared']:,}")
+    else:
+        print(*result["events"], sep="\n")

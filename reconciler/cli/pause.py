@@ -1,0 +1,113 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import asyncpg
+import typer
+
+from reconciler.cli.common import (
+    AsJson,
+    OrganizationText,
+    has_model,
+    moment,
+    organization_for,
+    print_json,
+    printable,
+    with_database,
+)
+from reconciler.database import safety
+from reconciler.database.connection import Connection
+from reconciler.errors import ReconcilerError
+
+# These take time in proportion to the backlog.
+TIMEOUT_SECONDS = 3600
+_REFUSALS = {
+    ("KL403", "owner_only"): "permission.denied: this needs the owner's login. An operator's must pass --organization.",
+    ("KL403", "not_managed"): "permission.denied: this login does not manage that organization",
+    ("KL404", None): "there is no such organization or, with a model, no table declares a tenant. Nothing changed.",
+}
+
+
+def pause(organization: OrganizationText = None, as_json: AsJson = False) -> None:
+    """Stop all cleanup, or one organization's. Deletes are still accepted.
+
+    It returns once the removals that were under way have ended, which takes at most one lease.
+
+    \b
+    Example:
+      reconciler pause --organization $ORG
+    """
+
+    async def stop(db: Connection) -> bool:
+        scope = await organization_for(db, organization)
+        with _refusals():
+            changed = await safety.pause(db, scope)
+        await safety.await_standstill(db, scope)
+        return changed
+
+    changed = with_database(stop, TIMEOUT_SECONDS)
+    if as_json:
+        print_json({"changed": changed})
+    else:
+        whose = "This organization's cleanup" if organization else "All cleanup"
+        print(f"{whose} {'is' if changed else 'was already'} paused. Nothing is removed until `reconciler resume`.")
+
+
+def resume(
+    organization: OrganizationText = None,
+    approve: Annotated[
+        bool, typer.Option("--approve", help="Also release what the brake or a TRUNCATE holds back.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Lift a pause, and make waiting retries due now. It shortens no grace period.
+
+    The pause of everything and that of an organization are separate.
+
+    \b
+    Example:
+      reconciler resume --organization $ORG --approve
+    """
+
+    async def go_on(db: Connection) -> tuple[dict[str, Any], str]:
+        scope = await organization_for(db, organization)
+        with _refusals():
+            result = await safety.resume(db, scope, approve)
+        unit = "rows" if await has_model(db) else "documents"
+        if approved := result["approved"]:
+            approved[unit] = approved.pop("size")
+        net = await safety.policy(db)
+        for kind, others in (("pauses", (None, str(scope))), ("brakes", (str(scope),))):
+            result[kind] = [each for each in net[kind] if scope is None or each["organization"] in others]
+        return result, unit
+
+    result, unit = with_database(go_on, TIMEOUT_SECONDS)
+    if as_json:
+        print_json(result)
+        return
+    print("The pause is lifted." if result["was_paused"] else "There was no pause of this scope.")
+    if result["retries"]:
+        print(f"Retries that are due now: {result['retries']:,}")
+    if approved := result["approved"]:
+        print(f"Approved: {approved['events']:,} events, with {approved[unit]:,} {unit}.")
+    for line in describe_stops(result):
+        print(line)
+
+
+def describe_stops(net: dict[str, Any]) -> Iterator[str]:
+    for each in net["pauses"]:
+        scope = f"organization {each['organization']}" if each["organization"] else "everything"
+        yield printable(f"Paused: {scope}, since {moment(each['since'])}, by {each['login']}")
+    for each in net["brakes"]:
+        scope = f"organization {each['organization']}" if each["organization"] else "rows without a tenant"
+        yield printable(f"Brake tripped: {scope}, since {moment(each['since'])}. `resume --approve` releases it.")
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except asyncpg.PostgresError as error:
+        if message := _REFUSALS.get((error.sqlstate or "", error.detail)):
+            raise ReconcilerError(message) from None
+        raise

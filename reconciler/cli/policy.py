@@ -1,0 +1,91 @@
+import re
+from typing import Annotated, Any
+
+import typer
+
+from reconciler.cli.common import AsJson, has_model, print_json, with_database
+from reconciler.cli.pause import TIMEOUT_SECONDS, describe_stops
+from reconciler.database import safety
+from reconciler.database.connection import Connection
+from reconciler.durations import format_duration, parse_duration
+from reconciler.errors import UsageError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    help="Set or show the policy that all replicas follow.\n\n\b\nExample:\n  reconciler policy set --grace 24h",
+)
+
+
+@app.command("set")
+def set_policy(
+    grace: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="How long a delete waits, such as 24h. 0s is off.")
+    ] = None,
+    brake: Annotated[
+        str | None,
+        typer.Option(metavar="N|off", help="Stop an organization's cleanup after more than N deletes in an hour."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change the policy, for the deletes that are waiting too. It needs the owner's login.
+
+    The brake counts documents or, with a model, rows.
+
+    \b
+    Example:
+      reconciler policy set --grace 24h --brake 1000
+    """
+    changes: dict[str, float | None] = {}
+    if grace is not None:
+        changes["grace_seconds"] = 0 if grace.strip().lower() in ("0", "off") else seconds_in("--grace", grace)
+    if brake is not None:
+        changes["brake"] = _brake(brake.strip().lower())
+    if not changes:
+        raise UsageError("nothing to set: pass --grace or --brake")
+
+    async def change(db: Connection) -> tuple[dict[str, Any], bool]:
+        await safety.set_policy(db, changes)
+        return await _read(db)
+
+    _print(*with_database(change, TIMEOUT_SECONDS), as_json)
+
+
+@app.command()
+def show(as_json: AsJson = False) -> None:
+    """Show the policy, the pauses and the tripped brakes.
+
+    \b
+    Example:
+      reconciler policy show --json
+    """
+    _print(*with_database(_read, primary=False), as_json)
+
+
+def seconds_in(option: str, text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise UsageError(f"Invalid value for '{option}': {error}") from None
+
+
+def _brake(text: str) -> int | None:
+    if text == "off":
+        return None
+    if not re.fullmatch(r"[0-9]{1,15}|[0-9]{1,3}([,_][0-9]{3}){1,4}", text):
+        raise UsageError("Invalid value for '--brake': it is a whole number, or off")
+    return int(text.replace(",", ""))
+
+
+async def _read(db: Connection) -> tuple[dict[str, Any], bool]:
+    return await safety.policy(db), await has_model(db)
+
+
+def _print(policy: dict[str, Any], model: bool, as_json: bool) -> None:
+    if as_json:
+        print_json(policy)
+        return
+    grace, brake, unit = policy["grace_seconds"], policy["brake"], "rows" if model else "documents"
+    print(f"Grace period: {format_duration(grace) if grace else 'off'}")
+    print(f"Brake:        {'off' if brake is None else f'{brake:,} {unit} of an organization within an hour'}")
+    for line in describe_stops(policy):
+        print(line)

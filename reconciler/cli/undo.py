@@ -1,0 +1,55 @@
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from reconciler.cli.common import AsJson, NodeaseActor, OrganizationText, RequestId, has_model, manager_of
+from reconciler.cli.each_event import Action, Verb, act_on_each, read_ids
+from reconciler.database import safety
+from reconciler.database.connection import Connection
+from reconciler.errors import ReconcilerError
+
+_UNDO = Verb("Undoing", "Undid", "undone")
+_REFUSALS: dict[tuple[str, str | None], str] = {
+    ("KL404", None): "resource.hidden: no such delete in this organization, or the actor has no role in it",
+    ("KL409", None): "its rows have been changed or removed since, so they cannot be put back as they were",
+    ("KL409", "cleanup_started"): "too late: its cleanup has started",
+    ("KL409", "already_undone"): "it was already undone",
+    ("KL409", "knowledge_base_deleted"): "its knowledge base has been deleted since: undo that delete first",
+    ("KL409", "accepted_before_upgrade"): (
+        "it was accepted before the upgrade that brought undo, so what it changed was not recorded"
+    ),
+}
+
+
+def undo(
+    event: Annotated[
+        list[str], typer.Option(metavar="ID", help="A delete's event, or - for one id a line on stdin. Repeatable.")
+    ],
+    organization: OrganizationText = None,
+    actor: NodeaseActor = None,
+    request_id: RequestId = None,
+    as_json: AsJson = False,
+) -> None:
+    """Take back deletes whose cleanup has not started, each one audited. For Nodease.
+
+    \b
+    Example:
+      reconciler events list --organization $ORG --request-id $MISTAKE --ids |
+        reconciler undo --organization $ORG --actor $ME --event -
+    """
+    events = read_ids(event, _UNDO)
+
+    async def prepare(db: Connection) -> Action:
+        if await has_model(db):
+            raise ReconcilerError(
+                "undo does not apply with a model. Restore the rows before their cleanup starts, and they keep what "
+                "they own; `reconciler pause` gives you the time."
+            )
+        manager = manager_of(organization, actor)
+        # A document can only come back after its knowledge base.
+        first = await safety.knowledge_base_deletes(db, manager[0])
+        events.sort(key=lambda each: each not in first)
+        return Action(partial(safety.undo, db, *manager, request_id=request_id), _REFUSALS)
+
+    act_on_each(events, prepare, _UNDO, as_json)
