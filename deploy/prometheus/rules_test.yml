@@ -84,3 +84,36 @@ tests:
             exp_annotations:
               summary: "No replica is being scraped"
               runbook_url: docs/operations.md#no-replica-is-running
+  - name: the safety net alerts, and a grace period or a hold does not
+    interval: 1m
+    input_series:
+      - {series: 'reconciler_brakes_tripped', values: 0x5 1x90}
+      - {series: 'reconciler_oldest_pause_age_seconds', values: 0+60x90}
+      - {series: 'reconciler_waiting_events{reason="awaiting_approval"}', values: 1x90}
+      - {series: 'reconciler_waiting_events{reason="grace_period"}', values: 5000x90}
+      - {series: 'reconciler_waiting_events{reason="on_hold"}', values: 5000x90}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: ReconcilerBrakeTripped}
+      - {eval_time: 59m, alertname: ReconcilerLongPause}
+      - {eval_time: 80m, alertname: ReconcilerEventsWaiting}
+      - eval_time: 7m
+        alertname: ReconcilerBrakeTripped
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "More was deleted within an hour than the brake allows, and its cleanup has stopped"
+              runbook_url: docs/mistaken-delete.md#the-brake-has-tripped
+      - eval_time: 62m
+        alertname: ReconcilerLongPause
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Cleanup has been paused for over an hour"
+              runbook_url: docs/mistaken-delete.md#let-cleanup-go-on
+      - eval_time: 32m
+        alertname: ReconcilerTruncateAwaitsApproval
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "A table was truncated, and its cleanup waits for approval"
+              runbook_url: docs/mistaken-delete.md#a-table-was-truncated

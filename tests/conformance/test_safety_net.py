@@ -19,7 +19,8 @@ async def age(world, host, interval):
     """As if the deletes so far had been made that much earlier."""
     await world.db.execute(
         f"""UPDATE {host.events_table}
-            SET created_at = created_at - interval '{interval}', next_retry_at = next_retry_at - interval '{interval}'"""
+            SET created_at = created_at - interval '{interval}',
+                next_retry_at = next_retry_at - interval '{interval}'"""
     )
     if await world.db.fetchval("SELECT to_regclass('knowledge_lifecycle.deletes')"):
         await world.db.execute(f"UPDATE knowledge_lifecycle.deletes SET at = at - interval '{interval}'")

@@ -22,7 +22,7 @@ spec:
             summary: A cleanup has been due for over 15 minutes
             runbook_url: docs/operations.md#the-backlog-is-ageing
         - alert: ReconcilerEventsWaiting
-          expr: max by (reason) (reconciler_waiting_events{reason=~"row_busy|row_slow|database_fault|store_slow|s3_.*|volume_.*"}) > 0
+          expr: max by (reason) (reconciler_waiting_events{reason=~"row_busy|row_slow|database_fault|awaiting_scan|store_slow|s3_.*|volume_.*"}) > 0
           for: 30m
           labels: {severity: warning}
           annotations:
@@ -35,6 +35,25 @@ spec:
           annotations:
             summary: "The {{ $labels.store }} store is paused, so its objects are not being deleted"
             runbook_url: docs/operations.md#a-store-is-paused
+        - alert: ReconcilerBrakeTripped
+          expr: max(reconciler_brakes_tripped) > 0
+          labels: {severity: critical}
+          annotations:
+            summary: More was deleted within an hour than the brake allows, and its cleanup has stopped
+            runbook_url: docs/mistaken-delete.md#the-brake-has-tripped
+        - alert: ReconcilerLongPause
+          expr: max(reconciler_oldest_pause_age_seconds) > 3600
+          labels: {severity: warning}
+          annotations:
+            summary: Cleanup has been paused for over an hour
+            runbook_url: docs/mistaken-delete.md#let-cleanup-go-on
+        - alert: ReconcilerTruncateAwaitsApproval
+          expr: max(reconciler_waiting_events{reason="awaiting_approval"}) > 0
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: A table was truncated, and its cleanup waits for approval
+            runbook_url: docs/mistaken-delete.md#a-table-was-truncated
         - alert: ReconcilerSnapshotStale
           expr: max(reconciler_snapshot_age_seconds) > 300
           for: 5m
