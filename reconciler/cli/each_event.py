@@ -98,7 +98,7 @@ def _id(text: str, place: str, verb: Verb) -> UUID:
 
 def _summarize(total: int, done: int, refused: dict[UUID, tuple[str, str]], verb: Verb, as_json: bool) -> None:
     if as_json:
-        refusals = [{"id": event, "sqlstate": state, "cause": cause} for event, (state, cause) in refused.items()]
+        refusals = [{"id": event, "sqlstate": state} for event, (state, _) in refused.items()]
         print_json({"total": total, verb.done: done, "refused": refusals})
         return
     for event, (_, cause) in list(refused.items())[:_LISTED]:

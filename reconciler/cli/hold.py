@@ -23,7 +23,7 @@ from reconciler.cli.common import (
     text_option,
     with_database,
 )
-from reconciler.database import model_operations, operations
+from reconciler.database import model_operations, operations, safety
 from reconciler.database.connection import Connection
 from reconciler.errors import ReconcilerError, UsageError
 
@@ -33,7 +33,7 @@ app = typer.Typer(
 )
 
 KnowledgeBase = Annotated[UUID | None, id_option("--knowledge-base", "This KB, instead of the whole organization.")]
-Name = Annotated[str | None, text_option("--name", "TEXT", "With a model. Holds with different names are independent.")]
+Name = Annotated[str | None, text_option("--name", "TEXT", "Holds with different names are independent.")]
 
 _MAX_NAME = 200
 # With a model, placing and releasing take time in proportion to the backlog.
@@ -47,12 +47,12 @@ def place(
     kb: KnowledgeBase = None,
     name: Name = None,
     stop_cleanup: Annotated[
-        bool, typer.Option("--stop-cleanup", help="With a model, where every hold stops cleanup anyway.")
+        bool, typer.Option("--stop-cleanup", help="Also stop the cleanup of deletes that were already accepted.")
     ] = False,
     request_id: RequestId = None,
     as_json: AsJson = False,
 ) -> None:
-    """Refuse new deletes. One that was already accepted still runs.
+    """Refuse new deletes. Without --stop-cleanup, one that was already accepted still runs.
 
     With a model, deletes go on and their cleanup stops: for one tenant, or without --organization for all.
 
@@ -65,12 +65,15 @@ def place(
 
     async def change(db: Connection) -> dict[str, Any]:
         if not await has_model(db):
-            _refuse_without_model({"--name": name, "--stop-cleanup": stop_cleanup})
-            return {"changed": await operations.change_hold(db, True, *manager_of(organization, actor), kb, request_id)}
+            scope, manager = manager_of(organization, actor)
+            changed = await operations.change_hold(db, True, scope, manager, kb, request_id, name, stop_cleanup)
+            if stop_cleanup:
+                await safety.await_standstill(db, scope)
+            return {"changed": changed, "accepted_deletes": await operations.accepted_deletes(db, scope, kb)}
         refuse_with_model({"--actor": actor, "--knowledge-base": kb})
         tenant = await tenant_for(db, organization)
         changed = await model_operations.place_hold(db, tenant, name, request_id)
-        await model_operations.wait_for_hold(db, tenant)
+        await safety.await_standstill(db, tenant)
         uncovered = await model_operations.tables_without_tenant(db) if tenant else []
         return {"changed": changed, "uncovered_tables": uncovered}
 
@@ -79,6 +82,8 @@ def place(
         print_json(result)
         return
     print("Hold placed." if result["changed"] else "That hold was already in place.")
+    if accepted := result.get("accepted_deletes"):
+        print(f"{accepted:,} accepted deletes will still be carried out. --stop-cleanup stops them.")
     if uncovered := result.get("uncovered_tables"):
         print(
             "warning: these tables declare no tenant, so the hold does not cover deletes from them: "
@@ -108,8 +113,7 @@ def release(
             refuse_with_model({"--actor": actor, "--knowledge-base": kb})
             released = await model_operations.release_hold(db, await tenant_for(db, organization), name, request_id)
         else:
-            _refuse_without_model({"--name": name})
-            released = await operations.change_hold(db, False, *manager_of(organization, actor), kb, request_id)
+            released = await operations.change_hold(db, False, *manager_of(organization, actor), kb, request_id, name)
         if not released:
             raise ReconcilerError("there is no such hold; `reconciler hold list` shows those in force")
         return 0 if as_json else len(await _holds(db, organization))
@@ -141,6 +145,8 @@ def list_holds(organization: OrganizationText = None, as_json: AsJson = False) -
                 rows = [
                     ("Organization", hold["organization_id"]),
                     ("Knowledge base", hold["knowledge_base_id"] or "all"),
+                    ("Name", printable(hold["name"] or "")),
+                    ("Stops cleanup", "yes" if hold["stops_cleanup"] else "no"),
                 ]
             else:
                 rows = [
@@ -153,9 +159,3 @@ def list_holds(organization: OrganizationText = None, as_json: AsJson = False) -
 
 async def _holds(db: Connection, organization: str | None) -> list[dict[str, Any]]:
     return await operations.holds(db, await organization_for(db, organization))
-
-
-def _refuse_without_model(options: dict[str, object]) -> None:
-    for name, value in options.items():
-        if value:
-            raise UsageError(f"{name} applies only with a model, so nothing was done")

@@ -18,13 +18,16 @@ from reconciler.cli.common import (
     table,
     with_database,
 )
+from reconciler.cli.pause import describe_stops
 from reconciler.database import model_operations, operations
 from reconciler.database.connection import Connection, DatabaseError
 from reconciler.database.hosts import MODEL, NODEASE
-from reconciler.reasons import EventType, Status
+from reconciler.reasons import EventType, Reason, Status
 from reconciler.telemetry.metrics import Backlog
 
 _REFRESH_SECONDS = 2
+# Another program may write any time into an event.
+_YEAR_9000 = 221_845_392_000
 _HEADERS = {
     EventType.DOCUMENT: "Documents",
     EventType.KNOWLEDGE_BASE: "Knowledge bases",
@@ -98,11 +101,26 @@ def _as_data(overview: _Overview) -> dict[str, object]:
         **({} if remembered is None else {"remembered_rows": remembered}),
         "oldest_due_age_seconds": backlog.oldest_due_seconds,
         "last_success_at": last_success and last_success.isoformat(),
-        **{
-            name: [{"reason": reason, "events": n, "remedy": reason.remedy} for reason, n in sorted(tally.items())]
-            for name, tally in (("waiting", backlog.waiting), ("dead", backlog.dead))
-        },
+        "waiting": [
+            {"reason": reason, "events": n, "remedy": reason.remedy}
+            | dict(zip(("first_due_at", "last_due_at"), _due(backlog, reason) or (None, None), strict=True))
+            for reason, n in sorted(backlog.waiting.items())
+        ],
+        "dead": [
+            {"reason": reason, "events": n, "remedy": reason.remedy} for reason, n in sorted(backlog.dead.items())
+        ],
+        **backlog.net,
     }
+
+
+def _due(backlog: Backlog, reason: Reason) -> list[str]:
+    return [
+        datetime.fromtimestamp(min(max(when, 0), _YEAR_9000), UTC).isoformat() for when in backlog.until.get(reason, ())
+    ]
+
+
+def _until(backlog: Backlog, reason: Reason) -> str:
+    return " to ".join(dict.fromkeys(map(moment, _due(backlog, reason)))) or "it is released"
 
 
 def _as_text(overview: _Overview) -> RenderableType:
@@ -122,8 +140,12 @@ def _as_text(overview: _Overview) -> RenderableType:
         parts.append(f"Organizations:    only the {backlog.organizations} that this login's user manages")
     if backlog.faults:
         parts += ["", "Cleanup is stopped until this is repaired:", *map(printable, backlog.faults)]
-    for title, tally in (("Waiting", backlog.waiting), ("Dead", backlog.dead)):
-        if tally:
-            rows = ((reason, count, reason.remedy) for reason, count in tally.most_common())
-            parts += ["", table([title, "Events", "Remedy"], rows, prose=["Remedy"])]
+    if stops := list(describe_stops(backlog.net)):
+        parts += ["", *stops]
+    if backlog.waiting:
+        waiting = ((reason, n, _until(backlog, reason), reason.remedy) for reason, n in backlog.waiting.most_common())
+        parts += ["", table(["Waiting", "Events", "Until", "Remedy"], waiting, prose=["Until", "Remedy"])]
+    if backlog.dead:
+        dead = ((reason, count, reason.remedy) for reason, count in backlog.dead.most_common())
+        parts += ["", table(["Dead", "Events", "Remedy"], dead, prose=["Remedy"])]
     return Group(*parts)

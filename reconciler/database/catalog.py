@@ -36,9 +36,9 @@ async def installed_host(connection: Connection) -> Host | None:
     """Any login can ask."""
     tables = await connection.fetchval(
         """SELECT array_agg(c.relname::text) FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-           WHERE n.nspname = 'knowledge_lifecycle' AND c.relname IN ('schema_version', 'model')"""
+           WHERE n.nspname = 'knowledge_lifecycle' AND c.relname IN ('schema_version', 'declared_model')"""
     )
-    return None if not tables else MODEL if "model" in tables else NODEASE
+    return None if not tables else MODEL if "declared_model" in tables else NODEASE
 
 
 async def missing_host_tables(connection: Connection) -> list[str]:

@@ -64,4 +64,4 @@ NODEASE = Host(
     (EventType.DOCUMENT, EventType.KNOWLEDGE_BASE, EventType.VERSION),
 )
 # Without the triggers and indexes of any one model, which reconciler.model adds.
-MODEL = Host("model", "knowledge_lifecycle.events", "text", (EventType.ROWS,))
+MODEL = Host("model", "knowledge_lifecycle.cleanup_events", "text", (EventType.ROWS,))

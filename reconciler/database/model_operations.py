@@ -3,7 +3,6 @@
 from typing import NamedTuple
 from uuid import UUID
 
-import anyio
 import asyncpg
 
 from reconciler.database.connection import Connection
@@ -44,14 +43,6 @@ async def place_hold(connection: Connection, tenant: str | None, name: str | Non
             "no table of the model declares a tenant, so this hold would cover nothing and was not placed. "
             "Leave out --organization to hold everything."
         ) from None
-
-
-async def wait_for_hold(connection: Connection, tenant: str | None) -> None:
-    """Returns once the removals that were under way have ended, which takes at most one lease."""
-    while True:
-        if await call(connection, "SELECT knowledge_lifecycle.hold_has_taken_effect($1)", tenant):
-            return
-        await anyio.sleep(0.1)
 
 
 async def release_hold(connection: Connection, tenant: str | None, name: str | None, request_id: str | None) -> bool:

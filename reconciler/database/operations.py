@@ -97,20 +97,32 @@ async def redrive(
 
 
 async def change_hold(
-    connection: Connection, place: bool, organization: UUID, actor: UUID, kb: UUID | None, request_id: str | None
+    connection: Connection,
+    place: bool,
+    organization: UUID,
+    actor: UUID,
+    kb: UUID | None,
+    request_id: str | None,
+    name: str | None = None,
+    stop_cleanup: bool = False,
 ) -> bool:
     """Returns whether anything changed. Outwaits deletes that are being committed."""
-    query = f"SELECT knowledge_lifecycle.{'place' if place else 'release'}_hold($1, $2, $3, $4)"
+    function = "place_hold($1, $2, $3, $4, $5, $6)" if place else "release_hold($1, $2, $3, $4, $5)"
+    arguments = [organization, actor, kb, request_id, name, *([stop_cleanup] if place else [])]
     tries = _HOLD_TRIES
     while True:
         try:
-            return bool(await call(connection, query, organization, actor, kb, request_id))
+            return bool(await call(connection, f"SELECT knowledge_lifecycle.{function}", *arguments))
         except asyncpg.LockNotAvailableError:
             if not (tries := tries - 1):
                 raise
             await anyio.sleep(0.2)
 
 
+async def accepted_deletes(connection: Connection, organization: UUID, kb: UUID | None) -> int:
+    return int(await call(connection, "SELECT knowledge_lifecycle.accepted_deletes($1, $2)", organization, kb))
+
+
 async def holds(connection: Connection, organization: UUID | str | None) -> list[dict[str, Any]]:
     rows = await connection.fetch("SELECT * FROM knowledge_lifecycle.list_holds($1)", organization)
-    return [dict(row) for row in rows]
+    return [dict(row) | {"name": row["name"] or None} for row in rows]

@@ -55,7 +55,7 @@ async def _uninstall_model(connection: Connection, report: Report) -> None:
     await _refuse_if_model_needed(connection)
     holds, remembered = [
         await connection.fetchval(f"SELECT count(*) FROM knowledge_lifecycle.{name}")
-        for name in ("holds", "remembered")
+        for name in ("cleanup_holds", "remembered")
     ]
     await between_host_writes(connection, report, partial(_drop_model, connection))
     if holds:
@@ -81,7 +81,7 @@ async def _drop_model(connection: Connection) -> None:
 async def _refuse_if_model_needed(connection: Connection) -> None:
     # Each half has an index, since the application waits for the second of these counts.
     unfinished = await connection.fetchval(
-        """SELECT count(*) FROM knowledge_lifecycle.events e
+        """SELECT count(*) FROM knowledge_lifecycle.cleanup_events e
            WHERE knowledge_lifecycle.is_queued(e) OR e.status IN ('leased', 'dead_lettered')"""
     )
     if unfinished:

@@ -34,7 +34,7 @@ def examine(status: ModelStatus) -> Iterator[Finding]:
 
 async def draw(connection: Connection, size: int) -> list[Written] | None:
     """An equal share for each `files` rule, from a random place in its index. None if the rows cannot be read."""
-    if not await connection.fetchval("SELECT has_table_privilege('knowledge_lifecycle.rules', 'SELECT')"):
+    if not await connection.fetchval("SELECT has_table_privilege('knowledge_lifecycle.model_rules', 'SELECT')"):
         return None
     sample: list[Written] = []
     async with rolled_back(connection):

@@ -20,11 +20,11 @@ seed AS MATERIALIZED (
     SELECT gen_random_uuid()::text AS text, cause.name = 'truncate' OR items_need_keys() AS keyed FROM cause
 ), released AS MATERIALIZED ({released}
 ), items AS (
-    INSERT INTO captured (event, number, rule, rendered, key)
+    INSERT INTO captured_items (event, number, rule, rendered, key)
     SELECT md5(seed.text || r.tenant)::uuid, r.row * {rules} + r.place, r.rule, r.rendered,
         CASE WHEN seed.keyed THEN item_key(r.claim, r.rendered) END
     FROM seed, released r)
-INSERT INTO events (
+INSERT INTO cleanup_events (
     id, organization_id, source, rows, items, cause, needs_approval, status, safe_reason_code, next_retry_at)
 SELECT md5(seed.text || r.tenant)::uuid, r.tenant, {source}, r.rows, r.items, cause.name, cause.name = 'truncate',
     CASE cause.name WHEN 'truncate' THEN 'retry_scheduled' ELSE 'pending' END,

@@ -34,21 +34,26 @@ class ModelHost(Host):
 
     async def install(self, connection: Connection) -> None:
         await connection.execute(
-            """INSERT INTO knowledge_lifecycle.model (source, min_age_seconds) VALUES ($1, $2) ON CONFLICT (only_row)
+            """INSERT INTO knowledge_lifecycle.declared_model (source, min_age_seconds) VALUES ($1, $2) ON CONFLICT (only_row)
                DO UPDATE SET source = excluded.source, min_age_seconds = excluded.min_age_seconds""",
             *(self.model.source, self.model.min_age_seconds),
         )
-        await connection.execute("DELETE FROM knowledge_lifecycle.rules; DELETE FROM knowledge_lifecycle.model_tables")
-        for name, rows in (("rules", [rule._asdict() for rule in self.rules]), ("model_tables", self._table_rows())):
+        await connection.execute(
+            "DELETE FROM knowledge_lifecycle.model_rules; DELETE FROM knowledge_lifecycle.model_tables"
+        )
+        for name, rows in (
+            ("model_rules", [rule._asdict() for rule in self.rules]),
+            ("model_tables", self._table_rows()),
+        ):
             table = f"knowledge_lifecycle.{name}"
             await connection.execute(
                 f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $1)", json.dumps(rows)
             )
         # An answer is only good for the lists that were scanned.
         await connection.execute(
-            """DELETE FROM knowledge_lifecycle.questions;
+            """DELETE FROM knowledge_lifecycle.mention_questions;
                DELETE FROM knowledge_lifecycle.remembered
-               WHERE rule NOT IN (SELECT id FROM knowledge_lifecycle.rules)"""
+               WHERE rule NOT IN (SELECT id FROM knowledge_lifecycle.model_rules)"""
         )
         for table_ in self.layouts:
             if capture := self._capture(table_):
@@ -106,7 +111,7 @@ async def migrate(
 
 
 async def stored_source(connection: Connection) -> str:
-    return str(await connection.fetchval("SELECT source FROM knowledge_lifecycle.model"))
+    return str(await connection.fetchval("SELECT source FROM knowledge_lifecycle.declared_model"))
 
 
 async def _choose_host(source: str | None, connection: Connection) -> Host:

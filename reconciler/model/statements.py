@@ -8,7 +8,7 @@ from reconciler.model.rules import Column, Field, FilesRule, Model, RowsRule, Ru
 
 
 class RuleRow(NamedTuple):
-    """A row of knowledge_lifecycle.rules."""
+    """A row of knowledge_lifecycle.model_rules."""
 
     id: str
     source: str

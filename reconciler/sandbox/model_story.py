@@ -51,7 +51,7 @@ async def tell(dsn: str, uploads: Path) -> None:
             raise ReconcilerError("the demo's worker failed")
         await show("reconciler run --once")
 
-        receipt = await connection.fetchval("SELECT safe_metadata FROM knowledge_lifecycle.events")
+        receipt = await connection.fetchval("SELECT safe_metadata FROM knowledge_lifecycle.cleanup_events")
         print("\nReceipt:", ", ".join(f"{name}={count}" for name, count in sorted(json.loads(receipt).items())))
         for owner, path in await connection.fetch("SELECT owner, path FROM upload"):
             print(f"Kept:    {path}, because {owner.title()}'s upload still names it")

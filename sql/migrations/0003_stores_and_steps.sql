@@ -16,7 +16,7 @@ CREATE TABLE knowledge_lifecycle.installed_definitions (
 );
 
 -- What logins have done that no audit log of a host records. `organization` is NULL for all of them.
-CREATE TABLE knowledge_lifecycle.history (
+CREATE TABLE knowledge_lifecycle.cleanup_history (
     id           bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     at           timestamptz NOT NULL DEFAULT clock_timestamp(),
     login        name NOT NULL DEFAULT session_user,
@@ -25,7 +25,7 @@ CREATE TABLE knowledge_lifecycle.history (
     event        uuid,
     details      jsonb NOT NULL DEFAULT '{}'
 );
-CREATE INDEX ON knowledge_lifecycle.history (event) WHERE event IS NOT NULL;
+CREATE INDEX ON knowledge_lifecycle.cleanup_history (event) WHERE event IS NOT NULL;
 
 -- Every step reads this table first, so the lock waits out the steps in flight while their functions change.
 LOCK knowledge_lifecycle.schema_version;

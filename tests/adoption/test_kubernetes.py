@@ -155,7 +155,7 @@ async def test_the_model_overlays_job_installs_the_model_from_its_config_map(kub
         (tmp_path / name).write_text(text)
     arguments = [argument.replace(mount["mountPath"], str(tmp_path)) for argument in container["args"]]
     assert (await run_command(*arguments, **environment_of(kubectl, "model", container))).code == 0
-    assert await application.values("SELECT source FROM knowledge_lifecycle.model") == {model}
+    assert await application.values("SELECT source FROM knowledge_lifecycle.declared_model") == {model}
 
 
 def test_the_documented_overlay_with_every_component(kubectl, tmp_path):

@@ -22,8 +22,8 @@ async def age(world, host, interval):
             SET created_at = created_at - interval '{interval}',
                 next_retry_at = next_retry_at - interval '{interval}'"""
     )
-    if await world.db.fetchval("SELECT to_regclass('knowledge_lifecycle.deletes')"):
-        await world.db.execute(f"UPDATE knowledge_lifecycle.deletes SET at = at - interval '{interval}'")
+    if await world.db.fetchval("SELECT to_regclass('knowledge_lifecycle.cleanup_deletes')"):
+        await world.db.execute(f"UPDATE knowledge_lifecycle.cleanup_deletes SET at = at - interval '{interval}'")
 
 
 async def test_a_pause_covers_its_own_scope_and_keeps_what_it_shares(world, host, deleted):
@@ -57,7 +57,7 @@ async def test_pause_returns_only_after_the_calls_in_flight(world, host, bucket,
     drain = asyncio.create_task(world.drain())
     await arrived.wait()
     pause = asyncio.create_task(world.cli("pause"))
-    await until(lambda: world.count("knowledge_lifecycle.pauses"))
+    await until(lambda: world.count("knowledge_lifecycle.cleanup_pauses"))
     assert not (await asyncio.wait([pause], timeout=0.7))[0]
     left = await host.rows_left(row)
 

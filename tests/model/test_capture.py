@@ -23,7 +23,7 @@ tenant = "owner"
 files = [{ at = "{path}", store = "local" }]
 rows = [{ table = "chunk", where = { file = "file-{id}" } }, { table = "chunk", where = { "meta.id" = "{id}" } }]
 """
-APPROVE = "SET search_path = public, knowledge_lifecycle; UPDATE events SET needs_approval = false; SELECT unpark(NULL)"
+APPROVE = "SET search_path = public, knowledge_lifecycle; UPDATE cleanup_events SET needs_approval = false; SELECT unpark(NULL)"
 
 
 def pdfs(*numbers):
@@ -59,7 +59,7 @@ async def test_every_kind_of_delete_is_captured_and_a_rollback_is_not(app):
     )
     await app.db.execute("BEGIN; SET LOCAL session_replication_role = replica; DELETE FROM file WHERE id = 7; COMMIT")
     await app.app.execute("BEGIN; DELETE FROM file; ROLLBACK")
-    assert await app.count("knowledge_lifecycle.events") == 7
+    assert await app.count("knowledge_lifecycle.cleanup_events") == 7
 
     await app.clean()
     assert app.files() == pdfs(8, 9, 10, 11, 12)
@@ -107,7 +107,7 @@ async def test_a_model_that_no_longer_matches_stops_the_cleanup_but_not_the_capt
     await app.install(None)
     await app.clean()
     assert app.files() == pdfs(*range(3, 13))
-    assert await app.count("knowledge_lifecycle.events", "attempt_count > 1") == 0
+    assert await app.count("knowledge_lifecycle.cleanup_events", "attempt_count > 1") == 0
 
 
 async def test_a_dropped_column_breaks_no_write_and_its_rule_leaves_with_it(app):

@@ -73,7 +73,7 @@ async def test_one_bad_locator_holds_up_only_itself_and_none_leads_out_of_its_st
     assert outside.exists() and app.files() == {"relative"}
     reasons = ("locator_outside_root", "locator_relative", "locator_traversal")
     assert await app.states() == [("dead_lettered", reason) for reason in reasons]
-    assert await app.count("knowledge_lifecycle.captured") == 3
+    assert await app.count("knowledge_lifecycle.captured_items") == 3
 
 
 async def test_only_https_urls_are_decoded_and_each_store_has_its_own_names(application, s3):
@@ -113,7 +113,9 @@ async def test_a_young_object_waits_and_is_checked_again(application, s3):
     await app.drain()
     assert (app.files(), len(bucket.keys())) == ({"young", "reused"}, 1)
     assert await app.states() == [("retry_scheduled", "object_too_young")]
-    assert await app.count("knowledge_lifecycle.events", "next_retry_at - now() BETWEEN '55 min' AND '1 h'") == 1
+    assert (
+        await app.count("knowledge_lifecycle.cleanup_events", "next_retry_at - now() BETWEEN '55 min' AND '1 h'") == 1
+    )
 
     await app.app.execute("INSERT INTO post (image) VALUES ('reused')")
     await app.install('[tables.post]\nfiles = [{ at = "{image}", store = "local" }]')
@@ -160,7 +162,7 @@ async def test_a_hold_stops_its_tenants_cleanup_and_keeps_what_that_claims(appli
     app = application
     await app.install(LINKS_MODEL, LINKS)
     app.put("1", "2", "3", "4")
-    await app.db.execute("INSERT INTO knowledge_lifecycle.holds VALUES ('u1'), ('u2')")
+    await app.db.execute("INSERT INTO knowledge_lifecycle.cleanup_holds VALUES ('u1'), ('u2')")
     await app.app.execute(
         """UPDATE file SET path = '1' WHERE path = '3';
            DELETE FROM link WHERE name = '2'; DELETE FROM file WHERE owner IN ('u1', 'u3')"""
@@ -169,7 +171,9 @@ async def test_a_hold_stops_its_tenants_cleanup_and_keeps_what_that_claims(appli
     assert (app.files(), await app.count("chunk")) == ({"1", "2", "4"}, 9)
     assert await app.states() == [("retry_scheduled", "on_hold")] * 2
 
-    await app.db.execute("SET search_path = public, knowledge_lifecycle; DELETE FROM holds; SELECT unpark(NULL)")
+    await app.db.execute(
+        "SET search_path = public, knowledge_lifecycle; DELETE FROM cleanup_holds; SELECT unpark(NULL)"
+    )
     await app.clean()
     assert (app.files(), await app.count("chunk")) == ({"4"}, 3)
 

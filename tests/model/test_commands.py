@@ -66,7 +66,9 @@ async def test_an_operator_reads_and_redrives_events(application):
     assert [event[key] for key in ("table", "rows", "cause", "actor")] == ["public.file", 1, "statement", app]
     assert {name: n for name, n in event["receipt"].items() if n} == {"rows_deleted": 1, "objects_deleted": 1}
 
-    (dead,) = await application.values("SELECT id FROM knowledge_lifecycle.events WHERE status = 'dead_lettered'")
+    (dead,) = await application.values(
+        "SELECT id FROM knowledge_lifecycle.cleanup_events WHERE status = 'dead_lettered'"
+    )
     assert "does not apply" in (await cli("redrive", "--event", dead, "--actor", dead, code=2)).err
     assert "another tenant" in (await cli("redrive", "--event", dead, "--organization", "bob", code=1)).err
     await cli("redrive", "--event", dead, "--abandon-unreachable", "--request-id", "T-1")
@@ -81,19 +83,21 @@ async def test_holds_stop_cleanup_until_the_last_is_released(application):
     long = "t" * 500
     await add_files(application, (1, long, "a"), (2, "bob", "b"), (3, "bob", "a"))
     await application.app.execute("DELETE FROM file WHERE id = 1")
-    (event,) = await application.values("SELECT id FROM knowledge_lifecycle.events")
+    (event,) = await application.values("SELECT id FROM knowledge_lifecycle.cleanup_events")
     operator = await application.login("operator")
 
     async def hold(*arguments):
         return await application.cli("hold", *arguments, database_url=operator)
 
     await application.db.execute(
-        "UPDATE knowledge_lifecycle.events SET status = 'leased', lease_expires_at = now() + interval '1 h'"
+        "UPDATE knowledge_lifecycle.cleanup_events SET status = 'leased', lease_expires_at = now() + interval '1 h'"
     )
     placing = asyncio.create_task(hold("place", "--organization", long, "--name", "case 1"))
-    await until(lambda: application.count("knowledge_lifecycle.holds"))
+    await until(lambda: application.count("knowledge_lifecycle.cleanup_holds"))
     assert not (await asyncio.wait([placing], timeout=2))[0]
-    await application.db.execute("UPDATE knowledge_lifecycle.events SET status = 'pending', lease_expires_at = NULL")
+    await application.db.execute(
+        "UPDATE knowledge_lifecycle.cleanup_events SET status = 'pending', lease_expires_at = NULL"
+    )
     placed = await placing
     assert placed.code == 0 and "public.link." in placed.err and "public.file" not in placed.err
 
@@ -121,7 +125,10 @@ async def test_holds_stop_cleanup_until_the_last_is_released(application):
 
     await application.install(MODEL.replace('tenant = "owner"', ""))
     refused = await hold("place", "--organization", "bob")
-    assert (refused.code, await application.count("knowledge_lifecycle.holds")) == (1, 0) and "tenant" in refused.err
+    assert (refused.code, await application.count("knowledge_lifecycle.cleanup_holds")) == (
+        1,
+        0,
+    ) and "tenant" in refused.err
 
 
 async def test_doctor_and_verify_name_what_no_longer_matches(application):
@@ -159,9 +166,9 @@ async def test_doctor_and_verify_name_what_no_longer_matches(application):
         assert await found() == {}
 
     await application.app.execute("INSERT INTO link VALUES (1, 1); INSERT INTO note VALUES (''); DELETE FROM link")
-    repair = await application.add_trigger("knowledge_lifecycle.questions", "true", on="UPDATE")
+    repair = await application.add_trigger("knowledge_lifecycle.mention_questions", "true", on="UPDATE")
     running = application.start()
-    await until(lambda: application.count("knowledge_lifecycle.model", "scan_failure IS NOT NULL"))
+    await until(lambda: application.count("knowledge_lifecycle.declared_model", "scan_failure IS NOT NULL"))
     running.kill()
     await application.db.execute(f"{repair}; TRUNCATE note")
     seen = await findings(application, database_url=worker)
@@ -172,7 +179,7 @@ async def test_doctor_and_verify_name_what_no_longer_matches(application):
         ("UPDATE {} SET status = 'succeeded'", "succeeded_with_items"),
         ("DELETE FROM {}", "items_without_event"),
     ):
-        await application.db.execute(damage.format("knowledge_lifecycle.events"))
+        await application.db.execute(damage.format("knowledge_lifecycle.cleanup_events"))
         assert list(await found()) == [expected]
 
 

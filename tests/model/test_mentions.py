@@ -87,7 +87,7 @@ async def test_the_daemon_scans_at_once_and_again_after_a_day_under_any_time_lim
     worker = await app.login("worker")
     await app.db.execute(
         f"""ALTER ROLE {worker.split(":")[1][2:]} SET statement_timeout = '3s';
-            UPDATE knowledge_lifecycle.rules SET mentions = mentions
+            UPDATE knowledge_lifecycle.model_rules SET mentions = mentions
                 || ' UNION ALL SELECT NULL, pg_sleep(3.1)::text FROM public.file WHERE id = ''free'' '"""
     )
     app.start(database_url=worker)
@@ -100,7 +100,9 @@ async def test_the_daemon_scans_at_once_and_again_after_a_day_under_any_time_lim
 
 async def test_a_scan_that_fails_keeps_everything(app):
     await unlink(app, "free", mentioned=["other"])
-    await app.db.execute("UPDATE knowledge_lifecycle.rules SET mentions = mentions || ' WHERE 1 / (random() * 0) > 0'")
+    await app.db.execute(
+        "UPDATE knowledge_lifecycle.model_rules SET mentions = mentions || ' WHERE 1 / (random() * 0) > 0'"
+    )
     with pytest.raises(ReconcilerError, match="scan for mentions failed"):
         await app.drain()
     assert app.files() == {"free"}

@@ -65,7 +65,7 @@ async def test_each_refusal_names_its_reason_and_changes_nothing(world):
     org = world.org
     started, twice, old, in_kb = [await world.deleted("s3://away/uploads/a") for _ in range(4)]
     await undo(org, twice)
-    await world.db.execute("DELETE FROM knowledge_lifecycle.deletes WHERE event = $1", old)
+    await world.db.execute("DELETE FROM knowledge_lifecycle.cleanup_deletes WHERE event = $1", old)
     async with world.queue() as queue:
         assert (await queue.claim(1, "", alone=False, retries_before=None)).events == [str(started)]
         await queue.release()
@@ -189,4 +189,4 @@ async def test_delete_counts_first_and_an_operator_undoes_and_pauses_only_its_ow
     for scope in (None, (await Organization.create(world.db)).id):
         assert await host_rows.sqlstate(safety.pause(connection, scope)) == "KL403"
     assert await host_rows.sqlstate(safety.set_policy(connection, {"brake": 1})) == "42501"
-    assert await world.db.fetchval("SELECT login FROM knowledge_lifecycle.history") in operator
+    assert await world.db.fetchval("SELECT login FROM knowledge_lifecycle.cleanup_history") in operator

@@ -46,21 +46,21 @@ class Application(World):
     async def states(self):
         """The status and reason of every event that has not succeeded."""
         rows = await self.db.fetch(
-            "SELECT status, safe_reason_code FROM knowledge_lifecycle.events WHERE status <> 'succeeded'"
+            "SELECT status, safe_reason_code FROM knowledge_lifecycle.cleanup_events WHERE status <> 'succeeded'"
         )
         return sorted(map(tuple, rows), key=str)
 
     async def totals(self):
         """The sum of all receipts."""
         rows = await self.db.fetch(
-            """SELECT key, sum(value::bigint)::int FROM knowledge_lifecycle.events, jsonb_each(safe_metadata)
+            """SELECT key, sum(value::bigint)::int FROM knowledge_lifecycle.cleanup_events, jsonb_each(safe_metadata)
                WHERE jsonb_typeof(value) = 'number' AND key <> 'waits' GROUP BY key"""
         )
         return dict(map(tuple, rows))
 
     async def make_due(self):
         await self.db.execute(
-            """UPDATE knowledge_lifecycle.events SET next_retry_at = now()
+            """UPDATE knowledge_lifecycle.cleanup_events SET next_retry_at = now()
                WHERE status = 'retry_scheduled' AND isfinite(next_retry_at)"""
         )
 
@@ -69,5 +69,5 @@ class Application(World):
         await self.make_due()
         await self.drain(**settings)
         assert await self.states() == []
-        assert await self.count("knowledge_lifecycle.captured") == 0
-        assert await self.count("knowledge_lifecycle.questions") == 0
+        assert await self.count("knowledge_lifecycle.captured_items") == 0
+        assert await self.count("knowledge_lifecycle.mention_questions") == 0

@@ -1,5 +1,5 @@
 -- One row: the model's file, and when the next scan for mentions may start.
-CREATE TABLE knowledge_lifecycle.model (
+CREATE TABLE knowledge_lifecycle.declared_model (
     only_row        boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     source          text NOT NULL,
     min_age_seconds float8 NOT NULL,
@@ -24,7 +24,7 @@ CREATE TABLE knowledge_lifecycle.model_tables (
     on_update   text
 );
 
-CREATE TABLE knowledge_lifecycle.rules (
+CREATE TABLE knowledge_lifecycle.model_rules (
     id       text PRIMARY KEY,
     source   text NOT NULL,
     -- Of a `files` rule.
@@ -45,7 +45,7 @@ CREATE TABLE knowledge_lifecycle.rules (
 );
 
 -- One for each statement and tenant. The empty tenant stands for none.
-CREATE TABLE knowledge_lifecycle.events (
+CREATE TABLE knowledge_lifecycle.cleanup_events (
     id               uuid PRIMARY KEY,
     organization_id  text COLLATE "C" NOT NULL,
     event_type       text NOT NULL DEFAULT 'rows.purge',
@@ -70,11 +70,11 @@ CREATE TABLE knowledge_lifecycle.events (
     created_at       timestamptz NOT NULL DEFAULT clock_timestamp(),
     updated_at       timestamptz NOT NULL DEFAULT clock_timestamp()
 );
-CREATE INDEX ON knowledge_lifecycle.events (status) WHERE status IN ('leased', 'retry_scheduled', 'dead_lettered');
-CREATE INDEX ON knowledge_lifecycle.events (source) WHERE needs_approval;
+CREATE INDEX ON knowledge_lifecycle.cleanup_events (status) WHERE status IN ('leased', 'retry_scheduled', 'dead_lettered');
+CREATE INDEX ON knowledge_lifecycle.cleanup_events (source) WHERE needs_approval;
 
 -- One item for each released row and rule: what the rule's templates rendered. It goes when its cleanup ends.
-CREATE TABLE knowledge_lifecycle.captured (
+CREATE TABLE knowledge_lifecycle.captured_items (
     event    uuid NOT NULL,
     number   bigint NOT NULL,
     rule     text NOT NULL,
@@ -84,10 +84,10 @@ CREATE TABLE knowledge_lifecycle.captured (
     key      uuid,
     PRIMARY KEY (event, number)
 );
-CREATE INDEX ON knowledge_lifecycle.captured (key) WHERE key IS NOT NULL;
+CREATE INDEX ON knowledge_lifecycle.captured_items (key) WHERE key IS NOT NULL;
 
 -- The rows that an item would delete unless they are mentioned. `mentioned` is NULL until a scan has answered.
-CREATE TABLE knowledge_lifecycle.questions (
+CREATE TABLE knowledge_lifecycle.mention_questions (
     id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     event       uuid NOT NULL,
     number      bigint NOT NULL,
@@ -98,7 +98,7 @@ CREATE TABLE knowledge_lifecycle.questions (
     answered_at timestamptz,
     UNIQUE (event, number, key_hash)
 );
-CREATE INDEX ON knowledge_lifecycle.questions (rule, id) WHERE mentioned IS NULL;
+CREATE INDEX ON knowledge_lifecycle.mention_questions (rule, id) WHERE mentioned IS NULL;
 
 -- Rows that only a mention keeps.
 CREATE TABLE knowledge_lifecycle.remembered (
@@ -113,7 +113,7 @@ CREATE TABLE knowledge_lifecycle.remembered (
 CREATE INDEX ON knowledge_lifecycle.remembered (rule, checked_at);
 
 -- A hold on the empty tenant covers everything.
-CREATE TABLE knowledge_lifecycle.holds (
+CREATE TABLE knowledge_lifecycle.cleanup_holds (
     tenant    text COLLATE "C" NOT NULL,
     name      text NOT NULL DEFAULT '',
     placed_by name NOT NULL DEFAULT session_user,

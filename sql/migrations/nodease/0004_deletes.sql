@@ -1,5 +1,5 @@
 -- One row for each accepted delete, for as long as its event is kept.
-CREATE TABLE knowledge_lifecycle.deletes (
+CREATE TABLE knowledge_lifecycle.cleanup_deletes (
     event             uuid PRIMARY KEY,
     organization_id   uuid NOT NULL,
     -- The document or KB.
@@ -16,13 +16,13 @@ CREATE TABLE knowledge_lifecycle.deletes (
     -- What undo puts back, while it still can.
     before            jsonb
 ) WITH (fillfactor = 85);
-CREATE INDEX ON knowledge_lifecycle.deletes (target);
-CREATE INDEX ON knowledge_lifecycle.deletes (organization_id, at) WHERE counted;
-CREATE INDEX ON knowledge_lifecycle.deletes (version) WHERE version IS NOT NULL;
-CREATE INDEX ON knowledge_lifecycle.deletes (ownerless_in) WHERE ownerless_in IS NOT NULL;
+CREATE INDEX ON knowledge_lifecycle.cleanup_deletes (target);
+CREATE INDEX ON knowledge_lifecycle.cleanup_deletes (organization_id, at) WHERE counted;
+CREATE INDEX ON knowledge_lifecycle.cleanup_deletes (version) WHERE version IS NOT NULL;
+CREATE INDEX ON knowledge_lifecycle.cleanup_deletes (ownerless_in) WHERE ownerless_in IS NOT NULL;
 
 -- Nothing is known of what came before the deletes that are under way.
-INSERT INTO knowledge_lifecycle.deletes (event, organization_id, target, at, documents, counted, state)
+INSERT INTO knowledge_lifecycle.cleanup_deletes (event, organization_id, target, at, documents, counted, state)
 SELECT e.id, e.organization_id, t.id::uuid, e.created_at, 0, false, 'unrecorded'
 FROM public.knowledge_ingestion_outbox e, coalesce(e.target_ref ->> 'document_id', e.target_ref ->> 'knowledge_base_id') t (id)
 WHERE e.status IN ('pending', 'leased', 'retry_scheduled', 'dead_lettered')

@@ -1,2 +1,2 @@
-SELECT count(*) FROM captured c
-WHERE NOT EXISTS (SELECT FROM events e WHERE e.id = c.event AND e.status <> 'cancelled')
+SELECT count(*) FROM captured_items c
+WHERE NOT EXISTS (SELECT FROM cleanup_events e WHERE e.id = c.event AND e.status <> 'cancelled')

@@ -1,1 +1,1 @@
-SELECT count(*) FROM events e WHERE e.status = 'succeeded' AND EXISTS (SELECT FROM captured c WHERE c.event = e.id)
+SELECT count(*) FROM cleanup_events e WHERE e.status = 'succeeded' AND EXISTS (SELECT FROM captured_items c WHERE c.event = e.id)

@@ -4,10 +4,10 @@
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.barriers(p_events uuid[])
 RETURNS TABLE (event uuid, reason text, until timestamptz) LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_grace interval := (SELECT p.grace FROM policy p);
+    v_grace interval := (SELECT p.grace FROM cleanup_policy p);
     v_now timestamptz := clock_timestamp();
 BEGIN
-    IF v_grace = '0' AND NOT EXISTS (SELECT FROM pauses) AND NOT EXISTS (SELECT FROM brakes) THEN
+    IF v_grace = '0' AND NOT EXISTS (SELECT FROM cleanup_pauses) AND NOT EXISTS (SELECT FROM cleanup_brakes) THEN
         RETURN QUERY SELECT * FROM host_barriers(p_events);
         RETURN;
     END IF;
@@ -19,7 +19,7 @@ BEGIN
         FROM @events@ e, LATERAL (SELECT CASE
             WHEN is_paused(e.organization_id::text) THEN 'paused'
             WHEN NOT host_is_request(e) THEN NULL
-            WHEN EXISTS (SELECT FROM brakes k WHERE k.organization = e.organization_id::text) THEN 'brake_tripped'
+            WHEN EXISTS (SELECT FROM cleanup_brakes k WHERE k.organization = e.organization_id::text) THEN 'brake_tripped'
             WHEN v_grace > '0' AND e.created_at > v_now - v_grace THEN 'grace_period' END OFFSET 0) r (reason)
         WHERE e.id = ANY (p_events) AND r.reason IS NOT NULL) b
     ORDER BY b.event, array_position(barrier_reasons(), b.reason);
@@ -34,7 +34,7 @@ $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.is_paused(p_organization text)
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN EXISTS (SELECT FROM pauses p WHERE p.organization IN ('', p_organization));
+    RETURN EXISTS (SELECT FROM cleanup_pauses p WHERE p.organization IN ('', p_organization));
 END $$;
 
 -- Parking takes it shared and unparking alone, so that no event is parked behind a barrier that has just gone.

@@ -17,11 +17,11 @@ BEGIN
     IF NOT host_has_organization(organization_id) AND organization_id IS NOT NULL THEN
         PERFORM refuse('resource.hidden');
     END IF;
-    INSERT INTO pauses VALUES (coalesce(organization_id::text, '')) ON CONFLICT DO NOTHING;
+    INSERT INTO cleanup_pauses VALUES (coalesce(organization_id::text, '')) ON CONFLICT DO NOTHING;
     IF NOT FOUND THEN
         RETURN false;
     END IF;
-    INSERT INTO history (action, organization) VALUES ('pause', organization_id);
+    INSERT INTO cleanup_history (action, organization) VALUES ('pause', organization_id);
     RETURN true;
 END $$;
 
@@ -48,11 +48,11 @@ DECLARE
 BEGIN
     PERFORM require_control(organization_id);
     IF NOT host_has_organization(organization_id) AND organization_id IS NOT NULL
-        AND NOT EXISTS (SELECT FROM pauses p WHERE p.organization = organization_id::text)
+        AND NOT EXISTS (SELECT FROM cleanup_pauses p WHERE p.organization = organization_id::text)
     THEN
         PERFORM refuse('resource.hidden');
     END IF;
-    DELETE FROM pauses p WHERE p.organization = coalesce(organization_id::text, '');
+    DELETE FROM cleanup_pauses p WHERE p.organization = coalesce(organization_id::text, '');
     v_was_paused := FOUND;
     IF approve THEN
         v_approved := (SELECT to_jsonb(a) FROM knowledge_lifecycle.approve(organization_id) a);
@@ -68,7 +68,7 @@ BEGIN
     GET DIAGNOSTICS v_retries = ROW_COUNT;
     PERFORM unpark(organization_id);
 
-    INSERT INTO history (action, organization, details)
+    INSERT INTO cleanup_history (action, organization, details)
     VALUES ('resume', organization_id, jsonb_strip_nulls(jsonb_build_object('approved', v_approved)));
     RETURN json_build_object('was_paused', v_was_paused, 'approved', v_approved, 'retries', v_retries);
 END $$;
@@ -78,13 +78,13 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.set_policy(changes jsonb)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
 BEGIN
     PERFORM require_control(NULL);
-    UPDATE policy p
+    UPDATE cleanup_policy p
     SET grace = coalesce(make_interval(secs => (changes ->> 'grace_seconds')::float8), p.grace),
         brake = CASE WHEN changes ? 'brake' THEN (changes ->> 'brake')::bigint ELSE p.brake END;
     IF changes ? 'grace_seconds' THEN
         PERFORM unpark(NULL);
     END IF;
-    INSERT INTO history (action, details) VALUES ('policy.set', changes);
+    INSERT INTO cleanup_history (action, details) VALUES ('policy.set', changes);
 END $$;
 
 -- The policy, and the pauses and tripped brakes of these organizations or, for NULL, of all.
@@ -96,13 +96,13 @@ BEGIN
             'grace_seconds', date_part('epoch', p.grace), 'brake', p.brake,
             'pauses', ARRAY(
                 SELECT json_build_object('organization', nullif(s.organization, ''), 'login', s.login, 'since', s.since)
-                FROM pauses s WHERE p_organizations IS NULL OR s.organization = ANY (p_organizations::text[] || ''::text)
+                FROM cleanup_pauses s WHERE p_organizations IS NULL OR s.organization = ANY (p_organizations::text[] || ''::text)
                 ORDER BY s.since LIMIT 1000),
             'brakes', ARRAY(
                 SELECT json_build_object('organization', nullif(b.organization, ''), 'since', b.since)
-                FROM brakes b WHERE p_organizations IS NULL OR b.organization = ANY (p_organizations::text[])
+                FROM cleanup_brakes b WHERE p_organizations IS NULL OR b.organization = ANY (p_organizations::text[])
                 ORDER BY b.since LIMIT 1000))
-        FROM policy p);
+        FROM cleanup_policy p);
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.show_policy()

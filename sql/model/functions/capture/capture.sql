@@ -71,7 +71,7 @@ BEGIN
     IF NOT v_loses_rows THEN
         EXECUTE format('SELECT EXISTS (SELECT FROM ONLY %s)', TG_RELID::regclass) INTO v_loses_rows;
     END IF;
-    INSERT INTO events (id, organization_id, source, rows, items, cause, needs_approval, status, safe_reason_code, next_retry_at)
+    INSERT INTO cleanup_events (id, organization_id, source, rows, items, cause, needs_approval, status, safe_reason_code, next_retry_at)
     SELECT gen_random_uuid(), '', TG_ARGV[0], 0, 0, 'truncate', true, 'retry_scheduled', 'awaiting_approval', 'infinity'
     WHERE v_loses_rows;
     RETURN NULL;

@@ -1,14 +1,14 @@
 -- Leaves a question for the next scan about each row that the items would delete. An answer that is over a minute old
 -- is not acted on, so the question is put again.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.ask_about_mentions(
-    r knowledge_lifecycle.rules, p_items knowledge_lifecycle.captured[], p_limit integer)
+    r knowledge_lifecycle.model_rules, p_items knowledge_lifecycle.captured_items[], p_limit integer)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    DELETE FROM questions q USING unnest(p_items) i
+    DELETE FROM mention_questions q USING unnest(p_items) i
     WHERE q.event = i.event AND q.number = i.number
         AND NOT q.mentioned AND q.answered_at < clock_timestamp() - interval '1 minute';
     EXECUTE format(
-        'INSERT INTO questions (event, number, rule, key, key_hash)
+        'INSERT INTO mention_questions (event, number, rule, key, key_hash)
         SELECT i.event, i.number, i.rule, t.key, md5(t.key)::uuid
         FROM (SELECT * FROM unnest($1) i WHERE NOT %s OFFSET 0) i, LATERAL (
             SELECT %s FROM %s t WHERE %s AND NOT %s AND %s = ''unasked'' OFFSET 0) t (key)
@@ -24,17 +24,17 @@ DECLARE
     v_events uuid[];
 BEGIN
     WITH answered AS (
-        UPDATE questions q SET mentioned = q.key IN (SELECT unnest(p_mentioned)), answered_at = clock_timestamp()
+        UPDATE mention_questions q SET mentioned = q.key IN (SELECT unnest(p_mentioned)), answered_at = clock_timestamp()
         WHERE q.id = ANY (p_questions) RETURNING q.event)
     SELECT array_agg(DISTINCT a.event) INTO v_events FROM answered a;
-    UPDATE events e SET status = 'pending', next_retry_at = NULL, updated_at = clock_timestamp()
+    UPDATE cleanup_events e SET status = 'pending', next_retry_at = NULL, updated_at = clock_timestamp()
     WHERE e.id = ANY (ARRAY(
-        SELECT e.id FROM events e WHERE e.id = ANY (v_events) AND e.status = 'retry_scheduled' FOR UPDATE SKIP LOCKED));
+        SELECT e.id FROM cleanup_events e WHERE e.id = ANY (v_events) AND e.status = 'retry_scheduled' FOR UPDATE SKIP LOCKED));
 END $$;
 
 -- Checks remembered rows against the whole rule. One that has lost its last mention becomes a new delete.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.review_remembered(
-    r knowledge_lifecycle.rules, p_rows knowledge_lifecycle.remembered[], p_mentioned text[])
+    r knowledge_lifecycle.model_rules, p_rows knowledge_lifecycle.remembered[], p_mentioned text[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     v_seed text := gen_random_uuid();
@@ -61,8 +61,8 @@ BEGIN
         SELECT md5(v_seed || f.tenant)::uuid AS event, f.tenant, f.rendered, count(*) AS rows
         FROM forgotten f WHERE f.ownerless GROUP BY f.tenant, f.rendered
     ), items AS (
-        INSERT INTO captured
+        INSERT INTO captured_items
         SELECT d.event, row_number() OVER (), r.id, d.rendered, item_key(r.claim, d.rendered) FROM released d)
-    INSERT INTO events (id, organization_id, source, rows, items, cause)
+    INSERT INTO cleanup_events (id, organization_id, source, rows, items, cause)
     SELECT d.event, d.tenant, r.source, sum(d.rows), count(*), 'last_mention' FROM released d GROUP BY d.event, d.tenant;
 END $$;

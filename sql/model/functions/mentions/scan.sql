@@ -5,12 +5,12 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.scan_lock()
 RETURNS integer LANGUAGE sql IMMUTABLE AS $$ SELECT 1263293251 $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.rules_to_scan(p_before timestamptz)
-RETURNS SETOF knowledge_lifecycle.rules LANGUAGE plpgsql STABLE AS $$
+RETURNS SETOF knowledge_lifecycle.model_rules LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN QUERY
-    SELECT r.* FROM rules r
+    SELECT r.* FROM model_rules r
     WHERE CASE WHEN r.mentions IS NULL THEN false
-        WHEN EXISTS (SELECT FROM questions q WHERE q.rule = r.id AND q.mentioned IS NULL OFFSET 0) OR EXISTS (
+        WHEN EXISTS (SELECT FROM mention_questions q WHERE q.rule = r.id AND q.mentioned IS NULL OFFSET 0) OR EXISTS (
             SELECT FROM remembered m
             WHERE m.rule = r.id AND m.checked_at < coalesce(p_before, now() - interval '24 hours') OFFSET 0)
         THEN NOT awaits_approval(r) END;
@@ -21,10 +21,10 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.next_scan(
     p_before timestamptz, OUT seconds float8, OUT running boolean, OUT failure text, OUT now timestamptz)
 LANGUAGE plpgsql AS $$
 BEGIN
-    SELECT NULL, false, m.scan_failure, clock_timestamp() INTO seconds, running, failure, now FROM model m;
+    SELECT NULL, false, m.scan_failure, clock_timestamp() INTO seconds, running, failure, now FROM declared_model m;
     IF EXISTS (SELECT FROM rules_to_scan(p_before)) THEN
         PERFORM require_no_fault();
-        seconds := (SELECT date_part('epoch', greatest(m.next_scan_at, now) - now) FROM model m);
+        seconds := (SELECT date_part('epoch', greatest(m.next_scan_at, now) - now) FROM declared_model m);
         running := EXISTS (
             SELECT FROM pg_locks l JOIN pg_database d ON d.oid = l.database AND d.datname = current_database()
             WHERE l.locktype = 'advisory' AND l.classid = scan_lock() AND l.objid = 0 AND l.objsubid = 2);
@@ -35,16 +35,16 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.scan_for(p_mentions text, p_befor
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     c_keys CONSTANT integer := 100000;
-    v_rules rules[] := ARRAY(SELECT r FROM rules_to_scan(p_before) r WHERE r.mentions = p_mentions);
+    v_rules model_rules[] := ARRAY(SELECT r FROM rules_to_scan(p_before) r WHERE r.mentions = p_mentions);
     -- These are read first, so the scan's snapshot is newer than every delete that it answers.
-    v_questions questions[] := ARRAY(
-        SELECT q FROM unnest(v_rules) r JOIN questions q ON q.rule = r.id AND q.mentioned IS NULL LIMIT c_keys);
+    v_questions mention_questions[] := ARRAY(
+        SELECT q FROM unnest(v_rules) r JOIN mention_questions q ON q.rule = r.id AND q.mentioned IS NULL LIMIT c_keys);
     v_remembered remembered[] := ARRAY(
         SELECT m FROM unnest(v_rules) r
         JOIN remembered m ON m.rule = r.id AND m.checked_at < coalesce(p_before, now() - interval '24 hours') LIMIT c_keys);
     v_mentioned text[] := mentioned_keys(
         p_mentions, ARRAY(SELECT q.key FROM unnest(v_questions) q UNION SELECT m.key FROM unnest(v_remembered) m));
-    v_rule rules;
+    v_rule model_rules;
 BEGIN
     -- The tables are still locked, so whatever could have hidden rows from the scan shows now.
     PERFORM require_no_fault();
@@ -70,7 +70,7 @@ BEGIN
         RETURN;
     END IF;
     -- At random, so that a list whose scan fails does not keep the others waiting.
-    SELECT r.mentions INTO v_mentions FROM rules_to_scan(p_before) r, model m WHERE m.next_scan_at <= v_started
+    SELECT r.mentions INTO v_mentions FROM rules_to_scan(p_before) r, declared_model m WHERE m.next_scan_at <= v_started
     ORDER BY random() LIMIT 1;
     IF NOT FOUND THEN
         RETURN;
@@ -81,6 +81,6 @@ BEGIN
         -- An error's text can quote a row, and would reach the server's log.
         v_failure := SQLSTATE;
     END;
-    UPDATE model SET scan_failure = v_failure, next_scan_at = clock_timestamp()
+    UPDATE declared_model SET scan_failure = v_failure, next_scan_at = clock_timestamp()
         + greatest(3 * (clock_timestamp() - v_started), CASE WHEN v_failure IS NULL THEN interval '0.25 s' ELSE '2 s' END);
 END $$;

@@ -12,17 +12,17 @@ BEGIN
     SELECT * INTO f FROM jsonb_to_record(p_filter) AS (
         event uuid, organization text, statuses text[], reason text, known_reasons text[], type text,
         since float8, actor text, request_id text, after uuid);
-    SELECT e.created_at INTO v_after_time FROM events e WHERE e.id = f.after;
+    SELECT e.created_at INTO v_after_time FROM cleanup_events e WHERE e.id = f.after;
     IF f.after IS NOT NULL AND NOT FOUND THEN
         PERFORM refuse('resource.hidden');
     END IF;
     -- A DELETE has no request id, but a redrive can have one.
     IF f.request_id IS NOT NULL THEN
-        v_requested := ARRAY(SELECT h.event FROM history h WHERE h.details ->> 'request_id' = f.request_id);
+        v_requested := ARRAY(SELECT h.event FROM cleanup_history h WHERE h.details ->> 'request_id' = f.request_id);
     END IF;
 
     RETURN QUERY
-    SELECT e.id FROM events e
+    SELECT e.id FROM cleanup_events e
     WHERE (f.event IS NULL OR e.id = f.event)
         AND (f.organization IS NULL OR e.organization_id = f.organization)
         AND (f.statuses IS NULL OR e.status = ANY (f.statuses))
@@ -37,14 +37,14 @@ BEGIN
 END $$;
 
 -- What was done to the event itself, and the holds that covered it while it was unfinished.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.history_of(e knowledge_lifecycle.events)
-RETURNS SETOF knowledge_lifecycle.history LANGUAGE sql STABLE AS $$
-    SELECT * FROM knowledge_lifecycle.history h WHERE h.event = e.id
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.history_of(e knowledge_lifecycle.cleanup_events)
+RETURNS SETOF knowledge_lifecycle.cleanup_history LANGUAGE sql STABLE AS $$
+    SELECT * FROM knowledge_lifecycle.cleanup_history h WHERE h.event = e.id
     UNION ALL
     SELECT (hold.entry).* FROM (
         SELECT h, max(h.id) FILTER (WHERE h.action = 'hold.release' AND h.at < e.created_at)
             OVER (PARTITION BY h.organization, h.details ->> 'name')
-        FROM knowledge_lifecycle.history h
+        FROM knowledge_lifecycle.cleanup_history h
         WHERE h.action IN ('hold.place', 'hold.release') AND (h.organization IS NULL OR h.organization = e.organization_id)
             AND (h.at <= e.updated_at OR NOT knowledge_lifecycle.is_receipt(e))
     ) hold (entry, earlier_release)
@@ -72,7 +72,7 @@ BEGIN
                 'request_id', h.details ->> 'request_id',
                 'abandon_unreachable', h.details ? 'abandon_unreachable') ORDER BY h.id), '[]')
             FROM history_of(e) h) END)
-    FROM events e
+    FROM cleanup_events e
     WHERE e.id = ANY (v_page)
     ORDER BY e.created_at DESC, e.id DESC;
 END $$;

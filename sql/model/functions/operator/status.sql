@@ -9,9 +9,9 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.model_status(
     OUT truncated_tables text[])
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
     SELECT ARRAY(SELECT t.name FROM model_tables t ORDER BY 1), m.min_age_seconds,
-        (SELECT count(*) FROM (SELECT DISTINCT r.target, k.key_hash FROM remembered k JOIN rules r ON r.id = k.rule) kept),
+        (SELECT count(*) FROM (SELECT DISTINCT r.target, k.key_hash FROM remembered k JOIN model_rules r ON r.id = k.rule) kept),
         -- Only a scan clears the failure, and none runs unless a row depends on it.
-        CASE WHEN EXISTS (SELECT FROM questions) OR EXISTS (SELECT FROM remembered) THEN m.scan_failure END,
-        ARRAY(SELECT DISTINCT e.source FROM events e WHERE e.needs_approval ORDER BY 1)
-    FROM model m
+        CASE WHEN EXISTS (SELECT FROM mention_questions) OR EXISTS (SELECT FROM remembered) THEN m.scan_failure END,
+        ARRAY(SELECT DISTINCT e.source FROM cleanup_events e WHERE e.needs_approval ORDER BY 1)
+    FROM declared_model m
 $$;

@@ -1,6 +1,6 @@
 -- One transaction's share of the cleanup, as one row for each event. complete() explains the columns.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_purge(
-    p_events knowledge_lifecycle.events[], p_closing uuid[],
+    p_events knowledge_lifecycle.cleanup_events[], p_closing uuid[],
     p_item_events uuid[], p_items text[], p_stamps text[], p_outcomes text[], p_budget integer)
 RETURNS TABLE (event uuid, state text, items jsonb, counts jsonb) LANGUAGE plpgsql AS $$
 DECLARE
@@ -13,12 +13,12 @@ BEGIN
     PERFORM forget_items(v_results);
 
     -- Of two transactions that finish an event between them, the later one must see that nothing is left.
-    PERFORM FROM events e WHERE e.id = ANY (ARRAY(SELECT unnest(v_events) INTERSECT SELECT unnest(p_closing)))
+    PERFORM FROM cleanup_events e WHERE e.id = ANY (ARRAY(SELECT unnest(v_events) INTERSECT SELECT unnest(p_closing)))
     ORDER BY e.id FOR NO KEY UPDATE;
     RETURN QUERY
     SELECT e.id,
         CASE WHEN e.id IN (SELECT unnest(p_closing))
-            AND NOT EXISTS (SELECT FROM captured c WHERE c.event = e.id OFFSET 0) THEN 'gone' END,
+            AND NOT EXISTS (SELECT FROM captured_items c WHERE c.event = e.id OFFSET 0) THEN 'gone' END,
         left_over.items, coalesce(counted.counts, '{}')
     FROM unnest(v_events) e (id)
     LEFT JOIN (
@@ -42,18 +42,18 @@ DECLARE
     v_budget integer := p_budget;
     v_worked boolean := false;
     v_results item_result[];
-    r rules;
+    r model_rules;
     g record;
 BEGIN
     FOR g IN
         SELECT c.rule, array_agg(c.item ORDER BY i.ordinality) AS items, array_agg(i.outcome ORDER BY i.ordinality) AS outcomes
         FROM unnest(p_items, p_outcomes) WITH ORDINALITY i (id, outcome), LATERAL (
-            SELECT c.rule, c FROM captured c WHERE c.event = item_event(i.id) AND c.number = item_number(i.id) OFFSET 0
+            SELECT c.rule, c FROM captured_items c WHERE c.event = item_event(i.id) AND c.number = item_number(i.id) OFFSET 0
         ) c (rule, item)
         WHERE i.outcome IS NOT NULL AND item_event(i.id) IN (SELECT unnest(p_events))
         GROUP BY c.rule ORDER BY min(i.ordinality)
     LOOP
-        r := (SELECT u FROM rules u WHERE u.id = g.rule);
+        r := (SELECT u FROM model_rules u WHERE u.id = g.rule);
         IF r.target IS NULL THEN
             RETURN QUERY
             SELECT i.event, i.number, NULL, jsonb_build_object(
@@ -79,18 +79,18 @@ END $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.forget_items(p_results knowledge_lifecycle.item_result[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF EXISTS (SELECT FROM questions) THEN
+    IF EXISTS (SELECT FROM mention_questions) THEN
         WITH answered AS (
-            DELETE FROM questions q USING unnest(p_results) r
+            DELETE FROM mention_questions q USING unnest(p_results) r
             WHERE r.state IS NULL AND q.event = r.event AND q.number = r.number RETURNING q.*)
         INSERT INTO remembered AS m (rule, key, key_hash, rendered, tenant, checked_at)
         SELECT DISTINCT ON (a.rule, a.key_hash) a.rule, a.key, a.key_hash,
-            (SELECT c.rendered FROM captured c WHERE c.event = a.event AND c.number = a.number),
-            (SELECT e.organization_id FROM events e WHERE e.id = a.event), a.answered_at
+            (SELECT c.rendered FROM captured_items c WHERE c.event = a.event AND c.number = a.number),
+            (SELECT e.organization_id FROM cleanup_events e WHERE e.id = a.event), a.answered_at
         FROM answered a WHERE a.mentioned
         ON CONFLICT (rule, key_hash) DO UPDATE SET rendered = excluded.rendered WHERE m.rendered <> excluded.rendered;
     END IF;
-    DELETE FROM captured WHERE ctid = ANY (ARRAY(
-        SELECT (SELECT c.ctid FROM captured c WHERE c.event = r.event AND c.number = r.number FOR UPDATE)
+    DELETE FROM captured_items WHERE ctid = ANY (ARRAY(
+        SELECT (SELECT c.ctid FROM captured_items c WHERE c.event = r.event AND c.number = r.number FOR UPDATE)
         FROM unnest(p_results) r WHERE r.state IS NULL));
 END $$;

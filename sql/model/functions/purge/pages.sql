@@ -9,7 +9,7 @@ RETURNS bigint LANGUAGE sql IMMUTABLE AS $$ SELECT split_part(p_item, '/', 2)::b
 -- Small events get all their items, and the others share `p_limit` between them. Only an item of a `files` rule has a
 -- locator, and not even that one if the rule has left the model or lists it under `keep`.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_pages(
-    p_events knowledge_lifecycle.events[], p_limit integer, p_cursor text)
+    p_events knowledge_lifecycle.cleanup_events[], p_limit integer, p_cursor text)
 RETURNS TABLE (
     event uuid, event_type text, created_at timestamptz, metadata jsonb,
     next_cursor text, item text, obstacle text, locator text, store text, min_age float8, stamp text)
@@ -18,7 +18,7 @@ DECLARE
     c_small CONSTANT integer := 8;
     v_size integer := (
         SELECT greatest(p_limit / greatest(count(*), 1), c_small) FROM unnest(p_events) e WHERE e.items > c_small);
-    v_min_age float8 := (SELECT m.min_age_seconds FROM model m);
+    v_min_age float8 := (SELECT m.min_age_seconds FROM declared_model m);
 BEGIN
     RETURN QUERY
     SELECT e.id, e.event_type, e.created_at, e.safe_metadata, e.id || '/' || c.following, e.id || '/' || c.number, NULL,
@@ -26,10 +26,10 @@ BEGIN
     FROM unnest(p_events) e LEFT JOIN LATERAL (
         SELECT page.*, nth_value(page.number, v_size + 1) OVER () AS following
         FROM (
-            SELECT c.number, c.rule, c.rendered FROM captured c
+            SELECT c.number, c.rule, c.rendered FROM captured_items c
             WHERE c.event = e.id
                 AND c.number >= coalesce(item_number(coalesce(p_cursor, e.safe_metadata #>> '{progress,cursor}')), 0)
             ORDER BY c.number LIMIT v_size + 1) page
         LIMIT v_size) c ON true
-    LEFT JOIN LATERAL (SELECT r.keep, r.store FROM rules r WHERE r.id = c.rule OFFSET 0) r ON true;
+    LEFT JOIN LATERAL (SELECT r.keep, r.store FROM model_rules r WHERE r.id = c.rule OFFSET 0) r ON true;
 END $$;

@@ -1,32 +1,32 @@
 -- One transaction's share of a `rows` rule. The rule's pieces of SQL speak of `i`, an item, and `t`, a target row.
 
 -- What a scan has said of `t` for `i`, as an expression.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.answer_sql(r knowledge_lifecycle.rules)
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.answer_sql(r knowledge_lifecycle.model_rules)
 RETURNS text LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN r.mentions IS NULL THEN '''free''' ELSE format(
         'coalesce((
             SELECT CASE q.mentioned WHEN true THEN ''mentioned'' WHEN false THEN ''free'' ELSE ''asked'' END
-            FROM questions q WHERE (q.event, q.number, q.key_hash) = (i.event, i.number, md5(%s)::uuid)), ''unasked'')',
+            FROM mention_questions q WHERE (q.event, q.number, q.key_hash) = (i.event, i.number, md5(%s)::uuid)), ''unasked'')',
         r.key) END
 $$;
 
 -- Why `t` must wait although it is free, as an expression: it can belong to another tenant than the item does.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.barrier_sql(r knowledge_lifecycle.rules)
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.barrier_sql(r knowledge_lifecycle.model_rules)
 RETURNS text LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN r.tenant IS NOT NULL AND knowledge_lifecycle.items_need_keys()
         THEN format('tenant_barrier(%s)', r.tenant) ELSE 'NULL::text' END
 $$;
 
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.owned_sql(r knowledge_lifecycle.rules)
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.owned_sql(r knowledge_lifecycle.model_rules)
 RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT CASE WHEN EXISTS (SELECT FROM knowledge_lifecycle.captured c WHERE c.key IS NOT NULL)
+    SELECT CASE WHEN EXISTS (SELECT FROM knowledge_lifecycle.captured_items c WHERE c.key IS NOT NULL)
         THEN format('(%s OR is_claimed(%L, i.rendered))', r.owned, r.claim) ELSE r.owned END
 $$;
 
 -- Deletes up to `p_limit` rows, of the items from the place `p_first` on. For each item's place, it gives how many
 -- rows were locked and how many of those went.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.delete_rows(
-    r knowledge_lifecycle.rules, p_items knowledge_lifecycle.captured[], p_first integer, p_limit integer)
+    r knowledge_lifecycle.model_rules, p_items knowledge_lifecycle.captured_items[], p_first integer, p_limit integer)
 RETURNS TABLE (place integer, locked integer, deleted integer) LANGUAGE plpgsql AS $$
 DECLARE
     v_owned text := owned_sql(r);
@@ -65,7 +65,7 @@ END $$;
 
 -- What is left of each item's rows. `state` is NULL if all of them are to stay.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.rows_left(
-    r knowledge_lifecycle.rules, p_items knowledge_lifecycle.captured[])
+    r knowledge_lifecycle.model_rules, p_items knowledge_lifecycle.captured_items[])
 RETURNS TABLE (place integer, state text, counts jsonb) LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY EXECUTE format(
@@ -86,7 +86,7 @@ END $$;
 
 -- For each item: its state, which is NULL if it is done, how many rows went, and what else its receipt counts.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_rows(
-    r knowledge_lifecycle.rules, p_items knowledge_lifecycle.captured[], p_budget integer, p_until timestamptz)
+    r knowledge_lifecycle.model_rules, p_items knowledge_lifecycle.captured_items[], p_budget integer, p_until timestamptz)
 RETURNS TABLE (event uuid, number bigint, state text, deleted bigint, counts jsonb) LANGUAGE plpgsql AS $$
 DECLARE
     v_deleted integer[] := array_fill(0, ARRAY[cardinality(p_items)]);

@@ -2,7 +2,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_lock_locators()
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     EXECUTE coalesce(
-        'LOCK ' || (SELECT string_agg(DISTINCT r.source, ', ') FROM rules r WHERE r.locator IS NOT NULL)
+        'LOCK ' || (SELECT string_agg(DISTINCT r.source, ', ') FROM model_rules r WHERE r.locator IS NOT NULL)
             || ' IN ACCESS SHARE MODE',
         'SELECT');
 END $$;
@@ -11,12 +11,12 @@ END $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_changed_items(p_items text[])
 RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_rules text[] := ARRAY(SELECT r.id FROM rules r);
+    v_rules text[] := ARRAY(SELECT r.id FROM model_rules r);
 BEGIN
     RETURN ARRAY(
         SELECT item FROM unnest(p_items) item
         WHERE NOT EXISTS (
-            SELECT FROM captured c
+            SELECT FROM captured_items c
             WHERE c.event = item_event(item) AND c.number = item_number(item) AND c.rule = ANY (v_rules) OFFSET 0));
 END $$;
 
@@ -25,14 +25,14 @@ END $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_locators(p_lows uuid[], p_highs uuid[], p_limit integer, p_items text[])
 RETURNS TABLE (n bigint, locator text, store text) LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_rule rules;
+    v_rule model_rules;
 BEGIN
     RETURN QUERY
-    WITH kept AS MATERIALIZED (SELECT k.locator, r.store, locator_key(k.locator) AS key FROM rules r, unnest(r.keep) k (locator))
+    WITH kept AS MATERIALIZED (SELECT k.locator, r.store, locator_key(k.locator) AS key FROM model_rules r, unnest(r.keep) k (locator))
     SELECT r.n, kept.locator, kept.store
     FROM unnest(p_lows, p_highs) WITH ORDINALITY r (low, high, n) JOIN kept ON kept.key BETWEEN r.low AND r.high;
 
-    FOR v_rule IN SELECT * FROM rules r WHERE r.locator IS NOT NULL LOOP
+    FOR v_rule IN SELECT * FROM model_rules r WHERE r.locator IS NOT NULL LOOP
         RETURN QUERY EXECUTE format(
             'SELECT r.n, found.locator COLLATE "default", $4
             FROM unnest($1, $2) WITH ORDINALITY r (low, high, n), LATERAL (
@@ -41,14 +41,14 @@ BEGIN
         USING p_lows, p_highs, p_limit, v_rule.store;
     END LOOP;
 
-    IF EXISTS (SELECT FROM captured c WHERE c.key IS NOT NULL) THEN
+    IF EXISTS (SELECT FROM captured_items c WHERE c.key IS NOT NULL) THEN
         RETURN QUERY
         SELECT r.n, found.locator, found.store
         FROM unnest(p_lows, p_highs) WITH ORDINALITY r (low, high, n), LATERAL (
             SELECT CASE WHEN c.waits THEN c.rendered[1] END, c.store FROM (
-                SELECT c.rendered, (SELECT u.store FROM rules u WHERE u.id = c.rule),
+                SELECT c.rendered, (SELECT u.store FROM model_rules u WHERE u.id = c.rule),
                     EXISTS (SELECT FROM barriers(ARRAY[c.event]))
-                FROM captured c WHERE c.key BETWEEN r.low AND r.high OFFSET 0) c (rendered, store, waits)
+                FROM captured_items c WHERE c.key BETWEEN r.low AND r.high OFFSET 0) c (rendered, store, waits)
             WHERE c.store IS NOT NULL AND (c.waits OR r.low <> r.high) LIMIT p_limit) found (locator, store);
     END IF;
 END $$;

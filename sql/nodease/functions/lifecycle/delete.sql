@@ -14,7 +14,7 @@ BEGIN
     VALUES (
         v_event, p_organization, p_kind || '.purge', p_kind || '.purge:' || v_event,
         jsonb_build_object(p_kind || '_id', p_target), v_now, v_now);
-    INSERT INTO deletes (event, organization_id, target, at, documents, version, ownerless_in, before)
+    INSERT INTO cleanup_deletes (event, organization_id, target, at, documents, version, ownerless_in, before)
     VALUES (
         v_event, p_organization, p_target, v_now,
         CASE p_kind WHEN 'document' THEN 1

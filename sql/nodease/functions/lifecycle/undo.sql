@@ -19,7 +19,7 @@ DECLARE
     v_kind text := split_part(e.event_type, '.', 1);
     v_kb uuid := knowledge_base_of(e);
     v_kb_state text;
-    d deletes;
+    d cleanup_deletes;
 BEGIN
     IF e.id IS NULL THEN
         PERFORM refuse('resource.hidden');
@@ -50,7 +50,7 @@ BEGIN
     END IF;
     PERFORM set_config('knowledge_lifecycle.purging', '', true);
 
-    UPDATE deletes SET state = 'undone', counted = false, version = NULL, ownerless_in = NULL, before = NULL
+    UPDATE cleanup_deletes SET state = 'undone', counted = false, version = NULL, ownerless_in = NULL, before = NULL
     WHERE event = p_event;
     UPDATE public.knowledge_ingestion_outbox o
     SET status = 'cancelled', safe_reason_code = 'undone', retryable = false, next_retry_at = NULL,
@@ -64,9 +64,9 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.require_undoable(p_event uuid)
-RETURNS knowledge_lifecycle.deletes LANGUAGE plpgsql AS $$
+RETURNS knowledge_lifecycle.cleanup_deletes LANGUAGE plpgsql AS $$
 DECLARE
-    d deletes := (SELECT d FROM deletes d WHERE d.event = p_event);
+    d cleanup_deletes := (SELECT d FROM cleanup_deletes d WHERE d.event = p_event);
     v_status text := (SELECT e.status FROM public.knowledge_ingestion_outbox e WHERE e.id = p_event);
     v_refusal text := CASE
         WHEN d.state = 'undone' THEN 'already_undone'
@@ -85,7 +85,7 @@ RETURNS void LANGUAGE sql AS $$
     SELECT knowledge_lifecycle.refuse('resource.deleted', 'rows_changed') WHERE NOT p_unchanged
 $$;
 
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.restore_documents(p_kb uuid, d knowledge_lifecycle.deletes)
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.restore_documents(p_kb uuid, d knowledge_lifecycle.cleanup_deletes)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     v_status text;
@@ -102,7 +102,7 @@ BEGIN
 END $$;
 
 -- If an ingestion has given the KB another active version since, that one stays: it would have superseded ours anyway.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.restore_version(p_kb uuid, d knowledge_lifecycle.deletes)
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.restore_version(p_kb uuid, d knowledge_lifecycle.cleanup_deletes)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     v_was public.document_versions := jsonb_populate_record(NULL::public.document_versions, d.before -> 'version');
@@ -123,16 +123,16 @@ END $$;
 
 -- An active version that names no document goes with the KB's last live one. Now that this one is live again, a later
 -- delete was not the last. Its purge leaves the version, which holds our chunks, so this works even if it has started.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.reclaim_version(p_kb uuid, d knowledge_lifecycle.deletes)
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.reclaim_version(p_kb uuid, d knowledge_lifecycle.cleanup_deletes)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    v_last deletes;
+    v_last cleanup_deletes;
 BEGIN
-    SELECT * INTO v_last FROM deletes l WHERE l.ownerless_in = p_kb AND l.at > d.at ORDER BY l.at LIMIT 1 FOR UPDATE;
+    SELECT * INTO v_last FROM cleanup_deletes l WHERE l.ownerless_in = p_kb AND l.at > d.at ORDER BY l.at LIMIT 1 FOR UPDATE;
     IF FOUND AND EXISTS (SELECT FROM public.document_versions v WHERE v.id = v_last.version) THEN
         v_last.before := coalesce(v_last.before, '{"version": {"status": "ready"}}');
         PERFORM restore_version(p_kb, v_last);
-        UPDATE deletes l SET version = NULL, ownerless_in = NULL WHERE l.event = v_last.event;
+        UPDATE cleanup_deletes l SET version = NULL, ownerless_in = NULL WHERE l.event = v_last.event;
     END IF;
 END $$;
 

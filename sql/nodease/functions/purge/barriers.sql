@@ -9,7 +9,7 @@ RETURNS boolean LANGUAGE sql STABLE AS $$ SELECT EXISTS (SELECT FROM public.orga
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_requests(p_organization uuid, p_from timestamptz, p_to timestamptz)
 RETURNS TABLE (at timestamptz, size bigint) LANGUAGE sql STABLE AS $$
-    SELECT d.at, d.documents FROM knowledge_lifecycle.deletes d
+    SELECT d.at, d.documents FROM knowledge_lifecycle.cleanup_deletes d
     WHERE d.organization_id = p_organization AND d.at BETWEEN p_from AND p_to AND d.counted
 $$;
 
@@ -17,7 +17,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_approve(
     p_tripped uuid[], p_organization uuid, OUT events bigint, OUT size bigint)
 LANGUAGE sql AS $$
     WITH approved AS (
-        UPDATE knowledge_lifecycle.deletes d SET counted = false
+        UPDATE knowledge_lifecycle.cleanup_deletes d SET counted = false
         WHERE d.organization_id = ANY (p_tripped) AND d.counted RETURNING d.event, d.documents)
     SELECT count(*), coalesce(sum(a.documents), 0)::bigint
     FROM approved a JOIN public.knowledge_ingestion_outbox e ON e.id = a.event WHERE e.status NOT IN ('succeeded', 'cancelled')
@@ -30,11 +30,11 @@ RETURNS void LANGUAGE sql AS $$ $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_start(p_events uuid[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE deletes d SET state = 'started', before = NULL WHERE d.event = ANY (p_events) AND d.state = 'waiting';
+    UPDATE cleanup_deletes d SET state = 'started', before = NULL WHERE d.event = ANY (p_events) AND d.state = 'waiting';
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_forget(p_events uuid[])
-RETURNS void LANGUAGE sql AS $$ DELETE FROM knowledge_lifecycle.deletes d WHERE d.event = ANY (p_events) $$;
+RETURNS void LANGUAGE sql AS $$ DELETE FROM knowledge_lifecycle.cleanup_deletes d WHERE d.event = ANY (p_events) $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.knowledge_base_of(e public.knowledge_ingestion_outbox)
 RETURNS uuid LANGUAGE plpgsql STABLE AS $$
@@ -69,7 +69,7 @@ DECLARE
 BEGIN
     -- A finished event was for an earlier row with this id.
     SELECT count(*), coalesce(array_agg(d.event) FILTER (WHERE d.state <> 'waiting'), '{}') INTO v_deletes, v_started
-    FROM deletes d WHERE d.target IN (p_document, p_kb) AND EXISTS (
+    FROM cleanup_deletes d WHERE d.target IN (p_document, p_kb) AND EXISTS (
         SELECT FROM public.knowledge_ingestion_outbox e WHERE e.id = d.event AND e.status NOT IN ('succeeded', 'cancelled') OFFSET 0);
     RETURN v_deletes > 0 AND (v_started = '{}' OR cardinality(v_started) = (SELECT count(*) FROM barriers(v_started)));
 END $$;

@@ -54,5 +54,5 @@ BEGIN
     RETURN EXISTS (SELECT FROM public.document_versions v WHERE v.id = p_version AND v.status <> 'superseded')
         OR EXISTS (SELECT FROM public.knowledge_bases kb WHERE kb.active_document_version_id = p_version)
         -- An undo would make it the active one again.
-        OR EXISTS (SELECT FROM deletes d WHERE d.version = p_version AND d.state = 'waiting');
+        OR EXISTS (SELECT FROM cleanup_deletes d WHERE d.version = p_version AND d.state = 'waiting');
 END $$;
