@@ -5,8 +5,12 @@ from tests.support.docs import ROOT
 
 def test_the_engine_names_no_table_of_a_host():
     tables = [name for path in ROOT.glob("sql/*/tables.txt") for name in path.read_text().split()]
+    for path in ROOT.glob("sql/migrations/*/*.sql"):
+        tables += re.findall(r"CREATE TABLE knowledge_lifecycle\.(\w+)", path.read_text())
+    # The engine has columns of this name.
+    tables[tables.index("organization")] = r"(?:FROM |JOIN |INTO |UPDATE |public\.)organization"
     files = [path for path in ROOT.glob("sql/engine/**/*") if path.is_file()]
-    assert "documents" in tables and files
+    assert {"documents", "captured_items"} < set(tables) and files
     # Comments are left out, because some tables are named by ordinary words.
     named = [
         f"{path.relative_to(ROOT)}:{number}: {name}"

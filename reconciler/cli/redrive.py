@@ -19,7 +19,7 @@ from reconciler.database.connection import Connection
 from reconciler.reasons import Status
 
 _REDRIVE = Verb("Redriving", "Redrove", "redriven")
-_STATES = {
+_STATES: dict[str | None, str] = {
     Status.PENDING: "it is only waiting for its turn",
     Status.RETRY_SCHEDULED: "it is only waiting, and is tried again by itself; `reconciler events show` says why",
     Status.LEASED: "a daemon is working on it",
@@ -59,7 +59,7 @@ def redrive(
         else:
             act = partial(operations.redrive, db, *manager_of(organization, actor))
             unknown = "no such event in this organization, or the actor has no role in it"
-        causes = {None: unknown, **{status: f"not a dead letter: {text}" for status, text in _STATES.items()}}
+        causes = {status: f"not a dead letter: {text}" for status, text in _STATES.items()} | {None: unknown}
         return Action(
             lambda each: act(each, request_id, abandon_unreachable),
             {("KL404", status): f"resource.hidden: {cause}" for status, cause in causes.items()},

@@ -32,7 +32,7 @@ async def resume(connection: Connection, organization: Organization, approve: bo
 
 
 async def set_policy(connection: Connection, changes: dict[str, float | None]) -> None:
-    await call(connection, "SELECT knowledge_lifecycle.set_policy($1)", json.dumps(changes))
+    await call(connection, "SELECT knowledge_lifecycle.set_policy($1::text::jsonb)", json.dumps(changes))
     if changes.get("grace_seconds") or changes.get("brake") is not None:
         await call(connection, "SELECT knowledge_lifecycle.protect_waiting(NULL)")
 

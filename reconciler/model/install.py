@@ -34,8 +34,9 @@ class ModelHost(Host):
 
     async def install(self, connection: Connection) -> None:
         await connection.execute(
-            """INSERT INTO knowledge_lifecycle.declared_model (source, min_age_seconds) VALUES ($1, $2) ON CONFLICT (only_row)
-               DO UPDATE SET source = excluded.source, min_age_seconds = excluded.min_age_seconds""",
+            """INSERT INTO knowledge_lifecycle.declared_model (source, min_age_seconds) VALUES ($1, $2)
+               ON CONFLICT (only_row) DO UPDATE
+               SET source = excluded.source, min_age_seconds = excluded.min_age_seconds""",
             *(self.model.source, self.model.min_age_seconds),
         )
         await connection.execute(

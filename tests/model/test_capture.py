@@ -23,7 +23,7 @@ tenant = "owner"
 files = [{ at = "{path}", store = "local" }]
 rows = [{ table = "chunk", where = { file = "file-{id}" } }, { table = "chunk", where = { "meta.id" = "{id}" } }]
 """
-APPROVE = "SET search_path = public, knowledge_lifecycle; UPDATE cleanup_events SET needs_approval = false; SELECT unpark(NULL)"
+APPROVE = "SELECT knowledge_lifecycle.resume(approve => true)"
 
 
 def pdfs(*numbers):

@@ -182,7 +182,8 @@ async def test_delete_counts_first_and_an_operator_undoes_and_pauses_only_its_ow
     events = (await world.cli("delete", *who, *targets)).out
     operator = await world.login("operator", "--as-user", org.manager)
     done = await world.cli("undo", *who, "--event", "-", stdin=events, database_url=operator)
-    assert (done.code, done.out) == (0, "Undid 2 of 2.\n") and await rows(world) == before
+    assert (done.code, done.out) == (0, "Undid 2 of 2.\n"), done.err
+    assert await rows(world) == before
 
     connection = await world.connect(operator)
     assert await safety.pause(connection, org.id)

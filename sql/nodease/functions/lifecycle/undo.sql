@@ -105,7 +105,8 @@ END $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.restore_version(p_kb uuid, d knowledge_lifecycle.cleanup_deletes)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    v_was public.document_versions := jsonb_populate_record(NULL::public.document_versions, d.before -> 'version');
+    v_was public.document_versions := jsonb_populate_record(
+        NULL::public.document_versions, as_object(d.before -> 'version'));
     v_free boolean := (SELECT kb.active_document_version_id IS NULL FROM public.knowledge_bases kb WHERE kb.id = p_kb);
 BEGIN
     IF d.version IS NULL THEN
