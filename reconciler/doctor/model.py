@@ -41,7 +41,7 @@ async def draw(connection: Connection, size: int) -> list[Written] | None:
         await connection.execute("SET LOCAL search_path = pg_catalog, knowledge_lifecycle")
         if await connection.fetchval("SELECT list_faults() <> '{}'"):
             return None
-        rules = await connection.fetch("SELECT source, locator, store, keep FROM rules WHERE locator IS NOT NULL")
+        rules = await connection.fetch("SELECT source, locator, store, keep FROM model_rules WHERE locator IS NOT NULL")
         for source, locator, store, keep in rules:
             key = f"locator_key({locator})"
             live = f"SELECT {locator} FROM {source} t WHERE {locator} <> '' AND {locator} <> ALL ($3)"

@@ -89,6 +89,7 @@ async def test_the_application_can_write_any_value_and_retype_any_column(app):
         ("ALTER TABLE file RENAME path TO place", "ALTER TABLE file RENAME place TO path"),
         ("ALTER TABLE chunk RENAME TO piece", "ALTER TABLE piece RENAME TO chunk"),
         ("ALTER TABLE file DISABLE TRIGGER reconciler_capture_update", None),
+        ("ALTER TABLE chunk RENAME meta TO old; ALTER TABLE chunk ADD meta json", None),
         ("CREATE TABLE more_files () INHERITS (file)", None),
     ],
 )

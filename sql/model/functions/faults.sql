@@ -4,6 +4,13 @@ RETURNS SETOF text LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN QUERY SELECT fault FROM model_tables t, table_faults(t.name, t.privileges, t.columns) fault;
 
+    -- A restore can renumber the columns, and then gives the table another oid.
+    RETURN QUERY
+    SELECT format('The column %s.%I has been replaced by another of that name.', t.name, a.attname)
+    FROM model_tables t, LATERAL (
+        SELECT a.attname, a.attnum FROM pg_attribute a WHERE a.attrelid = t.relation AND a.attname = ANY (t.columns) OFFSET 0) a
+    WHERE t.relation = to_regclass(t.name) AND t.all_columns[a.attnum] IS DISTINCT FROM a.attname;
+
     RETURN QUERY
     WITH RECURSIVE family (relation, triggers) AS (
         SELECT to_regclass(t.name)::oid, t.triggers FROM model_tables t WHERE t.triggers <> '{}'
