@@ -9,6 +9,8 @@ PYTEST := $(BIN)/pytest -q -rfEs
 export PATH := $(PROGRAMS)/postgres-$(POSTGRES)/bin:$(PATH)
 export TEST_PROGRAMS := $(PROGRAMS)
 export TEST_POSTGRES := $(POSTGRES)
+# The tests start the product hundreds of times, and each start would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-seaweedfs test-environments test-database test-kubernetes test-packaging test-apps leaks drill bench mutations lint postgres servers applications
 

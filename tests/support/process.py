@@ -14,6 +14,8 @@ from dataclasses import dataclass
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support import launcher
+
 COMMAND = (sys.executable, "-m", "reconciler")
 
 
@@ -48,6 +50,12 @@ class Finished:
 
 
 async def run_command(*arguments, stdin="", **settings):
+    # Any other variable may matter while Python starts.
+    if not any(name.isupper() for name in settings):
+        code, *output = await asyncio.to_thread(
+            launcher.run, list(map(str, arguments)), environment(settings), stdin.encode()
+        )
+        return Finished(code, *(each.decode() for each in output))
     done = await asyncio.to_thread(
         subprocess.run,
         [*COMMAND, *map(str, arguments)],
