@@ -26,17 +26,34 @@ BEGIN
     RETURN v_event;
 END $$;
 
+-- Hides a KB and records its delete, and returns the event, or NULL if the organization has no such KB that is not
+-- deleted. It checks neither the actor nor holds.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.accept_knowledge_base_delete(
+    p_organization uuid, p_actor uuid, p_request text, p_kb uuid)
+RETURNS uuid LANGUAGE plpgsql AS $$
+DECLARE
+    v_before text;
+BEGIN
+    SELECT kb.lifecycle_state INTO v_before FROM public.knowledge_bases kb
+    WHERE kb.id = p_kb AND kb.organization_id = p_organization AND kb.lifecycle_state <> 'deleted' FOR UPDATE;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    RETURN record_delete(p_organization, p_actor, p_request, 'knowledge_base', p_kb, p_kb,
+        jsonb_build_object('lifecycle_state', v_before), '{"lifecycle_state": "deleted"}', hide_knowledge_base(p_kb, v_before));
+END $$;
+
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.delete_knowledge_base(
     organization_id uuid, actor_id uuid, knowledge_base_id uuid, request_id text DEFAULT NULL)
 RETURNS uuid LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET lock_timeout = '500ms' AS $$
 DECLARE
-    v_before text := lock_knowledge_base(organization_id, actor_id, knowledge_base_id, 'delete');
-    v_undo jsonb := hide_knowledge_base(knowledge_base_id, v_before);
+    v_event uuid;
 BEGIN
+    PERFORM lock_knowledge_base(organization_id, actor_id, knowledge_base_id, 'delete');
+    v_event := accept_knowledge_base_delete(organization_id, actor_id, request_id, knowledge_base_id);
     PERFORM require_current_snapshot(organization_id, knowledge_base_id);
-    RETURN record_delete(organization_id, actor_id, request_id, 'knowledge_base', knowledge_base_id, knowledge_base_id,
-        jsonb_build_object('lifecycle_state', v_before), '{"lifecycle_state": "deleted"}', v_undo);
+    RETURN v_event;
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.delete_document(
