@@ -168,6 +168,8 @@ class S3Client:
                     connect_timeout=self._timeout,
                     read_timeout=self._timeout,
                     parameter_validation=False,
+                    # The SDK would put its own together twice for every request.
+                    user_agent="reconciler",
                 )
                 client = await self._stack.enter_async_context(
                     AioSession().create_client("s3", endpoint_url=self._endpoint, config=config)
