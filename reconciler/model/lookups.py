@@ -11,6 +11,8 @@ from reconciler.model.rules import Field, Table, Template
 
 # The types whose values are equal exactly when their texts are.
 _EXACT_TYPES = ("text", "varchar", "uuid", "int2", "int4", "int8")
+_LAST_ZEROS = sql.literal("[.]0+$|([.][0-9]*[1-9])0+$")
+_FIRST_GROUP = sql.literal(r"\1")
 
 
 class Layout(NamedTuple):
@@ -19,6 +21,7 @@ class Layout(NamedTuple):
     oid: int
     # By their numbers. A dropped column has an empty name.
     columns: list[str]
+    # Empty for a type that is not built in, and under a collation that takes different texts for equal.
     types: dict[str, str]
     # The tables that hold its rows: itself or its partitions.
     leaves: list[str]
@@ -56,14 +59,21 @@ class Lookups:
 
     def refers_to(self, table: Table, row: str, column: str, target: Table, key: str, purpose: str) -> str:
         """The column holds the key of the row `t` of the target."""
-        value = f'{sql.text_of(Field(key), "t.")} COLLATE "default"'
+        value = sql.text_of(Field(key), "t.")
         types = {self._layouts[table].types[column], self._layouts[target].types[key]}
-        if "uuid" not in types or len(types) == 1:
-            return self.equal(table, row, {Field(column): f"({value})"}, purpose)
-        # A UUID that is kept as text can be in any letter case.
-        self._need(table, [_hash(f"lower({sql.text_of(Field(column), '')})")], purpose)
-        text = f"lower({sql.text_of(Field(column), row)})"
-        return f'{text} = lower({value} COLLATE "C") AND {_hash(text)} = ' + _hash(f'lower({value} COLLATE "C")')
+        if types <= {*_EXACT_TYPES, "bpchar"} - {"uuid"} or types == {"uuid"}:
+            # Out of a subquery, the collation yields to the column's, which its index has.
+            return self.equal(table, row, {Field(column): f'(SELECT {value} COLLATE "default")'}, purpose)
+
+        def folded(text: str) -> str:
+            """Equal keys can differ in letter case, as citext and a UUID in a text do, or in their last zeros."""
+            if "numeric" in types:
+                text = f"regexp_replace({text}, {_LAST_ZEROS}, {_FIRST_GROUP})"
+            return f'(lower({text} COLLATE "default") COLLATE "C")'
+
+        self._need(table, [_hash(folded(sql.text_of(Field(column), "")))], purpose)
+        link = folded(sql.text_of(Field(column), row))
+        return f"{link} = {folded(value)} AND {_hash(link)} = {_hash(folded(value))}"
 
     def by_locator(self, table: Table, at: Template, purpose: str) -> str:
         """Returns the expression that gives the locator of the row `t`."""

@@ -6,6 +6,7 @@ SELECT c.oid,
     ARRAY(
         SELECT coalesce(t.typname::text, '') FROM pg_attribute a
         LEFT JOIN pg_type t ON t.oid = a.atttypid AND t.typnamespace = 'pg_catalog'::regnamespace
+            AND a.attcollation NOT IN (SELECT oid FROM pg_collation WHERE NOT collisdeterministic)
         WHERE a.attrelid = c.oid AND a.attnum > 0 ORDER BY a.attnum) AS types,
     ARRAY(
         SELECT name FROM unnest($1::text || $2::text[]) name JOIN pg_class leaf ON leaf.oid = to_regclass(name)

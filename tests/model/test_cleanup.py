@@ -211,22 +211,32 @@ async def test_rows_that_a_trigger_keeps_end_as_a_dead_letter_that_spares_the_ot
     assert await app.count("chunk") == 3
 
 
-async def test_a_link_of_the_keys_own_type_keeps_its_row_with_or_without_an_index(application):
+async def test_a_link_keeps_its_row_whatever_its_type_with_or_without_an_index(application):
     app = application
-    await app.install(
-        """[[tables.link.rows]]
-           table = "file"
-           where = { id = "{file_id}" }
-           unless = ["link.file_id", "indexed_link.file_id", "plain_link.file_id"]""",
-        """CREATE TABLE file (id text PRIMARY KEY);
-           CREATE TABLE link (file_id text);
-           CREATE TABLE indexed_link (file_id text UNIQUE);
-           CREATE TABLE plain_link (file_id varchar);
-           INSERT INTO file VALUES ('a'), ('b'), ('c');
-           INSERT INTO link TABLE file;
-           INSERT INTO indexed_link VALUES ('a');
-           INSERT INTO plain_link VALUES ('b');""",
-    )
-    await app.app.execute("DELETE FROM link")
+    uuid = "abcdef00-0000-0000-0000-000000000000"
+    # The key's type, the link's type, the key, the link, and a key without a link.
+    cases = [
+        ("text", "text UNIQUE", "a", "a", "A"),
+        ("text", "varchar", "a", "a", "A"),
+        ("citext", "citext", "a", "A", "b"),
+        ("int", "numeric(9, 2)", "10", "10", "1"),
+        ("numeric", "numeric", "1.50", "1.5", "15"),
+        ("id", "text", uuid, uuid.upper(), uuid.replace("a", "b")),
+    ]
+    await app.app.execute("CREATE EXTENSION citext; CREATE DOMAIN id AS uuid; CREATE TABLE owner (n int, key text)")
+    model = ""
+    for n, (key_type, link_type, key, link, free) in enumerate(cases):
+        await app.app.execute(
+            f"""CREATE TABLE file{n} (id {key_type} PRIMARY KEY, n int DEFAULT {n});
+                CREATE TABLE link{n} (file {link_type}); INSERT INTO link{n} VALUES ('{link}');
+                INSERT INTO file{n} VALUES ('{key}'), ('{free}'); INSERT INTO owner SELECT n, id FROM file{n}"""
+        )
+        model += f"""[[tables.owner.rows]]
+            table = "file{n}"
+            where = {{ n = "{{n}}", id = "{{key}}" }}
+            unless = ["link{n}.file"]
+            """
+    await app.install(model)
+    await app.app.execute("DELETE FROM owner")
     await app.clean()
-    assert await app.app.fetchval("SELECT array_agg(id ORDER BY id) FROM file") == ["a", "b"]
+    assert [await app.values(f"SELECT id::text FROM file{n}") for n in range(len(cases))] == [{c[2]} for c in cases]
