@@ -1,5 +1,6 @@
 """A row stays while some text mentions its key."""
 
+import asyncio
 import json
 import uuid
 
@@ -56,6 +57,7 @@ async def test_a_mention_is_a_whole_token_in_the_decoded_text(app):
         ('a "b" (c)+\\', json.dumps('a "b" (c)+\\'), True),
         ("보고서😀", json.dumps("\0\ud800 보고서😀"), True),
         ("보고서", "보고", False),
+        ("é보😀.pdf", "%ED%A0%80%C0%80%FF/%c3%a9%EB%B3%B4%F0%9F%98%80.pdf%", True),
     ]
     for key, text, expected in cases:
         found = await app.db.fetchval(
@@ -81,6 +83,10 @@ async def test_a_mentioned_row_is_remembered_until_it_is_gone_linked_or_no_longe
     assert app.files() == {"linked", "still"}
     assert await app.values("SELECT key FROM knowledge_lifecycle.remembered") == {"still"}
 
+    await app.install(MODEL.replace("unless_mentioned", "# unless_mentioned"))
+    await app.clean()
+    assert (app.files(), await app.count("knowledge_lifecycle.remembered")) == ({"linked"}, 0)
+
 
 async def test_the_daemon_scans_at_once_and_again_after_a_day_under_any_time_limit(app):
     await unlink(app, "free", "kept", mentioned=["kept"])
@@ -100,8 +106,21 @@ async def test_the_daemon_scans_at_once_and_again_after_a_day_under_any_time_lim
 
 async def test_a_scan_that_fails_keeps_everything(app):
     await unlink(app, "free", mentioned=["other"])
+
+    async def scan_is_past_its_deadlock_check():
+        return scan.done() or await app.count("pg_locks", "waitstart < clock_timestamp() - interval '1.2 s'")
+
+    # The scan has locked `file` and waits for `note`. It must give way before the migration could be the victim.
+    await app.app.execute("BEGIN; ALTER TABLE note ADD title text")
+    scan = asyncio.create_task(app.drain())
+    await until(scan_is_past_its_deadlock_check)
+    await app.app.execute("ALTER TABLE file ADD title text; COMMIT")
+    with pytest.raises(ReconcilerError, match="scan for mentions failed"):
+        await scan
+
     await app.db.execute(
-        "UPDATE knowledge_lifecycle.model_rules SET mentions = mentions || ' WHERE 1 / (random() * 0) > 0'"
+        "UPDATE knowledge_lifecycle.model_rules SET mentions = mentions || ' WHERE 1 / (random() * 0) > 0';"
+        "UPDATE knowledge_lifecycle.declared_model SET next_scan_at = now()"
     )
     with pytest.raises(ReconcilerError, match="scan for mentions failed"):
         await app.drain()

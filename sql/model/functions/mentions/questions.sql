@@ -43,7 +43,7 @@ BEGIN
     EXECUTE format(
         'SELECT array_agg(i.key_hash) FROM unnest($1) i
         WHERE i.rule = $2 AND NOT %s AND EXISTS (SELECT FROM %s t WHERE %s AND (%s AND NOT %s) IS TRUE OFFSET 0)',
-        r.owned, r.target, r.has_key, r.matches, r.linked)
+        r.owned, r.target, coalesce(r.has_key, 'true'), r.matches, r.linked)
     INTO v_ownerless USING p_rows, r.id;
 
     WITH reviewed AS (

@@ -1,5 +1,6 @@
 -- A scan reads all the columns that one list of `unless_mentioned` names, for every key that waits for them.
 -- `p_before` makes remembered rows due that were last checked before it. With NULL they are due after a day.
+-- A rule can still have remembered rows after its list has left the model. Nothing mentions those.
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.scan_lock()
 RETURNS integer LANGUAGE sql IMMUTABLE AS $$ SELECT 1263293251 $$;
@@ -9,7 +10,7 @@ RETURNS SETOF knowledge_lifecycle.model_rules LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN QUERY
     SELECT r.* FROM model_rules r
-    WHERE CASE WHEN r.mentions IS NULL THEN false
+    WHERE CASE WHEN r.target IS NULL THEN false
         WHEN EXISTS (SELECT FROM mention_questions q WHERE q.rule = r.id AND q.mentioned IS NULL OFFSET 0) OR EXISTS (
             SELECT FROM remembered m
             WHERE m.rule = r.id AND m.checked_at < coalesce(p_before, now() - interval '24 hours') OFFSET 0)
@@ -35,7 +36,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.scan_for(p_mentions text, p_befor
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     c_keys CONSTANT integer := 100000;
-    v_rules model_rules[] := ARRAY(SELECT r FROM rules_to_scan(p_before) r WHERE r.mentions = p_mentions);
+    v_rules model_rules[] := ARRAY(SELECT r FROM rules_to_scan(p_before) r WHERE r.mentions IS NOT DISTINCT FROM p_mentions);
     -- These are read first, so the scan's snapshot is newer than every delete that it answers.
     v_questions mention_questions[] := ARRAY(
         SELECT q FROM unnest(v_rules) r JOIN mention_questions q ON q.rule = r.id AND q.mentioned IS NULL LIMIT c_keys);
@@ -43,7 +44,8 @@ DECLARE
         SELECT m FROM unnest(v_rules) r
         JOIN remembered m ON m.rule = r.id AND m.checked_at < coalesce(p_before, now() - interval '24 hours') LIMIT c_keys);
     v_mentioned text[] := mentioned_keys(
-        p_mentions, ARRAY(SELECT q.key FROM unnest(v_questions) q UNION SELECT m.key FROM unnest(v_remembered) m));
+        coalesce(p_mentions, 'SELECT NULL::text, NULL::text'),
+        ARRAY(SELECT q.key FROM unnest(v_questions) q UNION SELECT m.key FROM unnest(v_remembered) m));
     v_rule model_rules;
 BEGIN
     -- The tables are still locked, so whatever could have hidden rows from the scan shows now.
@@ -59,7 +61,8 @@ END $$;
 -- Runs one scan, unless another is running or the rest after the last is not over. The caller lifts the time limits.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.scan_mentions(p_schema integer, p_before timestamptz)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp
-SET lock_timeout = '5s' SET row_security = off SET jit = off SET max_parallel_workers_per_gather = 0 AS $$
+-- It gives up before deadlock_timeout, so the application's migration is not the one to be aborted.
+SET lock_timeout = '400ms' SET row_security = off SET jit = off SET max_parallel_workers_per_gather = 0 AS $$
 DECLARE
     v_started timestamptz := clock_timestamp();
     v_mentions text;

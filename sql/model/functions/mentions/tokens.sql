@@ -4,9 +4,16 @@
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.unescaped(p_text text)
 RETURNS text LANGUAGE plpgsql IMMUTABLE SET standard_conforming_strings = on AS $$
 DECLARE
+    -- One character of valid UTF-8 that is not ASCII, in a URL. Each _ stands for a continuation byte.
+    c_character CONSTANT text := replace(
+        '%(?:c[2-9a-f]|d.|e0%[ab].|ed%[89].|e[1-9abcef]_|f0%[9ab]._|f[1-3]__|f4%8._)_', '_', '%[89ab].');
     v_text text COLLATE "C" := p_text;
 BEGIN
     IF v_text ~ '%[0-9A-Fa-f]{2}' THEN
+        IF v_text ~* '%[c-f].%[89ab]' THEN
+            SELECT string_agg(CASE WHEN m[1] LIKE '\%_%' THEN convert_from(decode(replace(m[1], '%', ''), 'hex'), 'UTF8') ELSE m[1] END, '')
+            INTO v_text FROM regexp_matches(v_text, replace(c_character, '.', '[0-9a-f]') || '|[^%]+|%', 'gi') m;
+        END IF;
         v_text := regexp_replace(regexp_replace(v_text, '%([2-7][0-9A-Fa-f])', '\\u00\1', 'g'), '%[0-9A-Fa-f]{2}', ' ', 'g');
     END IF;
     IF strpos(v_text, '\') = 0 THEN
