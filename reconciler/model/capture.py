@@ -33,7 +33,8 @@ SELECT md5(seed.text || r.tenant)::uuid, r.tenant, {source}, r.rows, r.items, ca
 FROM seed, cause, (
     SELECT r.tenant, count(DISTINCT r.row), count(*) FROM released r GROUP BY r.tenant) r (tenant, rows, items)"""
 
-# The first query only reads, so that its exception block needs no transaction id of its own.
+# The first query only reads, so that its exception block needs no transaction id of its own. It fails if a column
+# is gone. Each is named in both ways, since `t.count` could also call a function, and `found` could be a variable.
 _FUNCTION = """
 #variable_conflict use_column
 DECLARE
@@ -41,12 +42,12 @@ DECLARE
 BEGIN
     BEGIN
         IF TG_OP = 'DELETE' THEN
-            v_releases := EXISTS (SELECT {tenant} FROM old_rows t WHERE {applies});
+            v_releases := EXISTS (SELECT {columns} FROM old_rows t WHERE {applies});
         ELSIF TG_OP = 'UPDATE' THEN
             v_releases := EXISTS (SELECT {values} FROM old_rows t EXCEPT SELECT {values} FROM new_rows t)
-                AND EXISTS (SELECT {tenant} FROM old_rows t);
+                AND EXISTS (SELECT {columns} FROM old_rows t);
         END IF;
-    EXCEPTION WHEN undefined_column THEN
+    EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
     END;
     IF v_releases IS NULL THEN
         EXECUTE capture_statement({source}, TG_RELID, TG_OP);
@@ -80,7 +81,12 @@ class Capture:
     def function(self) -> str:
         values = [statements.captured_values(rule, "t.") for rule in self.rules]
         body = _FUNCTION.format(
-            tenant=statements.tenant(self.tenant, "t."),
+            columns=sql.array(
+                value
+                for row in ("t.", "")
+                for rule in self.rules
+                for value in (statements.tenant(self.tenant, row), *statements.captured_values(rule, row))
+            ),
             applies=" OR ".join(f"num_nulls({', '.join(each)}) = 0" for each in values),
             values=sql.array(value for each in values for value in each),
             source=sql.literal(self.table.sql),

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
 from reconciler.database.connection import Connection
+from reconciler.errors import ReconcilerError
 from reconciler.model import file, names, templates
 from reconciler.model.mistakes import KeyPath, Mistake, place, quoted, refusal
 from reconciler.model.names import BadName, Tables
@@ -14,6 +15,9 @@ from reconciler.model.rules import Column, Field, FilesRule, Model, RowsRule, Ru
 async def resolve(connection: Connection, source: str) -> Model:
     """Raises one error that lists every mistake: a UsageError unless the database alone is to blame."""
     declared = file.parse(source)
+    # In another encoding, an escape in JSON can be unreadable, and would hide a live row's keys and mentions.
+    if (encoding := await connection.fetchval("SHOW server_encoding")) != "UTF8":
+        raise ReconcilerError(f"a model needs a database in the encoding UTF8, and this one is in {encoding}")
     resolver = _Resolver(Tables(await read_relations(connection)))
     for name, table in declared.tables.items():
         resolver.add_table(("tables", name), name, table)

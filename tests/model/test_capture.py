@@ -5,8 +5,9 @@ import os
 import pytest
 
 from reconciler.errors import ReconcilerError
-from reconciler.model.install import host_for
+from reconciler.model.install import host_for, migrate
 from reconciler.model.resolve import resolve
+from tests.support.databases import new_database
 
 TABLES = """
 CREATE TABLE owner (id int PRIMARY KEY);
@@ -166,8 +167,10 @@ async def test_partitions_are_captured_whichever_table_the_statement_names(appli
     assert (app.files(), await app.count("chunk"), (await app.totals())["objects_deleted"]) == (set(), 0, 6)
 
 
-async def test_names_and_values_stay_text(application):
+async def test_names_and_values_stay_text_and_private(application):
     app = application
+    login = await app.app.fetchval("SELECT current_user")
+    await app.db.execute(f"ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO {login}")
     await app.install(
         r"""[tables.'My $$ "s".a.b%s']
             tenant = "new"
@@ -186,6 +189,33 @@ async def test_names_and_values_stay_text(application):
     await app.app.execute('DELETE FROM "My $$ ""s"""."a.b%s"')
     await app.clean()
     assert (app.files(), await app.values('SELECT t FROM "My $$ ""s""".t')) == ({"other"}, {"other"})
+    assert await app.app.fetchval(
+        "SELECT count(*) = 0 FROM information_schema.tables WHERE table_schema = 'knowledge_lifecycle'"
+    )
+
+
+async def test_a_renamed_column_is_not_taken_for_the_function_of_its_old_name(application):
+    app, names = application, ("count", "rank", "concat", "found")
+    await app.install(
+        "".join(f'[tables.{name}]\nfiles = [{{ at = "{{{name}}}", store = "local" }}]\n' for name in names),
+        "".join(
+            f"CREATE TABLE {name} AS SELECT n, '{name}' || n AS {name} FROM generate_series(1, 2) n;" for name in names
+        ),
+    )
+    for name in names:
+        app.put(f"{name}1", f"{name}2")
+        await app.app.execute(
+            f"""ALTER TABLE {name} RENAME {name} TO path; DELETE FROM {name} WHERE n = 1; UPDATE {name} SET path = NULL;
+                ALTER TABLE {name} RENAME path TO {name}"""
+        )
+    await app.clean()
+    assert app.files() == set()
+
+
+async def test_a_database_in_another_encoding_is_refused(server_url):
+    async with new_database(server_url, "template0 ENCODING 'SQL_ASCII'") as dsn:
+        with pytest.raises(ReconcilerError, match="UTF8"):
+            await migrate(dsn, print, MODEL)
 
 
 async def test_migrate_builds_only_missing_indexes_and_removes_what_left_the_model(app):

@@ -15,11 +15,21 @@ $$;
 -- The application's login needs no grant. Its writes run the functions in our indexes, and its ALTER COLUMN looks
 -- them up by name.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.apply_host_grants()
-RETURNS void LANGUAGE sql AS $$
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    v_role regrole;
+BEGIN
     GRANT USAGE ON SCHEMA knowledge_lifecycle TO PUBLIC;
     GRANT EXECUTE ON FUNCTION knowledge_lifecycle.as_text, knowledge_lifecycle.json_text(jsonb, text[]),
-        knowledge_lifecycle.json_text(anyelement, text[]) TO PUBLIC
-$$;
+        knowledge_lifecycle.json_text(anyelement, text[]) TO PUBLIC;
+    -- The owner's default privileges reach our tables too, which hold captured values and SQL that runs as the owner.
+    FOR v_role IN
+        SELECT DISTINCT a.grantee FROM pg_class c, aclexplode(c.relacl) a
+        WHERE c.relnamespace = 'knowledge_lifecycle'::regnamespace AND c.relkind = 'r' AND a.grantee NOT IN (0, c.relowner)
+    LOOP
+        EXECUTE format('REVOKE ALL ON ALL TABLES IN SCHEMA knowledge_lifecycle FROM %s CASCADE', v_role);
+    END LOOP;
+END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.create_host_entries()
 RETURNS void LANGUAGE sql AS $$ $$;
