@@ -38,7 +38,7 @@ HOSTS = {
         library.EVENTS,
         ModelWriter,
         model_checker,
-        f"""SELECT ({_UNFINISHED.format(library.EVENTS)}) + (SELECT count(*) FROM knowledge_lifecycle.captured)
+        f"""SELECT ({_UNFINISHED.format(library.EVENTS)}) + (SELECT count(*) FROM knowledge_lifecycle.captured_items)
             + (SELECT count(*) FROM knowledge_lifecycle.remembered WHERE checked_at < now() - interval '1 day')""",
     ),
 }

@@ -18,8 +18,8 @@ async def add_rows(db, first, last):
             INSERT INTO chunk SELECT n, '' FROM {numbers}, generate_series(1, 2);
             INSERT INTO link SELECT n, 'tenant' FROM {numbers};
             INSERT INTO pin SELECT -n FROM {numbers};
-            INSERT INTO knowledge_lifecycle.captured SELECT md5('')::uuid, n, '', '{{}}' FROM {numbers};
-            INSERT INTO knowledge_lifecycle.questions (event, number, rule, key, key_hash, mentioned)
+            INSERT INTO knowledge_lifecycle.captured_items SELECT md5('')::uuid, n, '', '{{}}' FROM {numbers};
+            INSERT INTO knowledge_lifecycle.mention_questions (event, number, rule, key, key_hash, mentioned)
             SELECT md5('')::uuid, n, '', n, md5(n::text)::uuid, true FROM {numbers}"""
     )
 
@@ -41,7 +41,7 @@ async def pages_of_a_chain(world, first):
             (done,), pages[name, "complete", number] = await work(
                 db, "complete", **lease, closing=claim["events"], **removal, budget=5000
             )
-            await db.execute("UPDATE knowledge_lifecycle.model SET next_scan_at = '-infinity'")
+            await db.execute("UPDATE knowledge_lifecycle.declared_model SET next_scan_at = '-infinity'")
             await db.execute("SELECT knowledge_lifecycle.scan_mentions($1, NULL)", SCHEMA_VERSION)
         assert (done["succeeded"], done["counts"]["rows_deleted"]) == (claim["events"], rows_deleted)
     return pages

@@ -10,9 +10,9 @@ from reconciler.database.connection import connect
 from reconciler.model.install import migrate
 from tests.support.databases import new_database
 
-EVENTS = "knowledge_lifecycle.events"
+EVENTS = "knowledge_lifecycle.cleanup_events"
 # The only tables of ours that may hold an application's values.
-VALUE_TABLES = tuple(f"knowledge_lifecycle.{name}" for name in ("captured", "questions", "remembered"))
+VALUE_TABLES = tuple(f"knowledge_lifecycle.{name}" for name in ("captured_items", "mention_questions", "remembered"))
 TABLE_NAMES = ("folder", "file", "chunk", "link", "pin", "note")
 TABLES = """
 CREATE TABLE folder (id text PRIMARY KEY);

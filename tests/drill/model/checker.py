@@ -2,8 +2,8 @@
 
 ALWAYS = {
     "succeeded events with work left": """
-        SELECT count(*) FROM knowledge_lifecycle.events
-        WHERE status = 'succeeded' AND id IN (SELECT event FROM knowledge_lifecycle.captured)""",
+        SELECT count(*) FROM knowledge_lifecycle.cleanup_events
+        WHERE status = 'succeeded' AND id IN (SELECT event FROM knowledge_lifecycle.captured_items)""",
 }
 OBJECTS = "SELECT object, bool_and(released_by IS NOT NULL) FROM drill.names GROUP BY 1"
 
@@ -18,8 +18,8 @@ AT_THE_END = {
     "live rows lost": f"""
         SELECT coalesce(sum((NOT present)::int + needed - needed_left), 0)::int FROM {_FILES} WHERE fate = 'live'""",
     "captured values left": """
-        SELECT (SELECT count(*) FROM knowledge_lifecycle.captured)
-            + (SELECT count(*) FROM knowledge_lifecycle.questions)
+        SELECT (SELECT count(*) FROM knowledge_lifecycle.captured_items)
+            + (SELECT count(*) FROM knowledge_lifecycle.mention_questions)
             + (SELECT count(*) FROM knowledge_lifecycle.remembered
                WHERE key NOT IN (SELECT jsonb_array_elements_text(body) FROM note))""",
     # The events of a chain share its rows between them, so each tenant's receipts are added up.
@@ -28,7 +28,7 @@ AT_THE_END = {
             SELECT organization_id AS tenant, sum(c.value::int) FILTER (WHERE c.key = 'rows_deleted') AS rows,
                 sum(c.value::int) FILTER (WHERE c.key ~ '^objects_(deleted|missing|shared)$') AS objects,
                 sum(c.value::int) FILTER (WHERE c.key = 'objects_shared') AS shared
-            FROM knowledge_lifecycle.events, jsonb_each_text(safe_metadata) c GROUP BY 1
+            FROM knowledge_lifecycle.cleanup_events, jsonb_each_text(safe_metadata) c GROUP BY 1
         ), removed AS (
             SELECT tenant, sum(chunks - chunks_left + (fate <> 'deleted' AND NOT present)::int) AS rows
             FROM {_FILES} GROUP BY 1

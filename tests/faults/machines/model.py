@@ -126,9 +126,9 @@ class ModelMachine(Owners):
 
     @rule()
     def catch_up(self):
-        self.write("UPDATE knowledge_lifecycle.model SET next_scan_at = '-infinity'")
+        self.write("UPDATE knowledge_lifecycle.declared_model SET next_scan_at = '-infinity'")
         self.write("SELECT knowledge_lifecycle.scan_mentions($1, clock_timestamp())", SCHEMA_VERSION)
-        assert self.column("SELECT scan_failure FROM knowledge_lifecycle.model") == [None]
+        assert self.column("SELECT scan_failure FROM knowledge_lifecycle.declared_model") == [None]
 
     @invariant()
     def no_live_object_is_lost(self):
@@ -142,7 +142,7 @@ class ModelMachine(Owners):
         left = self.run(
             self.db.fetch(
                 f"""SELECT e.status, c.rendered[1] LIKE '%.pdf'
-                    FROM knowledge_lifecycle.captured c JOIN {library.EVENTS} e ON e.id = c.event"""
+                    FROM knowledge_lifecycle.captured_items c JOIN {library.EVENTS} e ON e.id = c.event"""
             )
         )
         assert all(status != "succeeded" for status, _ in left)
@@ -157,5 +157,5 @@ class ModelMachine(Owners):
             files, kept = self.files(), self.kept()
             assert (self.objects, self.chunks().keys()) == (set(files.values()), files.keys()), "an orphan is left"
             assert self.unlinked & files.keys() <= kept, "a file that nothing keeps is left"
-            assert not self.column("SELECT key FROM knowledge_lifecycle.questions")
+            assert not self.column("SELECT key FROM knowledge_lifecycle.mention_questions")
             assert set(self.column("SELECT key FROM knowledge_lifecycle.remembered")) <= kept
