@@ -49,6 +49,13 @@ def test_a_failure_is_carried_along_and_judged_on_the_last_page():
     assert judge([page("d", earlier_failure=DEAD)], DONE) == Verdict(Action.DEAD_LETTER, DEAD, None)
 
 
+def test_a_long_event_waits_for_a_scan_where_it_stands():
+    scan = Reason.AWAITING_SCAN
+    waiting = Verdict(Action.WAIT, scan, {"cursor": "b", "failure": DEAD})
+    assert judge([page("abc", "d")], DEAD, scan, scan) == waiting
+    assert judge([page("abc")], DEAD, scan, scan) == Verdict(Action.WAIT, scan, None)
+
+
 def test_only_what_would_be_a_dead_letter_is_abandoned_and_only_on_request():
     results = [DEAD, WAIT, RETRY, Outcome.SHARED]
     assert [after_abandoning(result, page()) for result in results] == results
