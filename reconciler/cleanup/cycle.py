@@ -174,13 +174,15 @@ class Batch:
         """Steps 3 and 4. Fills in `results` also when it raises, for what was done until then."""
         # A locator can have several readings. Looking them up comes first, to keep the check close to the delete.
         objects = await store.identify({item.locator for item in items}, permit)
+        identified = {item: found for item in items if isinstance(found := objects[item.locator], Locator)}
+        self._purge.note_objects(identified)
         requested_at = max(self._pages[item.event][0].requested_at for item in items)
         fenced = Fenced(self._lease, permit, {item.event for item in items}, requested_at)
         fates: dict[Locator, Result] = {}
         try:
             # Step 3. An object that a live row names too is kept. The item's rows still go, and its receipt says
             # "shared". The object goes with the last row that names it.
-            owners = [(item.id, found) for item in items if isinstance(found := objects[item.locator], Locator)]
+            owners = [(item.id, found) for item, found in identified.items()]
             kept, unshared = await self._worker.sharing.check(store, owners, fenced)
             fates |= kept
             # Step 4.

@@ -19,6 +19,7 @@ from reconciler.cleanup.worker import Worker
 from reconciler.database.pool import StatementFailed
 from reconciler.database.queue import Completion, Removal
 from reconciler.reasons import Reason
+from reconciler.storage.locators import Locator
 from reconciler.storage.store import Outcome
 
 # A transaction stops deleting after a quarter of a second, so only a slow row makes it take this long.
@@ -43,6 +44,7 @@ class Purge:
         self._report = report
         # What became of each item's object, or None if that stays and only the text is to go.
         self._outcomes: dict[Item, Outcome | None] = {}
+        self._objects: dict[Item, str] = {}
         self._search_until: float | None = None
 
     @property
@@ -51,6 +53,10 @@ class Purge:
 
     def knows(self, item: Item) -> bool:
         return self._outcomes.get(item) is not None
+
+    def note_objects(self, objects: Mapping[Item, Locator]) -> None:
+        """Proofs know an object by its fingerprint, which is the same for every spelling of it."""
+        self._objects |= {item: self._worker.parser.fingerprint(found) for item, found in objects.items()}
 
     async def complete(self, outcomes: Mapping[Item, Outcome | None]) -> dict[Item, State]:
         self._outcomes |= outcomes
@@ -170,6 +176,7 @@ class Purge:
             stamps=[item.stamp for item, _ in real],
             outcomes=[outcome for _, outcome in real],
             budget=self._worker.rate_limiter.budget,
+            objects=[self._objects.get(item) for item, _ in real],
         )
 
 

@@ -18,6 +18,7 @@ from reconciler.cli import (
     model,
     pause,
     policy,
+    proof,
     redrive,
     run,
     status,
@@ -49,6 +50,7 @@ app.command()(pause.resume)
 app.add_typer(policy.app, name="policy")
 app.command()(delete.delete)
 app.command()(undo.undo)
+app.command()(proof.proof)
 app.command()(doctor.doctor)
 app.command()(verify.verify)
 app.add_typer(hold.app, name="hold")

@@ -1,4 +1,5 @@
 import json
+import sys
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -22,6 +23,11 @@ from reconciler.errors import ReconcilerError, UsageError
 from reconciler.gateway.errors import refusal
 
 _TIMEOUT_SECONDS = 3600
+_OFFBOARDING_REFUSALS = {
+    "KL403": "The actor must be a manager of the organization.",
+    "KL404": "The actor must be one of its managers. A deactivated organization needs the owner's login and any user.",
+    "KL423": "`reconciler hold list` shows the holds on the organization and its knowledge bases.",
+}
 
 
 def delete(
@@ -29,13 +35,17 @@ def delete(
     actor: NodeaseActor = None,
     documents: Annotated[list[UUID] | None, id_option("--document", "A document. Repeatable.")] = None,
     kbs: Annotated[list[UUID] | None, id_option("--knowledge-base", "A knowledge base. Repeatable.")] = None,
+    everything: Annotated[
+        bool, typer.Option("--everything", help="All of the organization's knowledge bases, to off-board it.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Confirm --everything.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count what would go, and change nothing.")] = False,
     request_id: RequestId = None,
     as_json: AsJson = False,
 ) -> None:
     """Delete documents or knowledge bases, all or none, and print their events. For Nodease.
 
-    It needs the gateway's login or the owner's.
+    It needs the gateway's login or the owner's. Only the owner's can off-board a deactivated organization.
 
     \b
     Example:
@@ -48,8 +58,16 @@ def delete(
         if await has_model(db):
             raise ReconcilerError("delete does not apply with a model: delete the rows as the application would")
         manager = manager_of(organization, actor)
+        if everything:
+            if documents or kbs:
+                raise UsageError("--everything cannot be combined with --document or --knowledge-base")
+            if not yes and not dry_run:
+                raise UsageError(
+                    "this deletes all of the organization's knowledge: add --yes, or --dry-run to count it"
+                )
+            return await _offboard(db, manager, dry_run, request_id)
         if not documents and not kbs:
-            raise UsageError("nothing to delete: pass --document or --knowledge-base")
+            raise UsageError("nothing to delete: pass --document, --knowledge-base or --everything")
         subject = "one of them"
         try:
             if dry_run:
@@ -77,5 +95,22 @@ def delete(
             print(f"  {name.replace('_', ' ').capitalize() + ':':17}{result[name]:,}")
         if result["objects_shared"]:
             print(f"Objects that other documents name too, and that would stay: {result['objects_shared']:,}")
-    else:
+    elif result["events"]:
         print(*result["events"], sep="\n")
+    else:
+        print("The organization has no knowledge base left to delete.", file=sys.stderr)
+
+
+async def _offboard(
+    db: Connection, manager: tuple[UUID, UUID], dry_run: bool, request_id: str | None
+) -> dict[str, Any]:
+    try:
+        if dry_run:
+            return dict(json.loads(await call(db, "SELECT knowledge_lifecycle.count_everything($1, $2)", *manager)))
+        query = "SELECT knowledge_lifecycle.delete_everything($1, $2, $3)"
+        return {"events": await call(db, query, *manager, request_id)}
+    except asyncpg.PostgresError as error:
+        if refused := refusal(error):
+            why = _OFFBOARDING_REFUSALS.get(refused.sqlstate, "Try again.")
+            raise ReconcilerError(f"off-boarding is refused ({refused}), and nothing was deleted. {why}") from None
+        raise

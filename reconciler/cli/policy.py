@@ -25,6 +25,9 @@ def set_policy(
         str | None,
         typer.Option(metavar="N|off", help="Stop an organization's cleanup after more than N deletes in an hour."),
     ] = None,
+    keep_proofs: Annotated[
+        str | None, typer.Option(metavar="DURATION|forever", help="How long proofs of erasure stay, such as 1095d.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Change the policy, for the deletes that are waiting too. It needs the owner's login.
@@ -40,8 +43,10 @@ def set_policy(
         changes["grace_seconds"] = 0 if grace.strip().lower() in ("0", "off") else seconds_in("--grace", grace)
     if brake is not None:
         changes["brake"] = _brake(brake.strip().lower())
+    if keep_proofs is not None:
+        changes["keep_proofs_seconds"] = _keep_proofs(keep_proofs)
     if not changes:
-        raise UsageError("nothing to set: pass --grace or --brake")
+        raise UsageError("nothing to set: pass --grace, --brake or --keep-proofs")
 
     async def change(db: Connection) -> tuple[dict[str, Any], bool]:
         await safety.set_policy(db, changes)
@@ -76,6 +81,15 @@ def _brake(text: str) -> int | None:
     return int(text.replace(",", ""))
 
 
+def _keep_proofs(text: str) -> float | None:
+    if text.strip().lower() == "forever":
+        return None
+    # Elsewhere 0 means "off", and here it would remove every proof.
+    if (seconds := seconds_in("--keep-proofs", text)) < 1:
+        raise UsageError("Invalid value for '--keep-proofs': it is at least 1s, or forever")
+    return seconds
+
+
 async def _read(db: Connection) -> tuple[dict[str, Any], bool]:
     return await safety.policy(db), await has_model(db)
 
@@ -87,5 +101,7 @@ def _print(policy: dict[str, Any], model: bool, as_json: bool) -> None:
     grace, brake, unit = policy["grace_seconds"], policy["brake"], "rows" if model else "documents"
     print(f"Grace period: {format_duration(grace) if grace else 'off'}")
     print(f"Brake:        {'off' if brake is None else f'{brake:,} {unit} of an organization within an hour'}")
+    kept = policy["keep_proofs_seconds"]
+    print(f"Keep proofs:  {format_duration(kept) if kept else 'forever'}")
     for line in describe_stops(policy):
         print(line)

@@ -10,7 +10,7 @@ from reconciler.settings import Settings
 
 
 def uninstall(yes: Annotated[bool, typer.Option("--yes", help="Confirm.")] = False, timeout: Timeout = 3600) -> None:
-    """Remove the functions, guards, indexes, grants and holds that `migrate` added.
+    """Remove the functions, guards, indexes, grants and holds that `migrate` added, and every proof of erasure.
 
     It refuses while a purge is unfinished or dead. Nodease's audit rows and events stay, and a model's events go.
 
@@ -19,5 +19,7 @@ def uninstall(yes: Annotated[bool, typer.Option("--yes", help="Confirm.")] = Fal
       reconciler uninstall --yes
     """
     if not yes:
-        raise UsageError("this removes the lifecycle functions, guards and legal holds: add --yes to go ahead")
+        raise UsageError(
+            "this removes the lifecycle functions, guards, legal holds and proofs of erasure: add --yes to go ahead"
+        )
     anyio.run(removal.uninstall, Settings.load().dsn, report, timeout)

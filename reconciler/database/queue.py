@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -62,6 +62,7 @@ class Removal(NamedTuple):
     stamps: list[str | None]
     outcomes: list[str | None]
     budget: int
+    objects: Sequence[str | None] = ()
 
 
 class Unfinished(TypedDict):
@@ -206,6 +207,10 @@ class Queue:
     async def retain(self, size: int) -> int:
         days = self.settings.retention_days
         (removed,) = await self._loops.call("retain", types=self.settings.event_types, days=days, size=size)
+        return int(removed)
+
+    async def retain_proofs(self, size: int) -> int:
+        (removed,) = await self._loops.call("retain_proofs", size=size)
         return int(removed)
 
     async def snapshot(self) -> tuple[Backlog, float]:

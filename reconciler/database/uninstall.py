@@ -10,6 +10,7 @@ from reconciler.database.hosts import MODEL, NODEASE, SQL
 from reconciler.errors import ReconcilerError
 
 _LOCKING_SECONDS = 0.5
+_PROOFS_ARE_GONE = "The proofs of erasure were removed with the schema."
 
 
 async def uninstall(dsn: str | None, report: Report, limit_seconds: float) -> None:
@@ -24,6 +25,7 @@ async def uninstall(dsn: str | None, report: Report, limit_seconds: float) -> No
             await between_host_writes(connection, report, partial(_drop_schema, connection))
             if holds:
                 report(f"Legal holds that are no longer enforced: {holds}")
+            report(_PROOFS_ARE_GONE)
         await repair.drop_indexes(connection, NODEASE, keep=[])
         report("reconciler is uninstalled. Audit rows and events stay.")
 
@@ -62,6 +64,7 @@ async def _uninstall_model(connection: Connection, report: Report) -> None:
         report(f"Holds that are no longer enforced: {holds}")
     if remembered:
         report(f"Rows that only a mention kept, which now stay for good: {remembered}")
+    report(_PROOFS_ARE_GONE)
     report("reconciler is uninstalled, with its events and history. The application's rows and files stay.")
 
 

@@ -1,4 +1,4 @@
-"""Removes receipts that have had their time."""
+"""Removes receipts and proofs that have had their time."""
 
 from reconciler.database.queue import Queue
 from reconciler.telemetry.logs import log
@@ -13,4 +13,6 @@ async def retain(queue: Queue, metrics: Metrics) -> float:
     if removed:
         metrics.receipts_removed.inc(removed)
         log.info("receipts_removed", events=removed)
-    return 0 if removed == _PAGE else _INTERVAL
+    if expired := await queue.retain_proofs(_PAGE):
+        log.info("proofs_expired", records=expired)
+    return 0 if _PAGE in (removed, expired) else _INTERVAL

@@ -20,18 +20,20 @@ seed AS MATERIALIZED (
     SELECT gen_random_uuid()::text AS text, cause.name = 'truncate' OR items_need_keys() AS keyed FROM cause
 ), released AS MATERIALIZED ({released}
 ), items AS (
-    INSERT INTO captured_items (event, number, rule, rendered, key)
+    INSERT INTO captured_items (event, number, rule, rendered, key, subject)
     SELECT md5(seed.text || r.tenant)::uuid, r.row * {rules} + r.place, r.rule, r.rendered,
-        CASE WHEN seed.keyed THEN item_key(r.claim, r.rendered) END
+        CASE WHEN seed.keyed THEN item_key(r.claim, r.rendered) END, r.subject
     FROM seed, released r)
 INSERT INTO cleanup_events (
-    id, organization_id, source, rows, items, cause, needs_approval, status, safe_reason_code, next_retry_at)
-SELECT md5(seed.text || r.tenant)::uuid, r.tenant, {source}, r.rows, r.items, cause.name, cause.name = 'truncate',
+    id, organization_id, source, rows, items, erases, cause, needs_approval, status, safe_reason_code, next_retry_at)
+SELECT CASE cause.name WHEN 'chain' THEN note_chained(e.id) ELSE e.id END,
+    r.tenant, {source}, r.rows, r.items, {erases}, cause.name, cause.name = 'truncate',
     CASE cause.name WHEN 'truncate' THEN 'retry_scheduled' ELSE 'pending' END,
     CASE cause.name WHEN 'truncate' THEN 'awaiting_approval' END,
     CASE cause.name WHEN 'truncate' THEN timestamptz 'infinity' END
 FROM seed, cause, (
-    SELECT r.tenant, count(DISTINCT r.row), count(*) FROM released r GROUP BY r.tenant) r (tenant, rows, items)"""
+    SELECT r.tenant, count(DISTINCT r.row), count(*) FROM released r GROUP BY r.tenant) r (tenant, rows, items),
+    LATERAL (SELECT md5(seed.text || r.tenant)::uuid) e (id)"""
 
 # The first query only reads, so that its exception block needs no transaction id of its own. It fails if a column
 # is gone. Each is named in both ways, since `t.count` could also call a function, and `found` could be a variable.
@@ -65,9 +67,11 @@ class Capture:
     table: Table
     tenant: Field | None
     rules: Sequence[Rule]
+    # The column by which proofs find a row.
+    key: str | None = None
 
     def on_delete(self) -> str:
-        return self._record(self._items("old_rows"))
+        return self._record(self._items("old_rows"), erases=True)
 
     def on_update(self) -> str:
         """A value is released if no row that the statement wrote still renders it."""
@@ -75,8 +79,13 @@ class Capture:
             f"""SELECT * FROM (
                 SELECT i.*, bool_and(i.was) OVER (PARTITION BY i.place, i.rendered) AS lost FROM (
                     SELECT *, true AS was FROM ({self._items("old_rows")}) i
-                    UNION ALL SELECT *, false FROM ({self._items("new_rows")}) i) i) i WHERE i.lost"""
+                    UNION ALL SELECT *, false FROM ({self._items("new_rows")}) i) i) i WHERE i.lost""",
+            erases=False,
         )
+
+    def rendered(self) -> str:
+        """All that the rules render for the row `t`."""
+        return sql.array(value for rule in self.rules for value in statements.captured_values(rule, "t."))
 
     def function(self) -> str:
         values = [statements.captured_values(rule, "t.") for rule in self.rules]
@@ -85,10 +94,10 @@ class Capture:
                 value
                 for row in ("t.", "")
                 for rule in self.rules
-                for value in (statements.tenant(self.tenant, row), *statements.captured_values(rule, row))
+                for value in (statements.tenant(self.tenant, row), self._key(row), *statements.captured_values(rule, row))
             ),
             applies=" OR ".join(f"num_nulls({', '.join(each)}) = 0" for each in values),
-            values=sql.array(value for each in values for value in each),
+            values=self.rendered(),
             source=sql.literal(self.table.sql),
             on_delete=self.on_delete(),
             on_update=self.on_update(),
@@ -107,6 +116,9 @@ class Capture:
     def _name(self) -> str:
         return f"knowledge_lifecycle.capture_{sql.digest(self.table.sql)}"
 
+    def _key(self, row: str) -> str:
+        return sql.text_of(Field(self.key), row) if self.key else "NULL::text"
+
     def _items(self, rows: str) -> str:
         values = ", ".join(sql.array(statements.captured_values(rule, "t.")) for rule in self.rules)
         names = ", ".join(f"v{place}" for place in range(len(self.rules)))
@@ -114,13 +126,17 @@ class Capture:
             f"({place}, '{statements.rule_id(rule)}', nullif('{statements.claim(rule) or ''}', ''), r.v{place})"
             for place, rule in enumerate(self.rules)
         )
-        return f"""SELECT r.tenant, r.row, i.* FROM (
-                SELECT {statements.tenant(self.tenant, "t.")}::text, row_number() OVER (), {values} FROM {rows} t
-            ) r (tenant, row, {names}), LATERAL (VALUES {rules}) i (place, rule, claim, rendered)
+        return f"""SELECT r.tenant, r.row, r.subject, i.* FROM (
+                SELECT {statements.tenant(self.tenant, "t.")}::text, row_number() OVER (),
+                    row_subject({sql.literal(self.table.sql)}, {self._key("t.")}, {self.rendered()}), {values}
+                FROM {rows} t
+            ) r (tenant, row, subject, {names}), LATERAL (VALUES {rules}) i (place, rule, claim, rendered)
             WHERE array_position(i.rendered, NULL) IS NULL"""
 
-    def _record(self, released: str) -> str:
-        return _RECORD.format(released=released, rules=len(self.rules), source=sql.literal(self.table.sql))
+    def _record(self, released: str, *, erases: bool) -> str:
+        return _RECORD.format(
+            released=released, rules=len(self.rules), source=sql.literal(self.table.sql), erases=erases
+        )
 
 
 def guard_triggers(table: Table) -> Iterator[Trigger]:

@@ -16,7 +16,7 @@ from reconciler.model.capture import Capture, guard_triggers
 from reconciler.model.lookups import Layout, Lookups, ModelIndex
 from reconciler.model.resolve import resolve
 from reconciler.model.rules import Column, FilesRule, Model, RowsRule, Table, fields
-from reconciler.model.statements import RuleRow, rule_row
+from reconciler.model.statements import RuleRow, of_tenant, rule_row
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class ModelHost(Host):
 
     def _capture(self, table: Table) -> Capture | None:
         rules = [rule for rule in self.model.rules if rule.table == table]
-        return Capture(table, self.model.tenants[table], rules) if rules else None
+        return Capture(table, self.model.tenants[table], rules, self.model.keys.get(table)) if rules else None
 
     def _triggers_of(self, table: Table) -> list[Trigger]:
         capture = self._capture(table)
@@ -83,6 +83,9 @@ class ModelHost(Host):
                 "all_columns": self.layouts[table].columns,
                 "on_delete": capture and capture.on_delete(),
                 "on_update": capture and capture.on_update(),
+                "key": capture and capture.key,
+                "rendered": capture and capture.rendered(),
+                "of_tenant": of_tenant(table, self.model.tenants.get(table), self.layouts[table]),
             }
             for table, columns in _used_columns(self.model).items()
         ]

@@ -23,7 +23,7 @@ async def resolve(connection: Connection, source: str) -> Model:
         resolver.add_table(("tables", name), name, table)
     if resolver.mistakes:
         raise refusal(source, resolver.mistakes)
-    return Model(source, declared.min_age, resolver.tenants, tuple(resolver.rules))
+    return Model(source, declared.min_age, resolver.tenants, tuple(resolver.rules), resolver.keys)
 
 
 class _Resolver:
@@ -33,6 +33,7 @@ class _Resolver:
         self.mistakes: list[Mistake] = []
         self.tenants: dict[Table, Field | None] = {}
         self.rules: list[Rule] = []
+        self.keys: dict[Table, str] = {}
         self._tables = tables
         self._first_places: dict[Hashable, KeyPath] = {}
 
@@ -53,6 +54,8 @@ class _Resolver:
         with self._at(*path):
             owner = self._tables.table(name)
             self._once(path, "table", owner)
+            if owner.key and not owner.columns[owner.key].depends_on_session:
+                self.keys[owner.table] = owner.key
             with self._at(*path, "tenant"):
                 self.tenants[owner.table] = names.field(owner, declared.tenant) if declared.tenant else None
             for number, files in enumerate(declared.files):

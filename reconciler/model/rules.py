@@ -1,6 +1,6 @@
 """A model whose names have all been found in the database."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 
@@ -64,6 +64,8 @@ class Model:
     # Every declared table, with its tenant if it has one.
     tenants: dict[Table, Field | None]
     rules: tuple[Rule, ...]
+    # The primary key of each declared table, where it is one column whose text is the same in every session.
+    keys: dict[Table, str] = field(default_factory=dict)
 
 
 def fields(template: Template) -> list[Field]:

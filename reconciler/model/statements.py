@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from reconciler.model import sql
-from reconciler.model.lookups import Lookups
-from reconciler.model.rules import Column, Field, FilesRule, Model, RowsRule, Rule, Template, fields
+from reconciler.model.lookups import Layout, Lookups
+from reconciler.model.rules import Column, Field, FilesRule, Model, RowsRule, Rule, Table, Template, fields
 
 
 class RuleRow(NamedTuple):
@@ -58,6 +58,17 @@ def captured_values(rule: Rule, row: str) -> list[str]:
 
 def tenant(field: Field | None, row: str) -> str:
     return f"tenant_of({sql.text_of(field, row)})" if field else "''"
+
+
+def of_tenant(table: Table, field: Field | None, layout: Layout) -> str | None:
+    """Whether `t` belongs to the tenant $1. No index is built for this, but one of the application's can serve."""
+    if not field:
+        return None
+    condition = f"{sql.text_of(field, 't.')} = $1"
+    if field.keys or layout.types[field.column] not in ("text", "varchar", "uuid", "int2", "int4", "int8"):
+        return condition
+    column = sql.identifier(field.column)
+    return f"t.{column} = (SELECT as_type_of($1, (NULL::{table.sql}).{column})) AND {condition}"
 
 
 def rule_row(rule: Rule, model: Model, lookups: Lookups) -> RuleRow:

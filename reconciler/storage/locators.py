@@ -4,6 +4,7 @@ import posixpath
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -134,6 +135,11 @@ class LocatorParser:
             keys |= {key.partition("#")[0] for key in keys}
             keys = {reading for key in keys for reading in _readings(key)}
         return keys | {posixpath.normpath(key).lstrip("/") for key in keys}
+
+    def fingerprint(self, found: Locator) -> str:
+        """A hash that stands for one object. No row's text can hold a NUL, so none is taken for a key's name."""
+        name = f"{self.root}/{found.path}" if isinstance(found, LocalPath) else f"{self.bucket}\0{found.key}"
+        return sha256(name.encode(errors="surrogateescape")).hexdigest()[:32]
 
     def allows(self, key: str) -> bool:
         return self._refuse_key(key) is None

@@ -8,7 +8,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_routines(p_job text)
 RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE p_job
         WHEN 'worker' THEN ARRAY['scan_mentions', 'model_status']
-        WHEN 'operator' THEN ARRAY['tenant_of', 'model_status', 'tables_without_tenant']
+        WHEN 'operator' THEN ARRAY['tenant_of', 'model_status', 'tables_without_tenant', 'prove_row', 'prove_tenant']
     END
 $$;
 

@@ -9,8 +9,8 @@ RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE p_job
         WHEN 'gateway' THEN ARRAY[
             'archive_knowledge_base', 'restore_knowledge_base', 'delete_knowledge_base', 'delete_document',
-            'redrive', 'under_legal_hold', 'undo_delete', 'count_delete']
-        WHEN 'operator' THEN ARRAY['undo_delete', 'accepted_deletes']
+            'redrive', 'under_legal_hold', 'undo_delete', 'count_delete', 'delete_everything', 'count_everything']
+        WHEN 'operator' THEN ARRAY['undo_delete', 'accepted_deletes', 'prove']
         WHEN 'worker' THEN ARRAY['work', 'work_step']
     END
 $$;

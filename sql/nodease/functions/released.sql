@@ -59,7 +59,7 @@ BEGIN
             FROM (
                 SELECT array_agg((i ->> 0)::uuid), array_agg(i ->> 1), array_agg(i ->> 2), array_agg(i ->> 3)
                 FROM jsonb_array_elements(a.documents) i) i (events, ids, stamps, outcomes),
-                complete(a.owner, a.fence, a.events, a.closing, i.events, i.ids, i.stamps, i.outcomes, a.size) c);
+                complete(a.owner, a.fence, a.events, a.closing, i.events, i.ids, i.stamps, i.outcomes, a.size, NULL) c);
     WHEN 'settle' THEN
         RETURN (
             SELECT coalesce(json_object_agg(s.event, coalesce(s.status, 'locked')), '{}')

@@ -1,12 +1,13 @@
 -- Removes the rows of items, for the events that the owner holds, and adds to their receipts. The four arrays give
 -- each item's event, id, stamp and what became of its object, which is NULL if the object stays. `p_closing` are the
--- events that have reached their last page, and `p_budget` is about how many rows may go.
+-- events that have reached their last page, and `p_budget` is about how many rows may go. `p_objects` has the
+-- fingerprint of each item's object, where that is known, for the proofs.
 --   succeeded   the events of which nothing is left
 --   unfinished  maps each other event that is still held to its `state` and `items`, as host_purge() gives them
 --   counts      what was added to the receipts, in total
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.complete(
     p_owner text, p_fence text, p_events uuid[], p_closing uuid[],
-    p_item_events uuid[], p_items text[], p_stamps text[], p_outcomes text[], p_budget integer,
+    p_item_events uuid[], p_items text[], p_stamps text[], p_outcomes text[], p_budget integer, p_objects text[],
     OUT succeeded uuid[], OUT unfinished jsonb, OUT counts jsonb)
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -15,7 +16,8 @@ DECLARE
 BEGIN
     WITH purged AS MATERIALIZED (
         SELECT p.*, p.state IS NOT DISTINCT FROM 'gone' AS gone FROM host_purge(
-            held_events(p_owner, p_fence, p_events), p_closing, p_item_events, p_items, p_stamps, p_outcomes, p_budget) p)
+            held_events(p_owner, p_fence, p_events), p_closing, p_item_events, p_items, p_stamps, p_outcomes, p_budget,
+            p_objects) p)
     SELECT coalesce(array_agg(p.event) FILTER (WHERE p.gone), '{}'),
         coalesce(array_agg(p.event) FILTER (
             WHERE NOT p.gone AND (p.counts <> '{}' OR p.state = 'more' OR p.items @@ '$.* == "more"')), '{}'),
@@ -36,12 +38,12 @@ END $$;
 -- Does what complete() does and rolls it back, to learn whether it would work. Returns the seconds that it took.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.rehearse(
     p_owner text, p_fence text, p_events uuid[], p_closing uuid[],
-    p_item_events uuid[], p_items text[], p_stamps text[], p_outcomes text[], p_budget integer)
+    p_item_events uuid[], p_items text[], p_stamps text[], p_outcomes text[], p_budget integer, p_objects text[])
 RETURNS float8 LANGUAGE plpgsql AS $$
 DECLARE
     v_started timestamptz := clock_timestamp();
 BEGIN
-    PERFORM complete(p_owner, p_fence, p_events, p_closing, p_item_events, p_items, p_stamps, p_outcomes, p_budget);
+    PERFORM complete(p_owner, p_fence, p_events, p_closing, p_item_events, p_items, p_stamps, p_outcomes, p_budget, p_objects);
     RAISE SQLSTATE 'KL200';
 EXCEPTION WHEN SQLSTATE 'KL200' THEN
     RETURN date_part('epoch', clock_timestamp() - v_started);

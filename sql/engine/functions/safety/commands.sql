@@ -73,13 +73,16 @@ BEGIN
     RETURN json_build_object('was_paused', v_was_paused, 'approved', v_approved, 'retries', v_retries);
 END $$;
 
--- `changes` may hold `grace_seconds` and `brake`, which is null for off. They apply to waiting deletes too.
+-- `changes` may hold `grace_seconds`, `brake`, which is null for off, and `keep_proofs_seconds`, which is null for
+-- forever. They apply to waiting deletes and existing proofs too.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.set_policy(changes jsonb)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
 BEGIN
     PERFORM require_control(NULL);
     UPDATE cleanup_policy p
     SET grace = coalesce(make_interval(secs => (changes ->> 'grace_seconds')::float8), p.grace),
+        keep_proofs = CASE WHEN changes ? 'keep_proofs_seconds'
+            THEN make_interval(secs => (changes ->> 'keep_proofs_seconds')::float8) ELSE p.keep_proofs END,
         brake = CASE WHEN changes ? 'brake' THEN (changes ->> 'brake')::bigint ELSE p.brake END;
     IF changes ? 'grace_seconds' THEN
         PERFORM unpark(NULL);
@@ -107,5 +110,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.show_policy()
 RETURNS json LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
-    SELECT safety_net(visible_organizations())
+    SELECT (safety_net(visible_organizations())::jsonb
+        || jsonb_build_object('keep_proofs_seconds', date_part('epoch', p.keep_proofs)))::json
+    FROM cleanup_policy p
 $$;

@@ -7,6 +7,20 @@ RETURNS uuid LANGUAGE sql STABLE AS $$
         ELSE md5(p_claim || p_rendered::text)::uuid END
 $$;
 
+-- What stands for a row in proofs. One without a key is known by all that its rules render.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.row_subject(p_table text, p_key text, p_rendered text[])
+RETURNS uuid LANGUAGE sql STABLE AS $$
+    SELECT md5(p_table || coalesce(' key ' || p_key, ' rendered ' || p_rendered::text))::uuid
+$$;
+
+-- Tells the purge of an event that its own deletes have made. Returns the event.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.note_chained(p_event uuid)
+RETURNS uuid LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM set_config('knowledge_lifecycle.chained', concat(current_setting('knowledge_lifecycle.chained', true), ',', p_event), true);
+    RETURN p_event;
+END $$;
+
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.capture_cause()
 RETURNS text LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN current_setting('knowledge_lifecycle.purging', true) = 'on' THEN 'chain' ELSE 'statement' END
@@ -38,6 +52,12 @@ BEGIN
     RETURN CASE WHEN v_name <> ALL (t.all_columns) AND has_column(p_relation, v_name) THEN v_name END;
 END $$;
 
+-- Only proofs need the key, so cleanup goes on when it is renamed or dropped.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.current_key(t knowledge_lifecycle.model_tables)
+RETURNS name LANGUAGE sql STABLE AS $$
+    SELECT knowledge_lifecycle.current_name(t, to_regclass(t.name), t.key) WHERE t.key IS NOT NULL
+$$;
+
 -- The statement that captures a TRUNCATE, or a change to a table whose columns are not the model's any more. A column
 -- that is gone reads as NULL, so only the rules that use it are left out.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.capture_statement(p_table text, p_relation oid, p_operation text)
@@ -46,7 +66,7 @@ DECLARE
     t model_tables := (SELECT m FROM model_tables m WHERE m.name = p_table);
     v_columns text := (
         SELECT string_agg(format('%s AS %I', coalesce('t.' || quote_ident(current_name(t, p_relation, c)), 'NULL::text'), c), ', ')
-        FROM unnest(t.columns) c);
+        FROM unnest(array_remove(t.columns, t.key) || t.key) c WHERE c IS NOT NULL);
 BEGIN
     IF t.on_delete IS NULL THEN
         RETURN 'SELECT';

@@ -1,7 +1,7 @@
 -- One transaction's share of the cleanup, as one row for each event. complete() explains the columns.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_purge(
     p_events knowledge_lifecycle.cleanup_events[], p_closing uuid[],
-    p_item_events uuid[], p_items text[], p_stamps text[], p_outcomes text[], p_budget integer)
+    p_item_events uuid[], p_items text[], p_stamps text[], p_outcomes text[], p_budget integer, p_objects text[])
 RETURNS TABLE (event uuid, state text, items jsonb, counts jsonb) LANGUAGE plpgsql AS $$
 DECLARE
     v_events uuid[] := ARRAY(SELECT e.id FROM unnest(p_events) e);
@@ -10,6 +10,7 @@ BEGIN
     PERFORM set_config('knowledge_lifecycle.purging', 'on', true);
     v_results := ARRAY(SELECT r FROM purge_items(v_events, p_items, p_outcomes, p_budget) r);
     PERFORM set_config('knowledge_lifecycle.purging', '', true);
+    PERFORM record_proofs(v_results, p_items, p_objects);
     PERFORM forget_items(v_results);
 
     -- Of two transactions that finish an event between them, the later one must see that nothing is left.
@@ -59,15 +60,16 @@ BEGIN
             SELECT i.event, i.number, NULL, jsonb_build_object(
                 CASE WHEN r.id IS NULL AND g.outcomes[i.ordinality] = 'missing' THEN 'items_skipped'
                     WHEN i.rendered[1] = ANY (r.keep) AND g.outcomes[i.ordinality] = 'missing' THEN 'objects_shared'
-                    ELSE 'objects_' || g.outcomes[i.ordinality] END, 1)
+                    ELSE 'objects_' || g.outcomes[i.ordinality] END, 1), NULL::uuid[]
             FROM unnest(g.items) WITH ORDINALITY i;
         ELSIF awaits_approval(r) OR v_worked AND (v_budget <= 0 OR clock_timestamp() > v_until) THEN
             RETURN QUERY
-            SELECT i.event, i.number, (SELECT CASE WHEN awaits_approval(r) THEN 'awaiting_approval' ELSE 'more' END), '{}'::jsonb
+            SELECT i.event, i.number, (SELECT CASE WHEN awaits_approval(r) THEN 'awaiting_approval' ELSE 'more' END), '{}'::jsonb,
+                NULL::uuid[]
             FROM unnest(g.items) i;
         ELSE
             SELECT array_agg((p.event, p.number, p.state,
-                    coalesce(p.counts, '{}') || jsonb_build_object('rows_deleted', p.deleted))::item_result),
+                    coalesce(p.counts, '{}') || jsonb_build_object('rows_deleted', p.deleted), p.children)::item_result),
                 v_budget - sum(p.deleted), v_worked OR sum(p.deleted) > 0
             INTO v_results, v_budget, v_worked FROM purge_rows(r, g.items, v_budget, v_until) p;
             RETURN QUERY SELECT * FROM unnest(v_results);

@@ -24,10 +24,10 @@ RETURNS text LANGUAGE sql STABLE AS $$
 $$;
 
 -- Deletes up to `p_limit` rows, of the items from the place `p_first` on. For each item's place, it gives how many
--- rows were locked and how many of those went.
+-- rows were locked and how many of those went, with their subjects if their table is declared.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.delete_rows(
     r knowledge_lifecycle.model_rules, p_items knowledge_lifecycle.captured_items[], p_first integer, p_limit integer)
-RETURNS TABLE (place integer, locked integer, deleted integer) LANGUAGE plpgsql AS $$
+RETURNS TABLE (place integer, locked integer, deleted integer, subjects uuid[]) LANGUAGE plpgsql AS $$
 DECLARE
     v_owned text := owned_sql(r);
     v_places integer[];
@@ -56,10 +56,12 @@ BEGIN
                 WHERE l.place IN (SELECT i.ordinality FROM unnest($1) WITH ORDINALITY i WHERE NOT %s OFFSET 0)
                 GROUP BY l.relation, l.row) l (place, relation, row)
             WHERE t.ctid = l.row AND t.tableoid = l.relation AND NOT %s
-            RETURNING l.place)
-        SELECT c.place, count(*) FILTER (WHERE NOT c.gone)::integer, count(*) FILTER (WHERE c.gone)::integer
-        FROM (SELECT unnest($2), false UNION ALL SELECT gone.place, true FROM gone) c (place, gone) GROUP BY c.place',
-        r.target, v_owned, r.linked)
+            RETURNING l.place, %s AS subject)
+        SELECT c.place, count(*) FILTER (WHERE NOT c.gone)::integer, count(*) FILTER (WHERE c.gone)::integer,
+            array_agg(c.subject) FILTER (WHERE c.subject IS NOT NULL)
+        FROM (SELECT unnest($2), false, NULL::uuid UNION ALL SELECT gone.place, true, gone.subject FROM gone) c (place, gone, subject)
+        GROUP BY c.place',
+        r.target, v_owned, r.linked, coalesce(subject_sql(r.target), 'NULL::uuid'))
     USING p_items, v_places, v_relations, v_rows;
 END $$;
 
@@ -84,10 +86,11 @@ BEGIN
     USING p_items;
 END $$;
 
--- For each item: its state, which is NULL if it is done, how many rows went, and what else its receipt counts.
+-- For each item: its state, which is NULL if it is done, how many rows went, what else its receipt counts, and the
+-- subjects that its proof must follow.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_rows(
     r knowledge_lifecycle.model_rules, p_items knowledge_lifecycle.captured_items[], p_budget integer, p_until timestamptz)
-RETURNS TABLE (event uuid, number bigint, state text, deleted bigint, counts jsonb) LANGUAGE plpgsql AS $$
+RETURNS TABLE (event uuid, number bigint, state text, deleted bigint, counts jsonb, children uuid[]) LANGUAGE plpgsql AS $$
 DECLARE
     v_deleted integer[] := array_fill(0, ARRAY[cardinality(p_items)]);
     v_refused integer[] := '{}';
@@ -98,6 +101,9 @@ DECLARE
     v_budget integer := p_budget;
     v_locked integer;
     v_slice record;
+    -- For each item's place, as the text of an array.
+    v_children text[] := array_fill('{}'::text, ARRAY[cardinality(p_items)]);
+    v_side_effects uuid;
 BEGIN
     IF r.mentions IS NOT NULL THEN
         PERFORM ask_about_mentions(r, p_items, p_budget);
@@ -107,6 +113,9 @@ BEGIN
         v_locked := 0;
         FOR v_slice IN SELECT * FROM delete_rows(r, p_items, v_first, v_limit) ORDER BY place LOOP
             v_deleted[v_slice.place] := v_deleted[v_slice.place] + v_slice.deleted;
+            IF v_slice.subjects IS NOT NULL THEN
+                v_children[v_slice.place] := v_children[v_slice.place]::uuid[] || v_slice.subjects;
+            END IF;
             v_locked := v_locked + v_slice.locked;
             v_first := v_slice.place + (v_slice.deleted = 0)::integer;
             IF v_slice.deleted < v_slice.locked THEN
@@ -120,6 +129,7 @@ BEGIN
         v_limit := v_limit * 4;
         EXIT WHEN clock_timestamp() > p_until;
     END LOOP;
+    v_side_effects := gather_side_effects(ARRAY(SELECT unnest(subjects::uuid[]) FROM unnest(v_children) subjects));
 
     RETURN QUERY
     SELECT i.event, i.number,
@@ -127,7 +137,10 @@ BEGIN
             -- We had its rows locked, and a trigger or rule of the application's kept them.
             WHEN l.state = 'row_busy' AND l.place = ANY (v_refused) THEN 'statement_failed'
             ELSE l.state END,
-        v_deleted[i.ordinality]::bigint, CASE WHEN l.state IS NULL THEN l.counts END
+        v_deleted[i.ordinality]::bigint, CASE WHEN l.state IS NULL THEN l.counts END,
+        v_children[i.ordinality]::uuid[]
+            || CASE WHEN v_deleted[i.ordinality] > 0 AND v_side_effects IS NOT NULL THEN ARRAY[v_side_effects] END
+            || CASE WHEN l.state IS NULL AND l.counts @@ '$.* > 0' THEN subjects_left(r, p_items[i.ordinality]) END
     FROM unnest(p_items) WITH ORDINALITY i LEFT JOIN rows_left(r, p_items[:v_first - 1]) l ON l.place = i.ordinality;
 
     -- The statements above keep the tables locked. A TRUNCATE that came just before them has left its event by now.

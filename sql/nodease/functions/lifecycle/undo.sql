@@ -5,7 +5,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.undo_delete(
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET lock_timeout = '500ms' AS $$
 BEGIN
-    PERFORM require_acting_manager(organization_id, actor_id);
+    PERFORM require_acting_manager(organization_id, actor_id) WHERE NOT owner_acts_for(organization_id, actor_id);
     PERFORM take_back(organization_id, actor_id, event_id, request_id);
 END $$;
 

@@ -5,7 +5,7 @@
 --   counts  what to add to its receipt
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_purge(
     p_events public.knowledge_ingestion_outbox[], p_closing uuid[],
-    p_item_events uuid[], p_items text[], p_stamps text[], p_outcomes text[], p_budget integer)
+    p_item_events uuid[], p_items text[], p_stamps text[], p_outcomes text[], p_budget integer, p_objects text[])
 RETURNS TABLE (event uuid, state text, items jsonb, counts jsonb) LANGUAGE sql AS $$
     SELECT p.event, replace(max(p.state), 'target_missing', 'gone'),
         jsonb_object_agg(p.document, p.document_state) FILTER (WHERE p.document_state IN ('more', 'row_busy')),
@@ -19,14 +19,14 @@ RETURNS TABLE (event uuid, state text, items jsonb, counts jsonb) LANGUAGE sql A
             'objects_abandoned', nullif(count(*) FILTER (WHERE p.outcome = 'abandoned'), 0),
             'target_missing', nullif(bool_or(p.state = 'target_missing'), false)))
     FROM knowledge_lifecycle.purge_targets(
-        p_events, p_closing, p_item_events, p_items::uuid[], p_stamps::integer[], p_outcomes, p_budget) p
+        p_events, p_closing, p_item_events, p_items::uuid[], p_stamps::integer[], p_outcomes, p_budget, p_objects) p
     GROUP BY p.event
 $$;
 
 -- The same before it is added up: a row tells of one document, or else of an event's target.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_targets(
     p_events public.knowledge_ingestion_outbox[], p_closing uuid[],
-    p_item_events uuid[], p_documents uuid[], p_stamps integer[], p_outcomes text[], p_budget integer)
+    p_item_events uuid[], p_documents uuid[], p_stamps integer[], p_outcomes text[], p_budget integer, p_objects text[])
 RETURNS TABLE (
     event uuid, state text, document uuid, document_state text, documents integer, chunks integer, outcome text)
 LANGUAGE plpgsql AS $$
@@ -58,7 +58,7 @@ BEGIN
     RETURN QUERY
     SELECT d.event, CASE WHEN d.state = 'gone' AND d.event IN (SELECT unnest(v_document_events)) THEN 'gone' END,
         d.document, d.state, d.documents, d.chunks, d.outcome
-    FROM purge_documents(v_ready, p_item_events, p_documents, p_stamps, p_outcomes, p_budget, v_until) d;
+    FROM purge_documents(v_ready, p_item_events, p_documents, p_stamps, p_outcomes, p_objects::uuid[], p_budget, v_until) d;
     IF v_versions IS NOT NULL THEN
         SELECT * INTO v_states, v_chunks FROM purge_versions(v_versions, p_budget, v_until);
         RETURN QUERY
@@ -69,6 +69,9 @@ BEGIN
     END IF;
     IF v_kbs IS NOT NULL THEN
         v_states := purge_knowledge_bases(v_kbs, p_budget);
+        INSERT INTO cleanup_proofs (event, organization, actor, requested_at, claimed_at, cause, kind, subject, knowledge_base, erased)
+        SELECT DISTINCT ON (e.kb) r.*, 'knowledge_base', e.kb, e.kb, true
+        FROM unnest(v_kb_events, v_kbs) e (id, kb), request_for(e.id, e.kb) r WHERE v_states ->> e.kb::text = 'gone';
         RETURN QUERY
         SELECT e.id, v_states ->> e.kb::text, NULL::uuid, NULL, 0, 0, NULL FROM unnest(v_kb_events, v_kbs) e (id, kb);
     END IF;

@@ -5,9 +5,9 @@
 --   row_busy   locked by someone else, or changed since it was checked; the next round looks again
 
 -- `p_targets` maps the events that may go ahead to their targets. The arrays give each document's event, its id, the
--- hash of its locator, and what became of its object, which is NULL if the object stays.
+-- hash of its locator, what became of its object, which is NULL if the object stays, and that object's fingerprint.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_documents(
-    p_targets jsonb, p_events uuid[], p_documents uuid[], p_hashes integer[], p_outcomes text[],
+    p_targets jsonb, p_events uuid[], p_documents uuid[], p_hashes integer[], p_outcomes text[], p_objects uuid[],
     p_budget integer, p_until timestamptz)
 RETURNS TABLE (event uuid, document uuid, state text, documents integer, chunks integer, outcome text)
 LANGUAGE plpgsql AS $$
@@ -17,19 +17,22 @@ DECLARE
     v_outcomes text[];
     v_locked boolean[];
     v_has_locator boolean[];
+    v_kbs uuid[];
+    v_objects uuid[];
     v_chunks jsonb;
     v_emptied uuid[];
     v_gone uuid[];
 BEGIN
     SELECT array_agg(i.event), array_agg(i.id), array_agg(i.outcome), array_agg(d.id IS NOT NULL),
-        array_agg(coalesce(d.file_path <> '', false))
-    INTO v_events, v_documents, v_outcomes, v_locked, v_has_locator
+        array_agg(coalesce(d.file_path <> '', false)), array_agg(d.knowledge_base_id),
+        array_agg(coalesce(i.object, fingerprint_as_written(d.file_path)))
+    INTO v_events, v_documents, v_outcomes, v_locked, v_has_locator, v_kbs, v_objects
     FROM (
         SELECT item.*, (p_targets ->> item.event::text)::uuid
-        FROM unnest(p_events, p_documents, p_hashes, p_outcomes) item (event) OFFSET 0
-    ) i (event, id, locator_hash, outcome, target)
+        FROM unnest(p_events, p_documents, p_hashes, p_outcomes, p_objects) item (event) OFFSET 0
+    ) i (event, id, locator_hash, outcome, object, target)
     LEFT JOIN LATERAL (
-        SELECT d.id, d.file_path FROM public.documents d
+        SELECT d.id, d.knowledge_base_id, d.file_path FROM public.documents d
         WHERE d.id = i.id AND (d.status = 'delete_pending' AND i.target IN (d.id, d.knowledge_base_id)
             -- The id may since have been purged, seeded with another file and deleted again.
             AND (d.file_path IS NULL OR hashtext(d.file_path) = i.locator_hash)) IS TRUE
@@ -53,24 +56,32 @@ BEGIN
         WHERE i.outcome IS NOT NULL AND i.has_locator EXCEPT SELECT unnest(v_gone)));
 
     RETURN QUERY
-    SELECT d.event, d.id, d.state, (d.counted AND d.state = 'gone')::integer,
-        CASE WHEN d.counted THEN (v_chunks -> d.id::text)::integer END,
-        CASE WHEN d.counted AND d.has_locator THEN d.outcome END
-    FROM (
-        SELECT i.*,
-            CASE
-                WHEN i.id IN (SELECT unnest(v_gone)) THEN 'gone'
-                WHEN NOT i.locked THEN
-                    coalesce((SELECT 'row_busy' FROM public.documents d WHERE d.id = i.id), 'gone')
-                WHEN i.id NOT IN (SELECT unnest(v_emptied)) THEN 'more'
-                WHEN i.outcome IS NULL THEN 'kept'
-                ELSE 'more'
-            END AS state,
-            -- Two events of one batch can cover one document.
-            i.locked AND row_number() OVER (PARTITION BY i.id ORDER BY i.locked DESC, i.outcome IS NULL, i.n) = 1
-                AS counted
-        FROM unnest(v_events, v_documents, v_outcomes, v_locked, v_has_locator)
-            WITH ORDINALITY i (event, id, outcome, locked, has_locator, n)) d;
+    WITH purged (event, id, state, documents, chunks, outcome, kb, object) AS (
+        SELECT d.event, d.id, d.state, (d.counted AND d.state = 'gone')::integer,
+            CASE WHEN d.counted THEN (v_chunks -> d.id::text)::integer END,
+            CASE WHEN d.counted AND d.has_locator THEN d.outcome END, d.kb, d.object
+        FROM (
+            SELECT i.*,
+                CASE
+                    WHEN i.id IN (SELECT unnest(v_gone)) THEN 'gone'
+                    WHEN NOT i.locked THEN
+                        coalesce((SELECT 'row_busy' FROM public.documents d WHERE d.id = i.id), 'gone')
+                    WHEN i.id NOT IN (SELECT unnest(v_emptied)) THEN 'more'
+                    WHEN i.outcome IS NULL THEN 'kept'
+                    ELSE 'more'
+                END AS state,
+                -- Two events of one batch can cover one document.
+                i.locked AND row_number() OVER (PARTITION BY i.id ORDER BY i.locked DESC, i.outcome IS NULL, i.n) = 1
+                    AS counted
+            FROM unnest(v_events, v_documents, v_outcomes, v_locked, v_has_locator, v_kbs, v_objects)
+                WITH ORDINALITY i (event, id, outcome, locked, has_locator, kb, object, n)) d
+    ), proofs AS (
+        INSERT INTO cleanup_proofs (
+            event, organization, actor, requested_at, claimed_at, cause, kind, subject, knowledge_base, erased, rows, outcome, object)
+        SELECT r.*, 'document', p.id, p.kb, p.documents = 1, coalesce(p.chunks, 0), p.outcome,
+            CASE WHEN p.outcome IS NOT NULL THEN p.object END
+        FROM purged p, request_for(p.event, p.id) r WHERE p.documents = 1 OR p.chunks > 0 OR p.outcome IS NOT NULL)
+    SELECT p.event, p.id, p.state, p.documents, p.chunks, p.outcome FROM purged p;
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_versions(

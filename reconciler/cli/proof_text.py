@@ -1,0 +1,93 @@
+"""A proof in words, for a reader who does not know the product."""
+
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+from reconciler.cli.common import moment, printable
+
+_ROWS = {"knowledge_base": "Knowledge bases", "document": "Documents", "row": "Rows"}
+_OBJECTS = {
+    "deleted": "deleted",
+    "missing": "found to be absent",
+    "keep": "left because the model lists them under keep",
+    "shared": "kept for another row",
+    "version_kept": "deleted, with earlier versions kept",
+    "abandoned": "abandoned",
+}
+_CAUSES = {
+    "knowledge_base": ", as part of a knowledge base",
+    "chain": ", in the cleanup of another row",
+    "truncate": ", with TRUNCATE",
+}
+
+
+def limits(proof: dict[str, Any], model: bool) -> list[str]:
+    """What a proof does not cover."""
+    sentences = [
+        "Backups, snapshots, replicas and archived logs of the database or the stores, and data that a disk still holds"
+        " until it is overwritten.",
+        "Copies made elsewhere, such as downloads, caches and text quoted in chats.",
+        "Whatever the model does not declare. Rows that the application deleted itself, also by a cascade, have proofs"
+        " of their own."
+        if model
+        else "Uploads that no document named, the audit log, and data other than knowledge bases and their documents.",
+        "Anything put back into a store afterwards. This is the record of the cleanup, and the stores were not read"
+        " again for it.",
+        f"Deletes that finished before proofs began in this database, on {moment(proof['recorded_since'])}.",
+    ]
+    if proof["expired_until"]:
+        sentences.append(f"Erasures up to {moment(proof['expired_until'])}, whose proofs have expired.")
+    return sentences
+
+
+def lines(proof: dict[str, Any], model: bool) -> Iterator[str]:
+    subject = f"{proof['kind'].replace('_', ' ')} {proof['id']}"
+    yield printable(f"Record of erasure for {subject}" + (f" of the table {proof['table']}" if proof["table"] else ""))
+    yield printable(
+        f"Issued on {moment(proof['issued_at'])} from the database {proof['database']} to the login {proof['issued_to']}"
+    )
+    yield ""
+    if proof["erased"]:
+        yield f"Result: ERASED. The erasure finished on {moment(proof['finished_at'])}."
+    else:
+        yield from _section("Result: NOT SHOWN TO BE ERASED.", list(proof["reasons"].values()))
+
+    who = "the database login" if model else "the user"
+    requests = [_request(each, who) + _CAUSES.get(each["cause"], "") for each in proof["requests"]]
+    if earlier := proof["request_count"] - len(requests):
+        requests.append(f"{earlier:,} earlier ones, the first on {moment(proof['first_request_at'])}")
+    unfinished = [
+        f"{_request(each, who)}, is {each['status']}" + (f" ({each['reason']})" if each["reason"] else "")
+        for each in proof["unfinished"]
+    ]
+    removed = [f"{name}: {count:,}" for kind, name in _ROWS.items() if (count := proof["erased_rows"].get(kind))]
+    if removed or proof["dependent_rows"]:
+        removed.append(
+            f"{'Dependent rows' if model else 'Chunks of text, with their vectors'}: {proof['dependent_rows']:,}"
+        )
+    objects = [f"{count:,} {text}" for outcome, text in _OBJECTS.items() if (count := proof["outcomes"].get(outcome))]
+    for title, entries in (
+        ("Requests:", requests),
+        ("Unfinished requests (the oldest 20 at most):", unfinished),
+        ("Removed from the database:", removed),
+        ("Stored objects:", objects or (["None are recorded."] if removed else [])),
+        ("Documents whose object is kept (20 at most):", proof["documents_with_kept_objects"]),
+        ("This record does not cover:", proof["not_covered"]),
+    ):
+        if entries:
+            yield ""
+            yield from _section(title, entries)
+
+
+def _request(request: dict[str, Any], who: str) -> str:
+    actor = f"{who} {request['actor']}" if request["actor"] else "someone who is not recorded"
+    return f"{moment(request['requested_at'])} by {actor}, event {request['event']}"
+
+
+def _section(title: str, entries: list[str]) -> Iterator[str]:
+    yield title
+    for entry in entries:
+        yield textwrap.fill(
+            printable(entry), 120, initial_indent="  - ", subsequent_indent="    ", break_on_hyphens=False
+        )

@@ -1,0 +1,44 @@
+-- Adds up the records that match, and those of the chains that they started. An argument of NULL matches all.
+-- `chain` has the subjects that those chains reach, of which the host knows whether any is unfinished.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.read_proof(
+    p_subject uuid, p_organizations text[], p_knowledge_base uuid, OUT proof jsonb, OUT chain uuid[])
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan SET jit = off AS $$
+DECLARE
+    c_listed CONSTANT integer := 20;
+BEGIN
+    WITH RECURSIVE own AS MATERIALIZED (
+        SELECT p.subject, p.kind, p.cause, p.event, p.actor, p.requested_at, p.erased, p.rows, f.*
+        FROM cleanup_proofs p, fate_of(p) f
+        WHERE (p_subject IS NULL OR p.subject = p_subject) AND (p_organizations IS NULL OR p.organization = ANY (p_organizations))
+            AND (p_knowledge_base IS NULL OR p.knowledge_base = p_knowledge_base)
+    ), followed (place, requested_at, rows, outcome, at, children) AS (
+        SELECT NULL::tid, o.requested_at, 0::bigint, NULL::text, NULL::timestamptz, o.children FROM own o WHERE o.children <> '{}'
+        UNION
+        SELECT next.* FROM followed parent, unnest(parent.children) child, LATERAL (
+            SELECT p.ctid, p.requested_at, p.rows, f.* FROM cleanup_proofs p, fate_of(p) f
+            WHERE p.subject = child AND p.requested_at >= parent.requested_at
+                AND (p.subject = p_subject OR p.organization = ANY (p_organizations)) IS NOT TRUE OFFSET 0) next
+    ), every AS NOT MATERIALIZED (
+        SELECT o.rows, o.outcome, o.at FROM own o UNION ALL SELECT f.rows, f.outcome, f.at FROM followed f
+    ), requests AS (
+        SELECT o.event, max(o.actor) AS actor, min(o.requested_at) AS requested_at, max(o.cause) AS cause
+        FROM own o WHERE o.erased GROUP BY o.event)
+    SELECT jsonb_build_object(
+        'erased_rows', (
+            SELECT coalesce(jsonb_object_agg(k.kind, k.count), '{}')
+            FROM (SELECT o.kind, count(DISTINCT (o.subject, o.event)) FROM own o WHERE o.erased GROUP BY o.kind) k),
+        'dependent_rows', (SELECT coalesce(sum(e.rows), 0) FROM every e),
+        'outcomes', (
+            SELECT coalesce(jsonb_object_agg(k.outcome, k.count), '{}')
+            FROM (SELECT e.outcome, count(*) FROM every e WHERE e.outcome IS NOT NULL GROUP BY e.outcome) k),
+        'last_removal_at', (SELECT max(e.at) FROM every e),
+        'first_request_at', (SELECT min(r.requested_at) FROM requests r),
+        'request_count', (SELECT count(*) FROM requests),
+        'requests', ARRAY(SELECT to_jsonb(r) FROM requests r ORDER BY r.requested_at DESC LIMIT c_listed),
+        'documents_with_kept_objects', ARRAY(
+            SELECT DISTINCT o.subject FROM own o WHERE o.kind = 'document' AND NOT can_expire(o.outcome) ORDER BY 1 LIMIT c_listed),
+        'recorded_since', period.since, 'expired_until', period.expired_until,
+        'database', current_database(), 'issued_at', statement_timestamp(), 'issued_to', session_user),
+        ARRAY(SELECT DISTINCT unnest(f.children) FROM followed f)
+    INTO proof, chain FROM cleanup_proof_period period;
+END $$;
