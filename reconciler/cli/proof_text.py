@@ -44,9 +44,8 @@ def limits(proof: dict[str, Any], model: bool) -> list[str]:
 def lines(proof: dict[str, Any], model: bool) -> Iterator[str]:
     subject = f"{proof['kind'].replace('_', ' ')} {proof['id']}"
     yield printable(f"Record of erasure for {subject}" + (f" of the table {proof['table']}" if proof["table"] else ""))
-    yield printable(
-        f"Issued on {moment(proof['issued_at'])} from the database {proof['database']} to the login {proof['issued_to']}"
-    )
+    issued = moment(proof["issued_at"])
+    yield printable(f"Issued on {issued} from the database {proof['database']} to the login {proof['issued_to']}")
     yield ""
     if proof["erased"]:
         yield f"Result: ERASED. The erasure finished on {moment(proof['finished_at'])}."

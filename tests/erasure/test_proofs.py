@@ -18,6 +18,7 @@ TABLES = """
 CREATE TABLE note (id int PRIMARY KEY, owner text, picture text, body text);
 CREATE TABLE file (id uuid PRIMARY KEY, path text);
 CREATE TABLE link (note_id int, file_id uuid, PRIMARY KEY (note_id, file_id));
+CREATE TABLE pin (file_id uuid);
 CREATE TABLE preview (file_id uuid REFERENCES file ON DELETE CASCADE, path text);
 """
 MODEL = """
@@ -26,7 +27,9 @@ tenant = "owner"
 files = [{ at = "{picture}", store = "local", keep = ["default.png"] }]
 rows = [{ table = "link", where = { note_id = "{id}" } }]
 [tables.link]
-rows = [{ table = "file", where = { id = "{file_id}" }, unless = ["link.file_id"], unless_mentioned = ["note.body"] }]
+rows = [{ table = "file", where = { id = "{file_id}" }, unless = ["pin.file_id"], unless_mentioned = ["note.body"] }]
+[tables.pin]
+rows = [{ table = "file", where = { id = "{file_id}" }, unless = ["link.file_id"] }]
 [tables.file]
 files = [{ at = "{path}", store = "local" }]
 [tables.preview]
@@ -135,32 +138,34 @@ async def test_a_proof_waits_for_its_very_object_and_what_is_kept_never_expires(
 async def test_a_rows_proof_follows_its_chain_to_the_end(application):
     app = application
     await app.install(MODEL, TABLES)
-    files = [uuid.UUID(int=0xABC0 + n) for n in range(4)]
-    app.put("default.png", "old.png", "p.png", *map(str, range(4)))
+    files = [uuid.UUID(int=0xABC0 + n) for n in range(5)]
+    app.put("default.png", "old.png", "p.png", *map(str, range(5)))
     await app.app.executemany("INSERT INTO file VALUES ($1, $2)", [(id, str(n)) for n, id in enumerate(files)])
     await app.app.execute(
         f"""INSERT INTO note VALUES (1, 'ann', 'default.png'), (2, 'bob', NULL), (3, 'bob', NULL), (4, 'cy', NULL),
-                (5, 'cy', NULL);
+                (5, 'cy', NULL), (6, 'cy', NULL);
             INSERT INTO note VALUES (8, 'di', 'old.png', '{files[2]}'), (9, 'di', '3', NULL);
             INSERT INTO link VALUES (1, '{files[0]}'), (2, '{files[1]}'), (3, '{files[1]}'), (4, '{files[2]}'),
-                (5, '{files[3]}');
+                (5, '{files[3]}'), (6, '{files[4]}');
+            INSERT INTO pin VALUES ('{files[4]}');
             UPDATE note SET picture = 'p.png' WHERE id = 8;
             INSERT INTO preview VALUES ('{files[1]}', 'p.png');
-            DELETE FROM note WHERE id IN (1, 2, 4, 5)"""
+            DELETE FROM note WHERE id IN (1, 2, 4, 5, 6)"""
     )
     assert await row_reasons(app, "note", 1, 7) == [{"unfinished"}, {"unknown"}]
     await app.clean()
-    assert await row_reasons(app, "note", 1, 2, 4, 5, 8) == [set(), {"linked"}, {"mentioned"}, {"shared"}, {"live"}]
+    assert await row_reasons(app, "note", 1, 2, 4) == [set(), {"still_owned"}, {"mentioned"}]
+    assert await row_reasons(app, "note", 5, 6, 8) == [{"shared"}, {"linked"}, {"live"}]
     assert await row_reasons(app, "public.file", str(files[0]).upper(), "no uuid") == [set(), {"unknown"}]
 
     # The preview goes by a cascade, and its object is the picture of a live note.
     await app.app.execute("DELETE FROM note WHERE id IN (3, 9)")
     await app.clean()
     assert await row_reasons(app, "note", 2, 3, 5) == [{"shared"}, {"shared"}, set()]
-    await app.app.execute("DELETE FROM note")
+    await app.app.execute("DELETE FROM note; DELETE FROM pin")
     await app.clean()
     await app.clean()
-    assert await row_reasons(app, "note", 2, 3, 4, 8) == [set()] * 4 and app.files() == {"default.png"}
+    assert await row_reasons(app, "note", 2, 3, 4, 6, 8) == [set()] * 5 and app.files() == {"default.png"}
 
     await app.app.execute("INSERT INTO note VALUES (1, 'ann')")
     assert await row_reasons(app, "note", 1) == [{"in_use_again"}]
@@ -266,8 +271,8 @@ async def test_the_runbook_proves_an_erasure_and_offboards_an_organization(world
     await app.install(MODEL, TABLES)
     app.put("a")
     await app.app.execute(
-        f"""INSERT INTO note VALUES (1, 'ann'); INSERT INTO file VALUES ('{key}', 'a'); INSERT INTO link VALUES (1, '{key}');
-            DELETE FROM note"""
+        f"""INSERT INTO note VALUES (1, 'ann'); INSERT INTO file VALUES ('{key}', 'a');
+            INSERT INTO link VALUES (1, '{key}'); DELETE FROM note"""
     )
     await app.clean()
     assert run_blocks(app, with_model, KEY=key, TENANT="ann").count("Result: ERASED") == 2
@@ -284,7 +289,7 @@ async def test_a_look_up_reads_few_of_many_proofs(world):
         f"""INSERT INTO {PROOFS} (
                 requested_at, claimed_at, subject, knowledge_base, object, erased, kind, cause, organization, outcome)
             SELECT now(), now(), md5(n::text)::uuid, md5((n / 100)::text)::uuid, md5(n || 'o')::uuid, true, 'document',
-                'request', CASE WHEN n % 2 = 0 THEN '{world.org.id}' ELSE md5((n / 100)::text)::uuid::text END, 'deleted'
+                'request', CASE n % 2 WHEN 0 THEN '{world.org.id}' ELSE md5((n / 100)::text)::uuid::text END, 'deleted'
             FROM generate_series(1, 300000) n;
             ANALYZE {PROOFS}"""
     )

@@ -124,6 +124,10 @@ async def test_the_released_daemon_and_commands_work_through_and_after_the_migra
     for document in live:
         await org.delete_document(document)
     assert await remaining() == (set(), set())
+    proof = (await world.cli("proof", "--knowledge-base", kb, "--json", database_url=used.operator)).json
+    assert (proof["erased"], proof["outcomes"]) == (True, {"deleted": 2 * len(NAMES)})
+    proof = (await world.cli("proof", "--knowledge-base", used.kb, "--json")).json
+    assert [request["actor"] for request in proof["requests"]] == [str(org.manager)]
 
     async def operator(*arguments):
         return (await release.cli(used.operator, *arguments, "--json")).json
