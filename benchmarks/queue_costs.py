@@ -24,7 +24,7 @@ _CLAIM = {
     "alone": False,
     "retries_before": None,
 }
-_NO_ITEMS = {"item_events": [], "items": [], "stamps": [], "outcomes": [], "budget": 1}
+_NO_ITEMS = {"item_events": [], "items": [], "stamps": [], "outcomes": [], "objects": [], "budget": 1}
 
 
 async def idle(rig, repeats):

@@ -94,7 +94,11 @@ class Capture:
                 value
                 for row in ("t.", "")
                 for rule in self.rules
-                for value in (statements.tenant(self.tenant, row), self._key(row), *statements.captured_values(rule, row))
+                for value in (
+                    statements.tenant(self.tenant, row),
+                    self._key(row),
+                    *statements.captured_values(rule, row),
+                )
             ),
             applies=" OR ".join(f"num_nulls({', '.join(each)}) = 0" for each in values),
             values=self.rendered(),

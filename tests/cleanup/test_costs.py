@@ -132,7 +132,7 @@ async def test_a_batch_reads_a_bounded_number_of_pages_for_each_document(world, 
     limits = {"rows": 16, "bytes": 4096, "longest": None}
     _, checking = await work(db, "check_sharing", **lease, items=items, prefixes=prefixes, **limits)
     removal = {"item_events": events, "items": items, "stamps": stamps, "outcomes": ["deleted"] * 100, "budget": 5000}
-    (done,), completing = await work(db, "complete", **lease, closing=claim["events"], **removal)
+    (done,), completing = await work(db, "complete", **lease, closing=claim["events"], **removal, objects=[])
     assert done["counts"]["documents_deleted"] == 100
     pages = (preparing / 100, checking / 100, completing / 100)
     assert all(read < most for read, most in zip(pages, PAGES[deletes], strict=True)), pages

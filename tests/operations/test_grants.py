@@ -43,7 +43,8 @@ async def test_a_worker_cleans_up_but_reads_no_content_and_requests_no_delete(wo
 async def test_a_gateway_requests_deletes_and_nothing_else(world):
     url = await world.login("gateway")
     gateway = Organization(await world.connect(url), world.org.id, world.org.manager)
-    assert await callable_by(gateway.connection) == LIFECYCLE | {"under_legal_hold", "undo_delete", "count_delete"}
+    others = {"under_legal_hold", "undo_delete", "count_delete", "delete_everything", "count_everything"}
+    assert await callable_by(gateway.connection) == LIFECYCLE | others
     await gateway.delete_document(await world.document())
     dead = await world.add_event(status="'dead_lettered'")
     await gateway.connection.execute(

@@ -93,7 +93,7 @@ class Owners(RuleBasedStateMachine):
         checked = set(items) - set(check["changed"])
         assert not (claim.stale and (checked or check["held"])), "a stale owner was allowed a storage call"
         outcomes = self.remove_objects(claim.prepared, checked, set(check["locators"]), storage_works)
-        removal = {"item_events": events, "items": items, "stamps": stamps, "outcomes": outcomes}
+        removal = {"item_events": events, "items": items, "stamps": stamps, "outcomes": outcomes, "objects": []}
         self.step("complete", claim, closing=claim.events, **removal, budget=budget)
 
     @precondition(lambda self: self.claims)
