@@ -5,7 +5,7 @@ import asyncio
 import sys
 import traceback
 
-from benchmarks import bulk_delete, comparison, drain, host_costs, host_writes, queue_costs, scaling
+from benchmarks import bulk_delete, comparison, drain, host_costs, host_writes, journal_costs, queue_costs, scaling
 from benchmarks.profile import profile
 from benchmarks.rig import open_rig
 from benchmarks.workloads import WORKLOADS
@@ -17,6 +17,7 @@ MEASURES = {
         *(scaling.tenfold, scaling.replicas),
         *(queue_costs.idle, queue_costs.fairness, queue_costs.claims),
         *(host_costs.deletes, host_writes.writes, host_costs.retrieval),
+        *(journal_costs.journal, journal_costs.long_journal),
         *(bulk_delete.model, bulk_delete.model_million),
     )
 }

@@ -66,9 +66,9 @@ async def run(rig, backlog, contender="reconciler"):
     return result
 
 
-async def reconciler(rig, workload, db):
+async def reconciler(rig, workload, db, **settings):
     events = await db.fetchval("SELECT count(*) FROM knowledge_ingestion_outbox")
-    daemons = [rig.start(workload.store) for _ in range(workload.replicas)]
+    daemons = [rig.start(workload.store, **settings) for _ in range(workload.replicas)]
 
     async def done():
         await asyncio.sleep(0.5)

@@ -14,7 +14,9 @@ from reconciler.database.connection import explain
 from reconciler.database.queue import Queue, open_queue
 from reconciler.database.trust import StoredTrust
 from reconciler.errors import ReconcilerError
+from reconciler.journal.location import open_location
 from reconciler.loops.claim import Claims
+from reconciler.loops.journal import JournalKeeper
 from reconciler.loops.mentions import Scans
 from reconciler.loops.metrics import take_snapshot
 from reconciler.loops.mounts import MountWatch
@@ -46,6 +48,7 @@ async def run(settings: Settings, *, once: bool, handle_signals: bool = True) ->
                 await stack.enter_async_context(_stopping_on_signal(runner))
             queue = await stack.enter_async_context(open_queue(settings, health))
             stores = await stack.enter_async_context(open_stores(settings, metrics, StoredTrust(settings)))
+            journal = JournalKeeper(queue, await stack.enter_async_context(open_location(settings)), metrics)
             if not once:
                 await stack.enter_async_context(serve(settings.http_host, settings.http_port, metrics, health))
             log.info(
@@ -54,7 +57,7 @@ async def run(settings: Settings, *, once: bool, handle_signals: bool = True) ->
                 event_types=[event_type.value for event_type in settings.event_types],
             )
             worker = Worker(settings, queue, stores, metrics)
-            await _until_stopped(partial(_once if once else _forever, worker, runner), runner, queue)
+            await _until_stopped(partial(_once if once else _forever, worker, runner, journal), runner, queue)
     except ExceptionGroup as group:
         error: Exception = group
         while isinstance(error, ExceptionGroup):
@@ -63,16 +66,17 @@ async def run(settings: Settings, *, once: bool, handle_signals: bool = True) ->
     log.info("stopped")
 
 
-async def _forever(worker: Worker, runner: Runner) -> None:
+async def _forever(worker: Worker, runner: Runner, journal: JournalKeeper) -> None:
     queue, metrics = worker.queue, worker.metrics
     async with anyio.create_task_group() as tasks:
         passes: dict[str, Pass] = {
-            "claim": Claims(worker, tasks, runner.health, once=False).one_pass,
+            "claim": Claims(worker, tasks, runner.health, journal, once=False).one_pass,
             "recovery": partial(recover, queue, metrics),
             "retention": partial(retain, queue, metrics),
             "metrics": partial(take_snapshot, worker),
             **{f"probe_{breaker.store.name}": Probe(breaker, queue).one_pass for breaker in worker.stores.values()},
             **_mount_watch(worker),
+            **({"journal": journal.one_pass} if worker.settings.journal else {}),
         }
         for name, one_pass in passes.items():
             tasks.start_soon(runner.repeat, name, one_pass)
@@ -86,17 +90,18 @@ def _mount_watch(worker: Worker) -> dict[str, Pass]:
     return {}
 
 
-async def _once(worker: Worker, runner: Runner) -> None:
+async def _once(worker: Worker, runner: Runner, journal: JournalKeeper) -> None:
     async def exhaust(one_pass: Pass) -> None:
         while not runner.stop.is_set() and await one_pass() == 0:
             pass
 
+    await journal.catch_up()
     for one_pass in _mount_watch(worker).values():
         await exhaust(one_pass)
     await exhaust(partial(recover, worker.queue, worker.metrics))
     scans = Scans(worker.queue)
     async with anyio.create_task_group() as batches:
-        claims = Claims(worker, batches, runner.health, once=True)
+        claims = Claims(worker, batches, runner.health, journal, once=True)
         try:
             await exhaust(claims.one_pass)
             while not runner.stop.is_set() and not claims.failure and await scans.finish_one():

@@ -5,7 +5,7 @@ import re
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from reconciler.database_url import DatabaseUrl, Route
@@ -25,6 +25,7 @@ class Settings(BaseSettings):
     s3_prefix: str = "uploads/"
     s3_versions: Literal["erase", "keep"] = "erase"
     s3_confirm: bool = False
+    journal: str | None = None
     storage_timeout_seconds: float = Field(20, ge=0.1, le=600)
     event_types: Annotated[tuple[EventType, ...], NoDecode] = tuple(EventType)
     poll_seconds: float = Field(0.25, gt=0, le=3600)
@@ -141,6 +142,24 @@ class Settings(BaseSettings):
         if {"", ".", ".."} & set(folder.split("/")):
             raise ValueError("must be a folder inside the bucket, such as uploads/")
         return folder + "/"
+
+    @field_validator("journal")
+    @classmethod
+    def _beside_the_uploads(cls, value: str | None, info: ValidationInfo) -> str | None:
+        if value is None:
+            return None
+        if url := re.fullmatch(r"s3://([A-Za-z0-9._-]{1,255})(?:/(.*))?", value, re.IGNORECASE):
+            prefix = cls._folder(url[2] or "/")
+            journal = f"s3://{url[1]}/{prefix}"
+            places = journal, f"s3://{info.data.get('s3_bucket') or ''}/{info.data.get('s3_prefix')}"
+        elif re.match(r"\w+:/", value):
+            raise ValueError("must be a folder, or look like s3://bucket/prefix/")
+        else:
+            journal, root = os.path.abspath(os.path.expanduser(value)), info.data.get("local_root")
+            places = os.path.join(os.path.realpath(journal), ""), os.path.realpath(root) + "/" if root else "none"
+        if max(places).startswith(min(places)):
+            raise ValueError("must lie outside the upload root and prefix, and must not contain them")
+        return journal
 
     # Declared last, so that it runs first.
     @field_validator("*", mode="before")

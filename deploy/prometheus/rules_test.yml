@@ -117,3 +117,17 @@ tests:
             exp_annotations:
               summary: "A table was truncated, and its cleanup waits for approval"
               runbook_url: docs/mistaken-delete.md#a-table-was-truncated
+  - interval: 1m
+    input_series:
+      - {series: 'reconciler_journal_stopped{reason="behind", instance="a"}', values: 0x5 1x10}
+      - {series: 'reconciler_journal_stopped{reason="behind", instance="b"}', values: 0x15}
+      - {series: 'reconciler_journal_stopped{reason="unavailable", instance="a"}', values: 0 1 0x13}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: ReconcilerJournalStopped}
+      - eval_time: 9m
+        alertname: ReconcilerJournalStopped
+        exp_alerts:
+          - exp_labels: {severity: critical, reason: behind}
+            exp_annotations:
+              summary: "The journal has stopped cleanup: behind"
+              runbook_url: docs/restore.md#the-journal-has-stopped-cleanup

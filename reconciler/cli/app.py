@@ -20,6 +20,7 @@ from reconciler.cli import (
     policy,
     proof,
     redrive,
+    replay,
     run,
     status,
     undo,
@@ -51,6 +52,7 @@ app.add_typer(policy.app, name="policy")
 app.command()(delete.delete)
 app.command()(undo.undo)
 app.command()(proof.proof)
+app.command()(replay.replay)
 app.command()(doctor.doctor)
 app.command()(verify.verify)
 app.add_typer(hold.app, name="hold")

@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import NamedTuple
 from uuid import UUID
 
@@ -31,6 +32,8 @@ class Action(NamedTuple):
     act: Callable[[UUID], Awaitable[None]]
     # What to say for a SQLSTATE with its detail, or with any other under None.
     refusals: dict[tuple[str, str | None], str]
+    # Goes around all the events together.
+    around: AbstractAsyncContextManager[None] = nullcontext()
 
 
 def read_ids(values: Sequence[str], verb: Verb) -> list[UUID]:
@@ -58,9 +61,14 @@ def act_on_each(
     done = 0
     refused: dict[UUID, tuple[str, str]] = {}
 
-    async def act_on_all(connection: Connection) -> None:
+    async def prepare_and_act(connection: Connection) -> None:
+        action = await prepare(connection)
+        async with action.around:
+            await act_on_all(action)
+
+    async def act_on_all(action: Action) -> None:
         nonlocal done
-        act, refusals = await prepare(connection)
+        act, refusals, _ = action
         refusals = refusals | {("55P03", None): _BUSY, ("40P01", None): _BUSY}
         quiet = len(events) < 2 or not sys.stderr.isatty()
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
@@ -76,7 +84,7 @@ def act_on_each(
                     refused[each] = sqlstate, cause
 
     try:
-        with_database(act_on_all, 600)
+        with_database(prepare_and_act, 600)
     except KeyboardInterrupt:
         raise ReconcilerError(f"interrupted; the one under way may have been {verb.done} too") from None
     finally:

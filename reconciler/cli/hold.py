@@ -23,6 +23,7 @@ from reconciler.cli.common import (
     text_option,
     with_database,
 )
+from reconciler.cli.journaling import journaled
 from reconciler.database import model_operations, operations, safety
 from reconciler.database.connection import Connection
 from reconciler.errors import ReconcilerError, UsageError
@@ -66,7 +67,8 @@ def place(
     async def change(db: Connection) -> dict[str, Any]:
         if not await has_model(db):
             scope, manager = manager_of(organization, actor)
-            changed = await operations.change_hold(db, True, scope, manager, kb, request_id, name, stop_cleanup)
+            async with journaled(db, scope):
+                changed = await operations.change_hold(db, True, scope, manager, kb, request_id, name, stop_cleanup)
             if stop_cleanup:
                 await safety.await_standstill(db, scope)
             return {"changed": changed, "accepted_deletes": await operations.accepted_deletes(db, scope, kb)}
@@ -113,7 +115,9 @@ def release(
             refuse_with_model({"--actor": actor, "--knowledge-base": kb})
             released = await model_operations.release_hold(db, await tenant_for(db, organization), name, request_id)
         else:
-            released = await operations.change_hold(db, False, *manager_of(organization, actor), kb, request_id, name)
+            scope, manager = manager_of(organization, actor)
+            async with journaled(db, scope):
+                released = await operations.change_hold(db, False, scope, manager, kb, request_id, name)
         if not released:
             raise ReconcilerError("there is no such hold; `reconciler hold list` shows those in force")
         return 0 if as_json else len(await _holds(db, organization))

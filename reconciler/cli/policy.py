@@ -5,10 +5,11 @@ import typer
 
 from reconciler.cli.common import AsJson, has_model, print_json, with_database
 from reconciler.cli.pause import TIMEOUT_SECONDS, describe_stops
-from reconciler.database import safety
+from reconciler.database import journal, safety
 from reconciler.database.connection import Connection
 from reconciler.durations import format_duration, parse_duration
 from reconciler.errors import UsageError
+from reconciler.journal.faults import NOT_WITH_A_MODEL
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -28,6 +29,9 @@ def set_policy(
     keep_proofs: Annotated[
         str | None, typer.Option(metavar="DURATION|forever", help="How long proofs of erasure stay, such as 1095d.")
     ] = None,
+    no_journal: Annotated[
+        bool, typer.Option("--no-journal", help="Let replicas without RECONCILER_JOURNAL work again.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Change the policy, for the deletes that are waiting too. It needs the owner's login.
@@ -45,11 +49,16 @@ def set_policy(
         changes["brake"] = _brake(brake.strip().lower())
     if keep_proofs is not None:
         changes["keep_proofs_seconds"] = _keep_proofs(keep_proofs)
-    if not changes:
-        raise UsageError("nothing to set: pass --grace, --brake or --keep-proofs")
+    if not changes and not no_journal:
+        raise UsageError("nothing to set: pass --grace, --brake, --keep-proofs or --no-journal")
 
     async def change(db: Connection) -> tuple[dict[str, Any], bool]:
-        await safety.set_policy(db, changes)
+        if no_journal:
+            if await has_model(db):
+                raise UsageError(NOT_WITH_A_MODEL)
+            await journal.stop(db)
+        if changes:
+            await safety.set_policy(db, changes)
         return await _read(db)
 
     _print(*with_database(change, TIMEOUT_SECONDS), as_json)
@@ -91,7 +100,10 @@ def _keep_proofs(text: str) -> float | None:
 
 
 async def _read(db: Connection) -> tuple[dict[str, Any], bool]:
-    return await safety.policy(db), await has_model(db)
+    policy, model = await safety.policy(db), await has_model(db)
+    if not model and (await journal.JournalTables.on(db).state()).journal:
+        policy["journal"] = True
+    return policy, model
 
 
 def _print(policy: dict[str, Any], model: bool, as_json: bool) -> None:
@@ -103,5 +115,7 @@ def _print(policy: dict[str, Any], model: bool, as_json: bool) -> None:
     print(f"Brake:        {'off' if brake is None else f'{brake:,} {unit} of an organization within an hour'}")
     kept = policy["keep_proofs_seconds"]
     print(f"Keep proofs:  {format_duration(kept) if kept else 'forever'}")
+    if policy.get("journal"):
+        print("Journal:      in use, so a replica without it gets no work")
     for line in describe_stops(policy):
         print(line)

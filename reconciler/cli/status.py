@@ -22,7 +22,9 @@ from reconciler.cli.pause import describe_stops
 from reconciler.database import model_operations, operations
 from reconciler.database.connection import Connection, DatabaseError
 from reconciler.database.hosts import MODEL, NODEASE
+from reconciler.journal.standing import Standing, standing
 from reconciler.reasons import EventType, Reason, Status
+from reconciler.settings import Settings
 from reconciler.telemetry.metrics import Backlog
 
 _REFRESH_SECONDS = 2
@@ -41,6 +43,7 @@ class _Overview(NamedTuple):
     event_types: tuple[EventType, ...]
     # Only with a model.
     remembered_rows: int | None = None
+    journal: Standing | None = None
 
 
 def status(
@@ -84,7 +87,7 @@ async def _read(connection: Connection) -> _Overview:
     backlog = await operations.backlog(connection)
     if await has_model(connection):
         return _Overview(backlog, MODEL.event_types, (await model_operations.status(connection)).remembered_rows)
-    return _Overview(backlog, NODEASE.event_types)
+    return _Overview(backlog, NODEASE.event_types, journal=await standing(connection, Settings.load(), whole=False))
 
 
 def _last_success(backlog: Backlog) -> datetime | None:
@@ -92,7 +95,7 @@ def _last_success(backlog: Backlog) -> datetime | None:
 
 
 def _as_data(overview: _Overview) -> dict[str, object]:
-    backlog, event_types, remembered = overview
+    backlog, event_types, remembered, journal = overview
     last_success = _last_success(backlog)
     return {
         "organizations": backlog.organizations,
@@ -110,6 +113,7 @@ def _as_data(overview: _Overview) -> dict[str, object]:
             {"reason": reason, "events": n, "remedy": reason.remedy} for reason, n in sorted(backlog.dead.items())
         ],
         **backlog.net,
+        **({"journal": journal.as_data()} if journal else {}),
     }
 
 
@@ -124,7 +128,7 @@ def _until(backlog: Backlog, reason: Reason) -> str:
 
 
 def _as_text(overview: _Overview) -> RenderableType:
-    backlog, event_types, remembered = overview
+    backlog, event_types, remembered, journal = overview
     counts = ([status, *(backlog.events[status, kind] for kind in event_types)] for status in Status)
     last_success = "none on record"
     if when := _last_success(backlog):
@@ -138,6 +142,8 @@ def _as_text(overview: _Overview) -> RenderableType:
         parts.append(f"Remembered rows:  {remembered:,} (kept only by a mention)")
     if backlog.organizations is not None:
         parts.append(f"Organizations:    only the {backlog.organizations} that this login's user manages")
+    if journal:
+        parts += ["", f"Journal: {journal.problem or 'the database knows all that is in it.'}"]
     if backlog.faults:
         parts += ["", "Cleanup is stopped until this is repaired:", *map(printable, backlog.faults)]
     if stops := list(describe_stops(backlog.net)):

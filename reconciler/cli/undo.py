@@ -5,6 +5,7 @@ import typer
 
 from reconciler.cli.common import AsJson, NodeaseActor, OrganizationText, RequestId, has_model, manager_of
 from reconciler.cli.each_event import Action, Verb, act_on_each, read_ids
+from reconciler.cli.journaling import journaled
 from reconciler.database import safety
 from reconciler.database.connection import Connection
 from reconciler.errors import ReconcilerError
@@ -14,6 +15,7 @@ _REFUSALS: dict[tuple[str, str | None], str] = {
     ("KL404", None): "resource.hidden: no such delete in this organization, or the actor has no role in it",
     ("KL409", None): "its rows have been changed or removed since, so they cannot be put back as they were",
     ("KL409", "cleanup_started"): "too late: its cleanup has started",
+    ("KL409", "behind_journal"): "the database is behind the journal: run `reconciler replay` first",
     ("KL409", "already_undone"): "it was already undone",
     ("KL409", "knowledge_base_deleted"): "its knowledge base has been deleted since: undo that delete first",
     ("KL409", "accepted_before_upgrade"): (
@@ -50,6 +52,6 @@ def undo(
         # A document can only come back after its knowledge base.
         first = await safety.knowledge_base_deletes(db, manager[0])
         events.sort(key=lambda each: each not in first)
-        return Action(partial(safety.undo, db, *manager, request_id=request_id), _REFUSALS)
+        return Action(partial(safety.undo, db, *manager, request_id=request_id), _REFUSALS, journaled(db, manager[0]))
 
     act_on_each(events, prepare, _UNDO, as_json)

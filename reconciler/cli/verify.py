@@ -4,6 +4,10 @@ import typer
 
 from reconciler.cli.common import AsJson, console, print_json, printable, table, with_database
 from reconciler.database import verify as checks
+from reconciler.database.connection import Connection
+from reconciler.journal.faults import Fault
+from reconciler.journal.standing import standing
+from reconciler.settings import Settings
 
 
 def verify(
@@ -18,7 +22,7 @@ def verify(
     Example:
       reconciler verify --json
     """
-    results = with_database(lambda connection: checks.verify(connection, timeout), timeout + 5, primary=False)
+    results = with_database(lambda connection: _check(connection, timeout), timeout + 5, primary=False)
     clean = not any(check.found for check in results)
     causes = {check.name: check.causes for check in results if check.causes is not None}
     if as_json:
@@ -30,3 +34,15 @@ def verify(
             print("", *lines, sep="\n")
         print("\nNo findings." if clean else "\nSee docs/operations.md, under 'verify has a finding'.")
     raise typer.Exit(0 if clean else 1)
+
+
+async def _check(connection: Connection, timeout: float) -> list[checks.Check]:
+    results = await checks.verify(connection, timeout)
+    if journal := await standing(connection, Settings.load(), whole=True):
+        causes = [str(journal.problem)] if journal.problem else []
+        behind, other = (causes, []) if journal.problem and journal.problem.fault is Fault.BEHIND else ([], causes)
+        results += [
+            checks.Check("behind_journal", journal.lost_segments, "segments that the database does not know", behind),
+            checks.Check("journal_faults", len(other), "faults that keep the journal from being used", other),
+        ]
+    return results

@@ -12,6 +12,7 @@ from reconciler.database.backlog import read_backlog
 from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.database.connection import connect
 from reconciler.database.hosts import MODEL, NODEASE, Host
+from reconciler.database.journal import JournalTables
 from reconciler.database.pool import Pool, open_pool
 from reconciler.reasons import Action, Reason
 from reconciler.settings import Settings
@@ -26,6 +27,7 @@ class Claim(NamedTuple):
     suspects: bool
     locked: bool
     parked: bool
+    gated: bool
     now: datetime
 
 
@@ -124,6 +126,12 @@ class Queue:
     _renewals: Pool
     _loops: Pool
     _host: Host | None = field(default=None, init=False)
+    # What claims present: None without a journal, and "" while the last comparison with it stands in the way.
+    journal_permit: str | None = field(default=None, init=False)
+
+    @property
+    def journal(self) -> JournalTables:
+        return JournalTables(self._loops.call)
 
     async def claim(self, size: int, lane: str, *, alone: bool, retries_before: datetime | None) -> Claim:
         (row,) = await self._loops.call(
@@ -135,6 +143,7 @@ class Queue:
             after_lane=lane,
             alone=alone,
             retries_before=retries_before,
+            permit=self.journal_permit,
         )
         return Claim(**row | {"now": datetime.fromisoformat(row["now"])})
 

@@ -37,7 +37,7 @@ class Check(NamedTuple):
     name: str
     found: int
     meaning: str
-    # What was found, where that is a part of the schema and no row. Only with a model.
+    # What was found, where that is a part of the schema and no row.
     causes: Sequence[str] | None = None
 
 

@@ -11,6 +11,8 @@ from reconciler.cleanup import cycle
 from reconciler.cleanup.worker import Worker
 from reconciler.database.hosts import NODEASE
 from reconciler.errors import ReconcilerError
+from reconciler.journal.faults import JournalError
+from reconciler.loops.journal import JournalKeeper
 from reconciler.loops.suspects import Suspects
 from reconciler.telemetry.health import Health
 from reconciler.telemetry.logs import describe, log
@@ -24,7 +26,10 @@ _LOCKED_SECONDS = 3
 
 
 class Claims:
-    def __init__(self, worker: Worker, batches: TaskGroup, health: Health, *, once: bool) -> None:
+    def __init__(
+        self, worker: Worker, batches: TaskGroup, health: Health, journal: JournalKeeper, *, once: bool
+    ) -> None:
+        self._journal = journal
         self._worker = worker
         self._batches = batches
         self._health = health
@@ -65,6 +70,11 @@ class Claims:
             self._running += 1
             self._batches.start_soon(self._run, batch)
             return 1 if trial else 0
+        await self._journal.after_claim(claim.gated)
+        if claim.gated:
+            if self._journal.fault and self._once:
+                raise JournalError(self._journal.fault)
+            return settings.poll_seconds if self._journal.fault else 0
         if self._running and not claim.parked:
             # A batch may put its events back at once, as a large KB does.
             with anyio.move_on_after(min(settings.poll_seconds, 1)):

@@ -109,6 +109,12 @@ class Metrics:
             ["store"],
             registry=registry,
         )
+        self.journal_stopped = Gauge(
+            "reconciler_journal_stopped",
+            "1 while the journal keeps this replica from working",
+            ["reason"],
+            registry=registry,
+        )
         self.request_to_receipt = Histogram(
             "reconciler_request_to_receipt_seconds",
             "Time from a delete to its receipt",

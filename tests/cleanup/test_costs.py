@@ -21,6 +21,7 @@ CLAIM = {
     "alone": False,
     "lease_seconds": 600,
     "retries_before": None,
+    "permit": None,
 }
 
 

@@ -31,7 +31,15 @@ async def test_a_worker_cleans_up_but_reads_no_content_and_requests_no_delete(wo
     url = await world.login("worker")
     worker = Organization(await world.connect(url), world.org.id, world.org.manager)
     others = {name for name in await callable_by(worker.connection) if not name.startswith("run_")}
-    assert others == {"work", "work_step", "queue_status", "store_is_trusted", "trust_store"}
+    assert others == {
+        "work",
+        "work_step",
+        "queue_status",
+        "store_is_trusted",
+        "trust_store",
+        "journal_state",
+        "journal_segments",
+    }
     assert await sqlstate(worker.delete_kb(world.kb)) == DENIED
     event = await world.deleted(world.file())
     await world.drain(database_url=url)
@@ -44,6 +52,7 @@ async def test_a_gateway_requests_deletes_and_nothing_else(world):
     url = await world.login("gateway")
     gateway = Organization(await world.connect(url), world.org.id, world.org.manager)
     others = {"under_legal_hold", "undo_delete", "count_delete", "delete_everything", "count_everything"}
+    others.add("journal_lacks")
     assert await callable_by(gateway.connection) == LIFECYCLE | others
     await gateway.delete_document(await world.document())
     dead = await world.add_event(status="'dead_lettered'")

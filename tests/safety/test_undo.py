@@ -93,7 +93,7 @@ async def test_an_undo_and_a_claim_exclude_each_other(world):
     claiming = await world.in_transaction()
     await claiming.connection.execute(
         """SET LOCAL search_path = knowledge_lifecycle;
-           SELECT claim('o', 30, event_types(), 10, '', false, NULL)"""
+           SELECT claim('o', 30, event_types(), 10, '', false, NULL, NULL)"""
     )
     await undoing.connection.execute("COMMIT")
     late = asyncio.create_task(undo(Organization(await world.connect(), world.org.id, world.org.manager), lost))

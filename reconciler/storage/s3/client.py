@@ -92,6 +92,8 @@ def _reject_foreign_reply(operation_model: Any, response_dict: dict[str, Any], *
     """A proxy's or portal's page would otherwise parse as a success, or as an absent key."""
     status, headers, body = response_dict["status_code"], response_dict["headers"], response_dict["body"]
     if status < 300:
+        if operation_model.has_streaming_output:
+            return
         if operation_model.name == "DeleteObject" and body.strip():
             raise Unconfirmed
         foreign = {
@@ -170,6 +172,7 @@ class S3Client:
                     parameter_validation=False,
                     # The SDK would put its own together twice for every request.
                     user_agent="reconciler",
+                    request_checksum_calculation="when_required",
                 )
                 client = await self._stack.enter_async_context(
                     AioSession().create_client("s3", endpoint_url=self._endpoint, config=config)

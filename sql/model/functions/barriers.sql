@@ -84,3 +84,10 @@ BEGIN
         SELECT c.event FROM captured_items c
         WHERE c.key = item_key(p_claim, p_rendered) AND EXISTS (SELECT FROM model_rules r WHERE r.id = c.rule))));
 END $$;
+
+-- A model has no journal, and a replica that has one gets no work.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_admits(p_permit text)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$ SELECT p_permit IS NULL $$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_unwritten(p_events uuid[])
+RETURNS uuid[] LANGUAGE sql IMMUTABLE AS $$ SELECT '{}'::uuid[] $$;

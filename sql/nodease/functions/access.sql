@@ -2,7 +2,9 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_name()
 RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT 'nodease' $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_steps()
-RETURNS text[] LANGUAGE sql IMMUTABLE AS $$ SELECT '{}'::text[] $$;
+RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
+    SELECT ARRAY['journal_state', 'journal_segments', 'start_journal', 'seal_segment', 'segment_written', 'record_comparison']
+$$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_routines(p_job text)
 RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
@@ -12,6 +14,10 @@ RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
             'redrive', 'under_legal_hold', 'undo_delete', 'count_delete', 'delete_everything', 'count_everything']
         WHEN 'operator' THEN ARRAY['undo_delete', 'accepted_deletes', 'prove']
         WHEN 'worker' THEN ARRAY['work', 'work_step']
+    END || CASE p_job
+        WHEN 'gateway' THEN ARRAY['journal_lacks']
+        WHEN 'operator' THEN ARRAY['journal_lacks', 'journal_state', 'journal_segments', 'seal_segment', 'segment_written']
+        WHEN 'worker' THEN ARRAY['journal_state', 'journal_segments']
     END
 $$;
 

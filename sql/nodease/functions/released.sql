@@ -14,9 +14,9 @@ BEGIN
     WHEN 'claim' THEN
         -- While `migrate` builds the index that the sharing check needs, no type is served.
         RETURN (
-            SELECT to_jsonb(c) - 'locked' - 'parked' FROM schema_version s, claim(
+            SELECT to_jsonb(c) - 'locked' - 'parked' - 'gated' FROM schema_version s, claim(
                 a.owner, a.lease_seconds, CASE WHEN s.ready_version >= 3 THEN a.types END, a.size, a.lane, a.alone,
-                a.retries_before) c);
+                a.retries_before, NULL) c);
     WHEN 'prepare' THEN
         RETURN (
             SELECT coalesce(json_agg(e.page), '[]') FROM (

@@ -77,6 +77,7 @@ class Owners(RuleBasedStateMachine):
             after_lane="",
             alone=alone,
             retries_before=None,
+            permit=None,
         )
         assert self.run(self.db.fetchval(attempts)) - before == len(reply["events"]) <= size
         if reply["events"]:

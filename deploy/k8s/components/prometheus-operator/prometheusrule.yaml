@@ -54,6 +54,13 @@ spec:
           annotations:
             summary: A table was truncated, and its cleanup waits for approval
             runbook_url: docs/mistaken-delete.md#a-table-was-truncated
+        - alert: ReconcilerJournalStopped
+          expr: max by (reason) (reconciler_journal_stopped) == 1
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: "The journal has stopped cleanup: {{ $labels.reason }}"
+            runbook_url: docs/restore.md#the-journal-has-stopped-cleanup
         - alert: ReconcilerSnapshotStale
           expr: max(reconciler_snapshot_age_seconds) > 300
           for: 5m

@@ -70,15 +70,25 @@ BEGIN
     END LOOP;
 END $$;
 
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.other_events(p_events uuid[], p_except uuid[])
+RETURNS uuid[] LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF p_except = '{}' THEN
+        RETURN p_events;
+    END IF;
+    RETURN ARRAY(SELECT unnest(p_events) EXCEPT SELECT unnest(p_except));
+END $$;
+
 -- Leases up to `p_size` due events: an equal share from each of the next lanes, then the oldest others.
 -- With `p_alone` it leases one event that may have killed its workers; `suspects` says that one is due.
 -- `locked` says that events are due, but that other transactions hold them all. `parked` says that it met events
--- behind a barrier, and so more may be due.
+-- behind a barrier, and so more may be due. `gated` says that due events wait for the journal, and `p_permit` is the
+-- replica's proof that it has compared the database with that, or NULL if it has none.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.claim(
     p_owner text, p_lease_seconds float8, p_types text[], p_size integer, p_after_lane text,
-    p_alone boolean, p_retries_before timestamptz,
+    p_alone boolean, p_retries_before timestamptz, p_permit text,
     OUT fence text, OUT events uuid[], OUT lane text, OUT suspects boolean, OUT locked boolean,
-    OUT parked boolean, OUT now timestamptz)
+    OUT parked boolean, OUT gated boolean, OUT now timestamptz)
 LANGUAGE plpgsql AS $$
 DECLARE
     v_now timestamptz := clock_timestamp();
@@ -88,6 +98,7 @@ DECLARE
     v_events uuid[] := '{}';
     v_due uuid[];
     v_free uuid[];
+    v_unwritten uuid[];
     v_lanes text[];
     v_heads timestamptz[];
     v_last_lane text;
@@ -106,6 +117,10 @@ BEGIN
 
     IF v_any_due OR v_suspects OR row_security_active('@events@') THEN
         PERFORM require_no_fault();
+    END IF;
+    gated := CASE WHEN v_any_due OR v_suspects OR p_alone THEN NOT host_admits(p_permit) ELSE false END;
+    IF gated THEN
+        SELECT false, false, false INTO v_any_due, v_suspects, p_alone;
     END IF;
     locked := coalesce(CASE WHEN p_alone THEN v_suspects ELSE v_any_due END, false);
     parked := false;
@@ -127,7 +142,9 @@ BEGIN
         locked := v_due = '{}';
         v_free := park(v_due);
         parked := v_free <> v_due;
-        v_events := lease_events(v_free, p_owner, v_fence, p_lease_seconds);
+        v_unwritten := CASE WHEN p_permit IS NULL THEN '{}' ELSE host_unwritten(v_free) END;
+        gated := v_unwritten <> '{}';
+        v_events := lease_events(other_events(v_free, v_unwritten), p_owner, v_fence, p_lease_seconds);
     END IF;
 
     IF v_any_due OR p_alone THEN
@@ -137,7 +154,9 @@ BEGIN
             locked := locked AND v_due = '{}';
             v_free := park(v_due);
             parked := parked OR v_free <> v_due;
-            v_events := v_events || lease_events(v_free, p_owner, v_fence, p_lease_seconds);
+            v_unwritten := CASE WHEN p_permit IS NULL THEN '{}' ELSE host_unwritten(v_free) END;
+            gated := gated OR v_unwritten <> '{}';
+            v_events := v_events || lease_events(other_events(v_free, v_unwritten), p_owner, v_fence, p_lease_seconds);
         END LOOP;
     END IF;
 

@@ -11,4 +11,5 @@ BEGIN
         p_before, p_after, 'success',
         jsonb_strip_nulls(jsonb_build_object('organization_id', p_organization, 'request_id', p_request))
             || p_more);
+    PERFORM add_to_journal(p_organization, p_actor, p_action, p_target_type, p_target, p_more);
 END $$;

@@ -6,6 +6,7 @@ RETURNS void LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET lock_timeout = '500ms' AS $$
 BEGIN
     PERFORM require_acting_manager(organization_id, actor_id) WHERE NOT owner_acts_for(organization_id, actor_id);
+    PERFORM require_not_behind();
     PERFORM take_back(organization_id, actor_id, event_id, request_id);
 END $$;
 

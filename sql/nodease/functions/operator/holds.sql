@@ -36,12 +36,19 @@ BEGIN
         PERFORM unpark(p_organization);
     END IF;
 
+    PERFORM audit_hold(p_place, p_organization, p_actor, p_kb, p_request, p_name, p_stop);
+    RETURN true;
+END $$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.audit_hold(
+    p_place boolean, p_organization uuid, p_actor uuid, p_kb uuid, p_request text, p_name text, p_stop boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
     PERFORM audit(p_organization, p_actor, p_request,
         CASE WHEN p_place THEN 'knowledge.hold.place' ELSE 'knowledge.hold.release' END,
         CASE WHEN p_kb IS NULL THEN 'organization' ELSE 'knowledge_base' END, coalesce(p_kb, p_organization),
         jsonb_build_object('legal_hold', NOT p_place), jsonb_build_object('legal_hold', p_place),
         jsonb_strip_nulls(jsonb_build_object('name', nullif(p_name, ''), 'stop_cleanup', nullif(p_stop, false))));
-    RETURN true;
 END $$;
 
 -- These wait for less time than a delete does, because deletes queue behind them meanwhile.

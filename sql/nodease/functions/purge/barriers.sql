@@ -1,8 +1,11 @@
 -- Nodease's side of the safety net.
 
 -- The cleanup of a superseded version is routine: it has no grace period, and the brake neither counts nor stops it.
+-- The same goes for a delete that is replayed from the journal.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_is_request(e public.knowledge_ingestion_outbox)
-RETURNS boolean LANGUAGE sql IMMUTABLE AS $$ SELECT e.event_type <> 'document_version.cleanup_superseded' $$;
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT e.event_type <> 'document_version.cleanup_superseded' AND (e.target_ref ? 'replay_of') IS NOT TRUE
+$$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_has_organization(p_organization uuid)
 RETURNS boolean LANGUAGE sql STABLE AS $$ SELECT EXISTS (SELECT FROM public.organization o WHERE o.id = p_organization) $$;
