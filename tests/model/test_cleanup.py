@@ -221,6 +221,7 @@ async def test_a_link_keeps_its_row_whatever_its_type_with_or_without_an_index(a
         ("citext", "citext", "a", "A", "b"),
         ("int", "numeric(9, 2)", "10", "10", "1"),
         ("numeric", "numeric", "1.50", "1.5", "15"),
+        ("bytea", "bytea", r"\x61", "a", "b"),
         ("id", "text", uuid, uuid.upper(), uuid.replace("a", "b")),
     ]
     await app.app.execute("CREATE EXTENSION citext; CREATE DOMAIN id AS uuid; CREATE TABLE owner (n int, key text)")
@@ -237,6 +238,6 @@ async def test_a_link_keeps_its_row_whatever_its_type_with_or_without_an_index(a
             unless = ["link{n}.file"]
             """
     await app.install(model)
-    await app.app.execute("DELETE FROM owner")
+    await app.app.execute("SET bytea_output = escape; REINDEX TABLE link5; DELETE FROM owner")
     await app.clean()
     assert [await app.values(f"SELECT id::text FROM file{n}") for n in range(len(cases))] == [{c[2]} for c in cases]

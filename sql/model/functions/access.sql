@@ -20,8 +20,8 @@ DECLARE
     v_role regrole;
 BEGIN
     GRANT USAGE ON SCHEMA knowledge_lifecycle TO PUBLIC;
-    GRANT EXECUTE ON FUNCTION knowledge_lifecycle.as_text, knowledge_lifecycle.json_text(jsonb, text[]),
-        knowledge_lifecycle.json_text(anyelement, text[]) TO PUBLIC;
+    GRANT EXECUTE ON FUNCTION knowledge_lifecycle.as_text(anyelement), knowledge_lifecycle.as_text(bytea),
+        knowledge_lifecycle.json_text(jsonb, text[]), knowledge_lifecycle.json_text(anyelement, text[]) TO PUBLIC;
     -- The owner's default privileges reach our tables too, which hold captured values and SQL that runs as the owner.
     FOR v_role IN
         SELECT DISTINCT a.grantee FROM pg_class c, aclexplode(c.relacl) a

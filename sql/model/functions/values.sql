@@ -4,6 +4,10 @@
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.as_text(anyelement)
 RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$ SELECT $1::pg_catalog.text $$;
 
+-- The cast would depend on each session's bytea_output.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.as_text(bytea)
+RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$ SELECT E'\\x' OPERATOR(pg_catalog.||) pg_catalog.encode($1, 'hex') $$;
+
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.json_text(jsonb, text[])
 RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$ SELECT $1 OPERATOR(pg_catalog.#>>) $2 $$;
 
