@@ -194,6 +194,18 @@ async def test_cycles_end_and_large_items_go_in_bounded_transactions(application
     assert max(await app.values("SELECT count(*) FROM seen GROUP BY xid")) <= 2000
 
 
+async def test_rows_that_refer_to_each_other_go_together(application):
+    await application.install(
+        '[tables.file]\nrows = [{ table = "chunk", where = { file = "{id}" } }]',
+        """CREATE TABLE file (id int); INSERT INTO file VALUES (1);
+           CREATE TABLE chunk (id int PRIMARY KEY, file int, parent int REFERENCES chunk);
+           INSERT INTO chunk SELECT n, 1, nullif(n - 1, 0) FROM generate_series(1, 300) n""",
+    )
+    await application.app.execute("DELETE FROM file")
+    await application.clean()
+    assert await application.count("chunk") == 0
+
+
 async def test_rows_that_a_trigger_keeps_end_as_a_dead_letter_that_spares_the_others(application):
     app = application
     await app.install(LINKS_MODEL, LINKS)

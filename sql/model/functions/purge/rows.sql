@@ -96,8 +96,12 @@ DECLARE
     v_refused integer[] := '{}';
     -- The first item that may have more rows to delete.
     v_first integer := 1;
-    -- Slices start small, because the application's triggers and cascades can make a row cost anything.
-    v_limit integer := 250;
+    -- Slices start small, because the application's triggers and cascades can make a row cost anything. But
+    -- rows that refer to each other can only go in one statement.
+    v_limit integer := CASE WHEN EXISTS (
+        SELECT FROM pg_constraint k
+        WHERE k.conrelid = to_regclass(r.target) AND k.confrelid = k.conrelid AND k.confdeltype IN ('a', 'r'))
+        THEN p_budget ELSE 250 END;
     v_budget integer := p_budget;
     v_locked integer;
     v_slice record;
