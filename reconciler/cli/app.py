@@ -23,6 +23,7 @@ from reconciler.cli import (
     replay,
     run,
     status,
+    sweep,
     undo,
     uninstall,
     verify,
@@ -55,6 +56,7 @@ app.command()(proof.proof)
 app.command()(replay.replay)
 app.command()(doctor.doctor)
 app.command()(verify.verify)
+app.command()(sweep.sweep)
 app.add_typer(hold.app, name="hold")
 app.command()(grant.grant)
 app.command()(adopt_volume.adopt_volume)

@@ -62,6 +62,7 @@ _CAUSES = {
     "truncate": "the table was truncated",
     "chain": "a rule deleted the rows",
     "last_mention": "remembered rows lost their last mention",
+    "sweep": "`sweep --delete` listed them as orphans",
 }
 _ACTIONS = {"redrive": "Redriven", "hold.place": "Hold placed", "hold.release": "Hold released"}
 

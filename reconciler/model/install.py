@@ -16,7 +16,7 @@ from reconciler.model.capture import Capture, guard_triggers
 from reconciler.model.lookups import Layout, Lookups, ModelIndex
 from reconciler.model.resolve import resolve
 from reconciler.model.rules import Column, FilesRule, Model, RowsRule, Table, fields
-from reconciler.model.statements import RuleRow, of_tenant, rule_row
+from reconciler.model.statements import RuleRow, of_tenant, rule_row, sweep_row
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,9 @@ class ModelHost(Host):
 
     def triggers(self) -> list[Trigger]:
         return [trigger for table in self.layouts for trigger in self._triggers_of(table)]
+
+    def rule(self, id: str) -> RuleRow:
+        return next(rule for rule in self.rules if rule.id == id)
 
     async def install(self, connection: Connection) -> None:
         await connection.execute(
@@ -96,6 +99,7 @@ async def host_for(connection: Connection, model: Model) -> ModelHost:
     layouts = {table: await _layout(connection, table) for table in _used_columns(model)}
     lookups = Lookups(layouts)
     rules = [rule_row(rule, model, lookups) for rule in model.rules]
+    rules += [sweep_row(rule, model, lookups) for rule in model.rules if isinstance(rule, RowsRule) and rule.sweep]
     return ModelHost(
         **vars(MODEL), model=model, layouts=layouts, rules=rules, model_indexes=list(lookups.indexes.values())
     )

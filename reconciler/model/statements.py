@@ -1,10 +1,17 @@
 """A rule as pieces of SQL, which sql/model/functions/ puts together. `i` is a captured item and `t` a table's row."""
 
+import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from reconciler.model import sql
 from reconciler.model.lookups import Layout, Lookups
 from reconciler.model.rules import Column, Field, FilesRule, Model, RowsRule, Rule, Table, Template, fields
+
+# The texts that a column of such a type can give.
+_FORMS = {"uuid": "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"} | dict.fromkeys(
+    ("int2", "int4", "int8"), "(?:0|-?[1-9][0-9]*)"
+)
 
 
 class RuleRow(NamedTuple):
@@ -41,19 +48,23 @@ def rule_id(rule: Rule) -> str:
     """It is stored with every captured item, so it must stay the same across releases and edits of the lists."""
     if isinstance(rule, FilesRule):
         return sql.digest(rule.table.sql, _plain(rule.at), rule.store)
-    return sql.digest(rule.table.sql, claim(rule), [_plain(template) for _, template in _where(rule)])
+    return sql.digest(rule.table.sql, claim(rule), [_plain(template) for _, template in where(rule)])
+
+
+def sweep_id(rule: RowsRule) -> str:
+    return sql.digest("sweep", rule_id(rule))
 
 
 def claim(rule: Rule) -> str | None:
     if isinstance(rule, FilesRule):
         return None
-    return sql.digest(rule.target.sql, [tuple(field) for field, _ in _where(rule)])
+    return sql.digest(rule.target.sql, [tuple(field) for field, _ in where(rule)])
 
 
 def captured_values(rule: Rule, row: str) -> list[str]:
     if isinstance(rule, FilesRule):
         return [sql.locator(rule.at, row)]
-    return [sql.rendered(template, row) for _, template in _where(rule)]
+    return [sql.rendered(template, row) for _, template in where(rule)]
 
 
 def tenant(field: Field | None, row: str) -> str:
@@ -99,7 +110,29 @@ def rule_row(rule: Rule, model: Model, lookups: Lookups) -> RuleRow:
     return row._replace(key=key, has_key=has_key, mentions=" UNION ALL ".join(sorted(texts)))
 
 
-def _where(rule: RowsRule) -> list[tuple[Field, Template]]:
+def sweep_row(rule: RowsRule, model: Model, lookups: Lookups) -> RuleRow:
+    """The rule under which a sweep's rows go. Nobody saw their owner being deleted, so it may be of any rule."""
+    owners = [
+        f"({shape(other, {})} AND {_owned(other, lookups)})"
+        for other in model.rules
+        if isinstance(other, RowsRule) and claim(other) == claim(rule)
+    ]
+    return rule_row(rule, model, lookups)._replace(id=sweep_id(rule), owned=f"({' OR '.join(owners)})")
+
+
+def shape(rule: RowsRule, types: Mapping[str, str]) -> str:
+    """Whether the rule could render the values of `i`, given the types of its table's columns."""
+
+    def pattern(part: str | Field) -> str:
+        if isinstance(part, str):
+            return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", part)
+        return "[^/]+" if part.basename else _FORMS.get(types.get(part.column, ""), ".+")
+
+    patterns = (sql.literal(f"^{''.join(map(pattern, template))}$") for _, template in where(rule))
+    return " AND ".join(f'i.rendered[{number}] COLLATE "C" ~ {each}' for number, each in enumerate(patterns, 1))
+
+
+def where(rule: RowsRule) -> list[tuple[Field, Template]]:
     return sorted(rule.where, key=lambda pair: pair[0])
 
 
@@ -110,7 +143,7 @@ def _plain(template: Template) -> list[object]:
 def _matches(rule: RowsRule, lookups: Lookups) -> str:
     varying: dict[Field | Template, str] = {}
     constant = []
-    for number, (field, template) in enumerate(_where(rule), 1):
+    for number, (field, template) in enumerate(where(rule), 1):
         if fields(template):
             varying[field] = f"i.rendered[{number}]"
         else:
@@ -120,7 +153,7 @@ def _matches(rule: RowsRule, lookups: Lookups) -> str:
 
 def _owned(rule: RowsRule, lookups: Lookups) -> str:
     values: dict[Field | Template, str] = {}
-    for number, (_, template) in enumerate(_where(rule), 1):
+    for number, (_, template) in enumerate(where(rule), 1):
         value = f"i.rendered[{number}]"
         if len(found := fields(template)) == 1:
             # Without the text around the field, the column's own index can serve.

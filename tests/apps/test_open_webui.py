@@ -1,5 +1,7 @@
+import json
 import shlex
 import shutil
+import subprocess
 import sys
 import tomllib
 
@@ -7,9 +9,9 @@ import pytest
 
 from tests.apps.open_webui import PREFIX, open_webui
 from tests.apps.open_webui_deletes import CASES, chat, delete
-from tests.apps.rig import CLEAN, run
+from tests.apps.rig import CLEAN, Case, run
 from tests.support.docs import ROOT, page, snippets
-from tests.support.process import Daemon, environment, until
+from tests.support.process import COMMAND, Daemon, environment, until
 
 
 @pytest.fixture(scope="session")
@@ -70,6 +72,41 @@ async def test_open_webui_is_cleaned_up_by_following_the_docs(rig, table, wheel,
         assert all(part.exists() for part in never_attached)
     reconciler("verify")
     reconciler("doctor")
+
+
+@pytest.mark.apps
+@pytest.mark.timeout(1200)
+def test_a_sweep_removes_what_open_webui_leaked_before_the_installation(rig):
+    def sweep(*arguments):
+        command = [*COMMAND, "sweep", "--older-than", "0s", *arguments]
+        return subprocess.run(command, env=environment(rig.settings), capture_output=True, text=True)
+
+    def leaks():
+        return {case.title: outcome for case in cases if (outcome := case.outcome()) != CLEAN}
+
+    with open_webui(rig) as admin:
+        cases = delete([case(admin) for case in CASES])
+        stray = admin.upload()
+        admin.sql("DELETE FROM file WHERE id = %s RETURNING id", stray.id)
+        cases.append(Case("A file's row, in SQL", admin.parts(stray)[1:], []))
+        # The reader takes this one out of the list: an upload of the administrator's that was never attached.
+        *_, unattached = (p.name for case in cases if case.title == "A user" for p in case.stays if p.kind == "row")
+        rig.reconciler("migrate", "--model", ROOT / "examples/open-webui.toml")
+        rig.reconciler("run", "--once")
+        assert len(leaks()) == 9
+
+        # A deleted channel's messages mention their files until the first round has removed them.
+        for _ in range(2):
+            listed = sweep("--list")
+            print(listed.stderr, listed.stdout)
+            approved = rig.folder / "approved.jsonl"
+            approved.write_text("".join(line for line in listed.stdout.splitlines(True) if unattached not in line))
+            assert (listed.returncode, sweep("--delete", approved).returncode) == (1, 0)
+            rig.reconciler("run", "--once")
+
+        assert leaks() == {"One of a file's two links, in SQL": "Leaves vectors"}
+        assert [json.loads(line)["where"] for line in sweep("--list").stdout.splitlines()] == [{"id": unattached}]
+    rig.reconciler("verify")
 
 
 def test_every_rule_that_deletes_a_file_of_open_webui_keeps_the_same_ones():

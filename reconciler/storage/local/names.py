@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from unicodedata import normalize
 from urllib.parse import quote, unquote, unquote_plus
 
@@ -76,6 +76,25 @@ def linked_paths(
             if written != real and not real.startswith("/"):
                 found.append((written, real))
     return found
+
+
+def path_reader(root: str, parser: LocatorParser) -> Callable[[Written], set[str]]:
+    """Gives every path that a live locator leads to, in any spelling. Paths are relative to the root where they can be.
+
+    The function blocks on the volume, and remembers each path that it has looked at.
+    """
+    resolver = _Resolver(root)
+
+    def read(locator: Written) -> set[str]:
+        spellings = {
+            form
+            for path in _paths(root, parser, locator)
+            for spelling in (path, *respellings(root, path.removeprefix(f"{root}/")))
+            for form in (spelling, posixpath.normpath(spelling))
+        }
+        return {resolver.resolve(spelling).removeprefix(f"{resolver.root}/") for spelling in spellings}
+
+    return read
 
 
 def _paths(root: str, parser: LocatorParser, locator: Written) -> set[str]:

@@ -54,7 +54,7 @@ CREATE TABLE knowledge_lifecycle.cleanup_events (
     rows             bigint NOT NULL,
     items            bigint NOT NULL,
     actor            name NOT NULL DEFAULT session_user,
-    cause            text NOT NULL CHECK (cause IN ('statement', 'truncate', 'chain', 'last_mention')),
+    cause            text NOT NULL CHECK (cause IN ('statement', 'truncate', 'chain', 'last_mention', 'sweep')),
     needs_approval   boolean NOT NULL DEFAULT false,
     status           text NOT NULL DEFAULT 'pending',
     owner_token      text,

@@ -1,0 +1,171 @@
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import anyio
+import typer
+from rich.console import Console
+from rich.filesize import decimal
+from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+
+from reconciler.cli.common import AsJson, print_json, printable
+from reconciler.durations import format_duration, parse_duration
+from reconciler.errors import UsageError
+from reconciler.settings import Settings
+from reconciler.sweep.removal import Queued, queue_list
+from reconciler.sweep.survey import Advance, open_survey
+
+_FINDINGS = {
+    "orphan_objects": "Objects that no row names",
+    "ownerless_rows": "Rows without an owner",
+    "missing_objects": "Rows whose object is missing",
+    "unplaced_locators": "Rows whose locator cannot be placed",
+}
+_LEFT_OUT = {
+    "too_young": "Unnamed objects that are too young to list",
+    "unreachable": "Unnamed objects that no locator can spell, which you must remove by hand",
+    "unreadable_folders": "Folders that could not be read",
+}
+
+
+def sweep(
+    older_than: Annotated[str, typer.Option(metavar="DURATION", help="Leave out what was modified since.")] = "7d",
+    as_list: Annotated[
+        bool, typer.Option("--list", help="Print the orphans, one JSON object a line. The summary goes to stderr.")
+    ] = False,
+    delete: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="With a model: have the daemon remove the orphans in a list from --list."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find objects that no row names, and rows without an owner. Exits 1 if it finds any.
+
+    It only reads, unless --delete is given. Connect as the owner of the tables.
+
+    \b
+    Example:
+      reconciler sweep --list > orphans.jsonl
+      reconciler sweep --delete orphans.jsonl
+    """
+    try:
+        age = parse_duration(older_than)
+    except ValueError as error:
+        raise UsageError(f"Invalid value for '--older-than': {error}") from None
+    if as_list and delete is not None:
+        raise UsageError("--list and --delete are separate steps: read the list between them.")
+    settings = Settings.load()
+
+    if delete is not None:
+        with _progress() as advance:
+            queued = anyio.run(queue_list, settings, delete, age, advance)
+        if as_json:
+            print_json(queued._asdict())
+        else:
+            print(*_describe_queued(queued, age), sep="\n")
+        return
+
+    report = anyio.run(_survey, settings, age, as_list)
+    with redirect_stdout(sys.stderr if as_list else sys.stdout):
+        if as_json:
+            print_json(report)
+        else:
+            print(*map(printable, _describe(report)), sep="\n")
+    raise typer.Exit(0 if report["ok"] else 1)
+
+
+async def _survey(settings: Settings, age: float, as_list: bool) -> dict[str, Any]:
+    async with open_survey(settings, age) as survey:
+        with _progress() as advance:
+            await survey.run(advance)
+        objects = size = 0
+        for orphan in survey.orphan_objects():
+            objects, size = objects + 1, size + orphan.size
+            if as_list:
+                sys.stdout.buffer.write(orphan.line())
+        by_rule: Counter[str] = Counter()
+        for rule in survey.rules.values():
+            for group in survey.ownerless(rule):
+                by_rule[rule.place] += group.orphan.rows
+                if as_list:
+                    sys.stdout.buffer.write(group.orphan.line())
+        sys.stdout.flush()
+        details = {
+            "ownerless_rows": [{"rule": rule, "rows": rows} for rule, rows in by_rule.items()],
+            "missing_objects": [
+                {"rule": rule, "store": store, "rows": rows} for (rule, store), rows in survey.missing.items()
+            ],
+            "unplaced_locators": [
+                {"rule": rule, "reason": reason, "rows": rows} for (rule, reason), rows in survey.unplaced.items()
+            ],
+        }
+        return {
+            "ok": not objects and not any(details.values()),
+            "host": "model" if survey.host else "nodease",
+            "older_than_seconds": age,
+            "objects_listed": survey.listed.total(),
+            "orphan_objects": objects,
+            "orphan_bytes": size,
+            "ownerless_rows": survey.count_ownerless(),
+            "missing_objects": survey.missing.total(),
+            "unplaced_locators": survey.unplaced.total(),
+            "too_young": survey.too_young,
+            "unreachable": survey.unreachable,
+            "unreadable_folders": survey.unreadable_folders,
+            "details": details,
+        }
+
+
+def _describe(report: dict[str, Any]) -> Iterator[str]:
+    yield f"Objects in the stores: {report['objects_listed']:,}"
+    for name, title in _FINDINGS.items():
+        if name == "orphan_objects" and report[name]:
+            yield f"{title}: {report[name]:,} ({decimal(report['orphan_bytes'])})"
+        elif name != "ownerless_rows" or report["host"] == "model":
+            yield f"{title}: {report[name]:,}"
+        for each in report["details"].get(name, ()):
+            yield f"  {each['rows']:,} under {', '.join(text for key, text in each.items() if key != 'rows')}"
+    yield from (f"{title}: {report[name]:,}" for name, title in _LEFT_OUT.items() if report[name])
+    yield ""
+    if report["ok"]:
+        yield f"Nothing older than {format_duration(report['older_than_seconds'])} has leaked."
+    elif report["unplaced_locators"]:
+        yield "Check the mount path, the bucket and the prefix first, since objects in use could pass for orphans."
+    elif report["host"] == "nodease":
+        yield "Nodease's uploads that are not documents yet look like orphans too. See docs/old-leaks.md."
+    else:
+        yield "Nothing was changed. docs/old-leaks.md has the next steps."
+
+
+def _describe_queued(queued: Queued, age: float) -> Iterator[str]:
+    yield f"Entries in the list: {queued.entries:,}"
+    yield f"Queued for removal: {queued.objects:,} objects and {queued.row_entries:,} entries of rows"
+    if queued.kept:
+        yield (
+            f"Left alone: {queued.kept:,}. These are in use, have changed, are already queued or gone, "
+            f"or are younger than {format_duration(age)} (see --older-than)."
+        )
+    if queued.events:
+        yield ""
+        yield "Nothing is gone yet. The daemon checks each entry once more and removes it, with all that its rows own."
+        yield "If no daemon is running, run `reconciler run --once`. `reconciler status` shows what still waits."
+
+
+@contextmanager
+def _progress() -> Iterator[Advance]:
+    """No step knows its size beforehand, so each bar pulses beside its count until the next step begins."""
+    columns = (TextColumn("{task.description}"), BarColumn(), TextColumn("{task.completed:,}"), TimeElapsedColumn())
+    steps: dict[str, TaskID] = {}
+    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bars:
+
+        def advance(step: str, count: int) -> None:
+            if step not in steps:
+                for task in bars.tasks:
+                    bars.update(task.id, total=task.completed)
+                steps[step] = bars.add_task(step, total=None)
+            bars.advance(steps[step], count)
+
+        yield advance

@@ -1,0 +1,153 @@
+"""`sweep --delete`. It removes nothing itself: it writes events, so every check and barrier of the daemon applies.
+
+A list only chooses among what a new survey finds, so no line can lead to anything else.
+"""
+
+import json
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from reconciler.database.connection import Connection, connect
+from reconciler.errors import ReconcilerError
+from reconciler.model import statements
+from reconciler.model.rules import FilesRule, Rule
+from reconciler.settings import Settings
+from reconciler.sweep.orphans import Orphan, OrphanRows, read_list
+from reconciler.sweep.snapshot import require_same_model
+from reconciler.sweep.survey import Advance, Survey, open_survey
+
+_ITEMS_PER_EVENT = 10_000
+
+
+class Queued(NamedTuple):
+    """`entries` were in the list, and `kept` of them are no orphans now. The rest are `objects` and `row_entries`."""
+
+    entries: int
+    kept: int
+    objects: int
+    row_entries: int
+    events: int
+
+
+class _Item(NamedTuple):
+    tenant: str
+    rendered: list[str]
+    rows: int
+
+
+async def queue_list(settings: Settings, file: Path, age: float, advance: Advance) -> Queued:
+    async with open_survey(settings, age) as survey:
+        if not (host := survey.host):
+            raise ReconcilerError(
+                "--delete does not apply to Nodease, which keeps uploads that are not documents yet under the same "
+                "prefix. Those look like orphans, so the sweep only reports. Nothing was removed."
+            )
+        db = survey.inventory.db
+        db.executemany(
+            "INSERT OR REPLACE INTO listed VALUES (?, ?)",
+            ((each.identity, _size(each)) for each in read_list(file, survey.parser, survey.rules)),
+        )
+        (entries,) = db.execute("SELECT count(*) FROM listed").fetchone()
+        async with connect(settings.dsn) as connection:
+            await _require_no_barrier(connection)
+        await survey.run(advance)
+        _require_right_stores(survey)
+
+        async with connect(settings.dsn, None) as connection, connection.transaction(isolation="read_committed"):
+            await connection.execute("SET LOCAL search_path = pg_catalog, knowledge_lifecycle, pg_temp")
+            await require_same_model(connection, host)
+            objects = row_entries = events = 0
+            for rule, rule_id, items in _chosen(survey):
+                while some := list(islice(items, _ITEMS_PER_EVENT)):
+                    events += await _write_events(connection, rule, rule_id, some)
+                    if isinstance(rule, FilesRule):
+                        objects += len(some)
+                    else:
+                        row_entries += len(some)
+                    advance("Queueing", len(some))
+            await _require_no_barrier(connection)
+            queued = Queued(entries, entries - objects - row_entries, objects, row_entries, events)
+            await connection.execute("SELECT key_items(NULL) WHERE items_need_keys()")
+            await connection.execute(
+                "INSERT INTO cleanup_history (action, details) VALUES ('sweep.delete', $1::text::jsonb)",
+                json.dumps(queued._asdict() | {"older_than_seconds": age}),
+            )
+        return queued
+
+
+def _size(orphan: Orphan) -> int:
+    """No larger than SQLite's integers, whatever the list says."""
+    return max(min(orphan.rows, 2**62), 0) if isinstance(orphan, OrphanRows) else 1
+
+
+def _chosen(survey: Survey) -> Iterator[tuple[Rule, str, Iterator[_Item]]]:
+    """The orphans that are in the list too, under the rule that will carry them out."""
+    assert survey.host
+
+    def is_listed(orphan: Orphan) -> bool:
+        """More rows than the reader saw mean that something still writes under that value."""
+        query = "SELECT 1 FROM listed WHERE identity = ? AND rows >= ?"
+        return bool(survey.inventory.db.execute(query, (orphan.identity, _size(orphan))).fetchone())
+
+    # An orphan's locator names its own store, so any `files` rule reads it alike.
+    if files := next((rule for rule in survey.host.model.rules if isinstance(rule, FilesRule)), None):
+        objects = (_Item("", [each.locator], 1) for each in survey.orphan_objects() if is_listed(each))
+        yield files, statements.rule_id(files), objects
+    for rule in survey.rules.values():
+        groups = (each for each in survey.ownerless(rule) if is_listed(each.orphan))
+        yield rule, statements.sweep_id(rule), (_Item(each.tenant, each.rendered, each.orphan.rows) for each in groups)
+
+
+async def _write_events(connection: Connection, rule: Rule, rule_id: str, items: Iterable[_Item]) -> int:
+    """One for each tenant. COPY keeps the values out of the server's log, where parameters can appear."""
+    by_tenant: defaultdict[str, list[_Item]] = defaultdict(list)
+    for item in items:
+        by_tenant[item.tenant].append(item)
+    events = [(uuid.uuid4(), tenant, some) for tenant, some in by_tenant.items()]
+    await connection.copy_records_to_table(
+        "captured_items",
+        columns=["event", "number", "rule", "rendered"],
+        records=[(id, n, rule_id, item.rendered) for id, _, some in events for n, item in enumerate(some, 1)],
+    )
+    table = rule.table if isinstance(rule, FilesRule) else rule.target
+    await connection.copy_records_to_table(
+        "cleanup_events",
+        columns=["id", "organization_id", "source", "rows", "items", "cause"],
+        records=[
+            (id, tenant, table.sql, sum(item.rows for item in some), len(some), "sweep") for id, tenant, some in events
+        ],
+    )
+    return len(events)
+
+
+async def _require_no_barrier(connection: Connection) -> None:
+    """That of any tenant counts, since nothing says whose an orphan was."""
+    if obstacle := await connection.fetchval(
+        """SELECT CASE
+            WHEN EXISTS (SELECT FROM knowledge_lifecycle.cleanup_holds)
+                THEN 'a hold is in place, and an orphan may fall under it: see `reconciler hold list`'
+            WHEN EXISTS (SELECT FROM knowledge_lifecycle.cleanup_pauses)
+                THEN 'cleanup is paused: see `reconciler status`'
+            WHEN EXISTS (SELECT FROM knowledge_lifecycle.cleanup_events WHERE needs_approval)
+                THEN 'a TRUNCATE awaits approval, and its rows may come back: see `reconciler status`' END"""
+    ):
+        raise ReconcilerError(f"{obstacle}. Nothing was removed.")
+
+
+def _require_right_stores(survey: Survey) -> None:
+    if survey.unplaced:
+        (label, reason), count = survey.unplaced.most_common(1)[0]
+        raise ReconcilerError(
+            f"{count:,} locators of {ascii(label)[1:-1]} cannot be placed in a store ({reason}), so their objects "
+            "could pass for orphans. Check the mount path, the bucket and the prefix. Nothing was removed."
+        )
+    for _, store in survey.missing:
+        if not survey.found[store]:
+            raise ReconcilerError(
+                f"{survey.sources[store].title} has none of the objects that rows name there, so it may be the wrong "
+                "one. Check the settings. Nothing was removed."
+            )

@@ -1,0 +1,69 @@
+"""The database as a sweep reads it: every row, in one snapshot, or not at all."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import asyncpg
+
+from reconciler.database import catalog, operations
+from reconciler.database.connection import NOT_INSTALLED, Connection
+from reconciler.database.hosts import MODEL
+from reconciler.errors import ReconcilerError
+from reconciler.model.install import ModelHost, host_for, stored_source
+from reconciler.model.resolve import resolve
+from reconciler.sweep.source import BATCH
+
+_SETTINGS = """
+SET LOCAL search_path = pg_catalog, knowledge_lifecycle, pg_temp; SET LOCAL row_security = off; SET LOCAL jit = off;
+SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL lock_timeout = '5s';
+SET LOCAL cursor_tuple_fraction = 1"""
+
+
+async def read_host(connection: Connection) -> ModelHost | None:
+    """None for Nodease. Refuses a login or a database with which a row could be overlooked."""
+    if not (kind := await catalog.installed_host(connection)):
+        raise ReconcilerError(NOT_INSTALLED)
+    if not await connection.fetchval(
+        "SELECT pg_has_role(nspowner, 'USAGE') FROM pg_namespace WHERE nspname = 'knowledge_lifecycle'"
+    ):
+        raise ReconcilerError("permission.denied: a sweep reads every row, so it needs the owner's login")
+    if (await catalog.installed(connection)).ready_version < catalog.SCHEMA_VERSION:
+        raise ReconcilerError(NOT_INSTALLED)
+    _refuse(await operations.faults(connection))
+    if kind is not MODEL:
+        return None
+    return await host_for(connection, await resolve(connection, await stored_source(connection)))
+
+
+@asynccontextmanager
+async def snapshot(connection: Connection, host: ModelHost | None) -> AsyncIterator[None]:
+    tables = [table.sql for table in host.layouts] if host else ["public.documents"]
+    async with connection.transaction(isolation="repeatable_read", readonly=True):
+        await connection.execute(_SETTINGS)
+        # A table that is rewritten looks empty to every older snapshot, so the lock comes before the snapshot.
+        await connection.execute("".join(f"LOCK {table} IN ACCESS SHARE MODE;" for table in tables) or "SELECT")
+        _refuse(await connection.fetchval("SELECT ARRAY(SELECT host_faults() UNION SELECT unnest(list_faults()))"))
+        if host:
+            await require_same_model(connection, host)
+        yield
+
+
+async def require_same_model(connection: Connection, host: ModelHost) -> None:
+    stored = await connection.fetchval("SELECT ARRAY(SELECT id FROM knowledge_lifecycle.model_rules)")
+    if await stored_source(connection) != host.model.source or set(stored) != {rule.id for rule in host.rules}:
+        raise ReconcilerError("the model has changed, and nothing was done: run `reconciler migrate` and sweep again")
+
+
+async def batches(connection: Connection, query: str) -> AsyncIterator[list[asyncpg.Record]]:
+    """The driver's own cursor needs a named statement, which a pooler may not keep."""
+    await connection.execute(f"DECLARE sweep NO SCROLL CURSOR FOR {query}")
+    while rows := await connection.fetch(f"FETCH {BATCH} FROM sweep"):
+        yield rows
+    await connection.execute("CLOSE sweep")
+
+
+def _refuse(faults: list[str]) -> None:
+    if faults:
+        raise ReconcilerError(
+            f"a sweep could overlook rows, so nothing was done. {ascii(faults[0])[1:-1]} See `reconciler doctor`."
+        )

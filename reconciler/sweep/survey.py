@@ -1,0 +1,240 @@
+"""Compares the stores with the database, and changes neither.
+
+The stores are listed first, so the snapshot is newer than every object that it judges.
+"""
+
+import json
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import NamedTuple
+
+from reconciler.database.connection import Connection, connect
+from reconciler.errors import ReconcilerError
+from reconciler.model import statements
+from reconciler.model.install import ModelHost
+from reconciler.model.rules import FilesRule, RowsRule
+from reconciler.reasons import Reason
+from reconciler.settings import Settings
+from reconciler.storage.locators import Declared, LocalPath, Locator, LocatorParser, Written, as_written
+from reconciler.storage.store import Outage, for_each
+from reconciler.sweep import queries
+from reconciler.sweep.inventory import Inventory, Stored, open_inventory, packed
+from reconciler.sweep.orphans import OrphanObject, OrphanRows, column_names, time_text
+from reconciler.sweep.snapshot import batches, read_host, snapshot
+from reconciler.sweep.source import BATCH, Source
+from reconciler.sweep.volume import VolumeSource
+
+# Told the name of a step, and how many more things it has dealt with.
+Advance = Callable[[str, int], None]
+
+_KEYS_PER_SCAN = 100_000
+_SHOWN_OBJECTS = 2
+
+# A value is as old as the newest of its rows, since they go together.
+_GROUPS = """
+SELECT rendered, count(*) AS rows, max(tenant), max(objects), max(modified) FROM unmentioned
+WHERE rule = :rule GROUP BY rendered HAVING coalesce(min(age), :age) >= :age"""
+
+
+class Ownerless(NamedTuple):
+    orphan: OrphanRows
+    rendered: list[str]
+    tenant: str
+
+
+class Survey:
+    def __init__(
+        self, settings: Settings, host: ModelHost | None, sources: list[Source], inventory: Inventory, age: float
+    ) -> None:
+        self.host = host
+        self.sources = {source.name: source for source in sources}
+        self.inventory = inventory
+        self.parser = LocatorParser.of(settings)
+        rules = host.model.rules if host else ()
+        self.rules = {rule.place: rule for rule in rules if isinstance(rule, RowsRule) and rule.sweep}
+        self._dsn = settings.dsn
+        self._age = age
+        # The objects in each store, and the rows whose object is among them. The other rows are counted by rule.
+        self.listed: Counter[str] = Counter()
+        self.found: Counter[str] = Counter()
+        self.missing: Counter[tuple[str, str]] = Counter()
+        self.unplaced: Counter[tuple[str, Reason]] = Counter()
+        self.unreadable_folders = 0
+        # These two are counted as orphan_objects() goes.
+        self.too_young = 0
+        self.unreachable = 0
+
+    async def run(self, advance: Advance) -> None:
+        for source in self.sources.values():
+            await self._list(source, advance)
+        async with connect(self._dsn, None) as connection, snapshot(connection, self.host):
+            for naming in queries.model_namings(self.host) if self.host else queries.NODEASE_NAMINGS:
+                await self._mark(connection, naming, advance)
+            await self._look_again(advance)
+            for rule in self.rules.values():
+                await self._find_ownerless(connection, rule, advance)
+
+    def orphan_objects(self) -> Iterator[OrphanObject]:
+        for source in self.sources.values():
+            for each in self.inventory.unnamed(source.name):
+                locator = source.locator(each.path)
+                if each.age < self._age:
+                    self.too_young += 1
+                elif not self._leads_to(locator, each.path):
+                    self.unreachable += 1
+                else:
+                    yield OrphanObject(
+                        kind="object", locator=locator, modified=time_text(each.modified), size=each.size
+                    )
+
+    def ownerless(self, rule: RowsRule) -> Iterator[Ownerless]:
+        groups = self.inventory.db.execute(_GROUPS, {"rule": rule.place, "age": self._age})
+        for values, rows, tenant, objects, modified in groups:
+            rendered = json.loads(values)
+            orphan = OrphanRows(
+                kind="rows",
+                table=rule.target.sql,
+                where=dict(zip(column_names(rule), rendered, strict=True)),
+                rows=rows,
+                objects=json.loads(objects or "[]"),
+                modified=time_text(modified),
+                rule=rule.place,
+            )
+            yield Ownerless(orphan, rendered, tenant)
+
+    def count_ownerless(self) -> int:
+        """A row that several rules find counts once."""
+        query = """SELECT count(DISTINCT row) FROM unmentioned WHERE (rule, rendered) IN (
+            SELECT rule, rendered FROM unmentioned GROUP BY 1, 2 HAVING coalesce(min(age), :age) >= :age)"""
+        return int(self.inventory.db.execute(query, {"age": self._age}).fetchone()[0])
+
+    async def _list(self, source: Source, advance: Advance) -> None:
+        async for page in source.pages():
+            self.inventory.add(source.name, page.objects)
+            self.inventory.add_links(source.name, page.links)
+            self.listed[source.name] += len(page.objects)
+            self.unreadable_folders += page.unreadable_folders
+            advance(f"Listing {source.title}", len(page.objects))
+        for link in self.inventory.links(source.name):
+            self.inventory.mark(source.name, source.reader()(source.locator(link)))
+
+    async def _mark(self, connection: Connection, naming: queries.Naming, advance: Advance) -> None:
+        async for rows in batches(connection, naming.query):
+            readers = {name: source.reader() for name, source in self.sources.items()}
+            for text, store, should_exist in rows:
+                written = as_written(text, store)
+                paths = {name: read(written) for name, read in readers.items()}
+                stores = {name for name in paths if self.inventory.mark(name, paths[name])}
+                placed = self.parser.parse(written)
+                if isinstance(placed, Locator):
+                    stores &= {_store_of(placed)}
+                if not stores:
+                    for name in paths:
+                        self.inventory.mark_lost(name, paths[name])
+                if not should_exist:
+                    continue
+                if stores:
+                    self.found.update(stores)
+                elif isinstance(placed, Reason):
+                    self.unplaced[naming.label, placed] += 1
+                elif placed:
+                    without_folder = placed.without_folder if isinstance(placed, LocalPath) else None
+                    self.inventory.db.execute(
+                        "INSERT INTO absent VALUES (?, ?, ?, ?)",
+                        (naming.label, _store_of(placed), placed.path, without_folder),
+                    )
+            advance("Reading the rows' locators", len(rows))
+
+    async def _look_again(self, advance: Advance) -> None:
+        """An object that the listing lacks may have been uploaded since, or may be no plain file."""
+
+        async def look(absent: tuple[str, str, str, str | None]) -> None:
+            label, store, path, without_folder = absent
+            found = await self.sources[store].look_up(path, Reason.of(without_folder) if without_folder else None)
+            if isinstance(found, Reason):
+                self.unplaced[label, found] += 1
+            elif found:
+                self.inventory.add(store, [Stored(path, time.time(), 0, 0)], named=True)
+                self.found[store] += 1
+            else:
+                self.missing[label, store] += 1
+
+        cursor = self.inventory.db.execute("SELECT * FROM absent")
+        while some := cursor.fetchmany(BATCH):
+            await for_each(some, look)
+            advance("Looking for missing objects", len(some))
+
+    async def _find_ownerless(self, connection: Connection, rule: RowsRule, advance: Advance) -> None:
+        assert self.host
+        db, pieces = self.inventory.db, self.host.rule(statements.sweep_id(rule))
+        async for rows in batches(connection, queries.ownerless_rows(self.host, rule, pieces)):
+            readers = {name: source.reader() for name, source in self.sources.items()}
+            for rendered, row, key, tenant, locators in rows:
+                facts = self._objects_of([Declared(*each) for each in json.loads(locators or "[]")], readers)
+                db.execute(
+                    "INSERT INTO ownerless VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                    (rule.place, packed(rendered), row, key, tenant, *facts),
+                )
+            advance("Finding ownerless rows", len(rows))
+        if pieces.mentions:
+            cursor = db.execute("SELECT DISTINCT key FROM ownerless WHERE rule = ?", [rule.place])
+            while keys := [key for (key,) in cursor.fetchmany(_KEYS_PER_SCAN)]:
+                advance("Scanning for mentions", 0)
+                mentioned = await connection.fetchval("SELECT mentioned_keys($1, $2)", pieces.mentions, keys)
+                db.executemany("INSERT INTO mentioned VALUES (?, ?)", ((rule.place, key) for key in mentioned))
+                advance("Scanning for mentions", len(keys))
+
+    def _objects_of(
+        self, locators: list[Declared], readers: dict[str, Callable[[Written], set[str]]]
+    ) -> tuple[str | None, float | None, float | None]:
+        """A few of these objects' locators, and the time and age of the newest."""
+        objects = {
+            self.sources[name].locator(each.path): each
+            for name, read in readers.items()
+            for locator in locators
+            for each in self.inventory.find(name, read(locator))
+        }
+        if not objects:
+            return None, None, None
+        newest = min(objects.values(), key=lambda each: each.age)
+        shown = [each.encode(errors="replace").decode() for each in sorted(objects)[:_SHOWN_OBJECTS]]
+        return packed(shown), newest.modified, newest.age
+
+    def _leads_to(self, locator: str, path: str) -> bool:
+        """Whether the daemon would take the locator for exactly this object."""
+        if locator != locator.encode(errors="replace").decode():
+            return False
+        placed = self.parser.parse(Declared(locator, ""))
+        return isinstance(placed, Locator) and placed.path == path
+
+
+@asynccontextmanager
+async def open_survey(settings: Settings, age: float) -> AsyncIterator[Survey]:
+    """It has checked the login and the model, and has not run yet."""
+    async with connect(settings.dsn) as connection:
+        host = await read_host(connection)
+    sources: list[Source] = []
+    async with AsyncExitStack() as stack:
+        if not host:
+            settings.require_prefix()
+        # A model without a `files` rule says nothing about objects.
+        if not host or any(isinstance(rule, FilesRule) for rule in host.model.rules):
+            settings.require_store()
+            if settings.local_root:
+                sources.append(VolumeSource(settings.local_root, LocatorParser.of(settings)))
+            if settings.s3_bucket:
+                # Imported here, because the SDK is slow to load and large.
+                from reconciler.sweep.bucket import BucketSource
+
+                sources.append(bucket := BucketSource(settings))
+                stack.push_async_callback(bucket.close)
+        try:
+            yield Survey(settings, host, sources, stack.enter_context(open_inventory()), age)
+        except Outage as outage:
+            raise ReconcilerError(f"a store cannot be read ({outage.reason}): run `reconciler doctor`") from None
+
+
+def _store_of(locator: Locator) -> str:
+    return "local" if isinstance(locator, LocalPath) else "s3"

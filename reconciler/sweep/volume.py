@@ -1,0 +1,99 @@
+"""The volume, walked through descriptors so that no link is followed."""
+
+import errno
+import os
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import anyio.lowlevel
+
+from reconciler.errors import ReconcilerError
+from reconciler.reasons import Reason
+from reconciler.storage.local.names import path_reader
+from reconciler.storage.local.volume import Volume, outage
+from reconciler.storage.locators import LocalPath, LocatorParser, Written
+from reconciler.sweep.inventory import Stored
+from reconciler.sweep.source import BATCH, OURS, Page
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY
+_MAX_DEPTH = 200
+
+
+class VolumeSource:
+    name = "local"
+    title = "the volume"
+
+    def __init__(self, root: str, parser: LocatorParser) -> None:
+        self._root = root
+        self._parser = parser
+
+    async def pages(self) -> AsyncIterator[Page]:
+        with _reading():
+            page = Page()
+            for count, found in enumerate(_walk(os.open(self._root, _FOLDER), ""), 1):
+                if isinstance(found, Stored):
+                    page.objects.append(found)
+                elif found:
+                    page.links.append(found)
+                else:
+                    page.unreadable_folders += 1
+                if not count % BATCH:
+                    yield page
+                    page = Page()
+                    await anyio.lowlevel.checkpoint()
+            yield page
+
+    def reader(self) -> Callable[[Written], set[str]]:
+        return path_reader(self._root, self._parser)
+
+    async def look_up(self, path: str, without_folder: Reason | None) -> bool | Reason:
+        try:
+            with Volume(self._root) as volume:
+                found = volume.find(LocalPath(path, without_folder))
+        except OSError as error:
+            raise outage(error) from error
+        return found if isinstance(found, Reason) else isinstance(found, tuple)
+
+    def locator(self, path: str) -> str:
+        return f"{self._root}/{path}"
+
+
+def _walk(folder: int, prefix: str) -> Iterator[Stored | str | None]:
+    """Each file, the path of each link, and None for each folder that cannot be entered. Closes the folder."""
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.name.startswith(OURS) or entry.name == "lost+found":
+                    continue
+                # Names on the volume are UTF-8, whatever the locale of this process.
+                path = prefix + os.fsencode(entry.name).decode(errors="surrogateescape")
+                with suppress(FileNotFoundError):
+                    if entry.is_symlink():
+                        yield path
+                    elif entry.is_file(follow_symlinks=False):
+                        facts = entry.stat(follow_symlinks=False)
+                        yield Stored(path, facts.st_mtime, max(time.time() - facts.st_mtime, 0), facts.st_size)
+                    elif entry.is_dir(follow_symlinks=False):
+                        yield from _enter(folder, entry.name, path)
+    finally:
+        os.close(folder)
+
+
+def _enter(parent: int, name: str, path: str) -> Iterator[Stored | str | None]:
+    try:
+        if path.count("/") < _MAX_DEPTH:
+            yield from _walk(os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=parent), f"{path}/")
+            return
+    except (PermissionError, NotADirectoryError):
+        pass
+    yield None
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        code = errno.errorcode.get(error.errno or 0, "unknown")
+        raise ReconcilerError(f"cannot read the volume ({code}): check RECONCILER_LOCAL_ROOT and its mounts") from None
