@@ -102,16 +102,18 @@ class References:
         one_value = relation.columns[column].kind in ("text", "uuid")
         for target in self._deleters:
             if _has_integer_key(target):
-                kinds = ["json_key"] if any(named_after(key, target) for key in json_keys) else []
+                if any(named_after(key, target) for key in json_keys):
+                    for each in self._about_keys(target, relation, column, "json_key"):
+                        yield each
             elif target.key and any(self._about_keys(target, relation, column, "mentions_key")):
                 existing = await self._sampler.existing_keys(target, held | mentioned)
-                whole = {key for key in existing if one_value and (key in held or key.upper() in held)}
-                kinds = ["mentions_key"] * bool(existing - whole) + ["holds_key"] * bool(whole)
-            else:
-                continue
-            for kind in kinds:
-                for each in self._about_keys(target, relation, column, kind):
-                    yield each
+                for deleter in self._deleters[target]:
+                    matched = await self._sampler.existing_keys(target, existing, deleter.where)
+                    whole = {key for key in matched if one_value and (key in held or key.upper() in held)}
+                    for kind in ["mentions_key"] * bool(matched - whole) + ["holds_key"] * bool(whole):
+                        for each in self._about_keys(target, relation, column, kind):
+                            if each.rule == deleter.place:
+                                yield each
         for rule, names in self._object_names.items():
             if paths & names and not self._goes_with(rule, relation):
                 label = f"{relation.label}.{column}"

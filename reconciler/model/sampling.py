@@ -13,7 +13,7 @@ from reconciler.database.ddl import rolled_back
 from reconciler.model.names import Tables
 from reconciler.model.relations import ForeignKey, Relation, read_foreign_keys, read_relations
 from reconciler.model.rules import Field, Template, fields
-from reconciler.model.sql import identifier, literal
+from reconciler.model.sql import identifier, literal, pattern
 
 ROWS = 200
 STATEMENT_SECONDS = 10
@@ -91,7 +91,11 @@ class Sampler:
         ]
 
     async def existing(
-        self, relation: Relation, compared: Sequence[Field], values: Collection[tuple[str, ...]]
+        self,
+        relation: Relation,
+        compared: Sequence[Field],
+        values: Collection[tuple[str, ...]],
+        condition: str = "true",
     ) -> set[tuple[str, ...]] | None:
         """Those of the values that some row has in these fields. This looks at the whole table."""
         values = {value for value in values if all(map(_storable, value))}
@@ -107,14 +111,19 @@ class Sampler:
         rows = await self._fetch(
             relation,
             f"""SELECT DISTINCT {", ".join(_text(relation, field) for field in compared)} FROM {relation.sql}
-                WHERE ({", ".join(sides)}) IN (SELECT * FROM unnest({", ".join(arrays)}))""",
+                WHERE ({", ".join(sides)}) IN (SELECT * FROM unnest({", ".join(arrays)})) AND {condition}""",
             *zip(*values, strict=True),
         )
         return None if rows is None else {tuple(row) for row in rows}
 
-    async def existing_keys(self, relation: Relation, values: Collection[str]) -> set[str]:
+    async def existing_keys(
+        self, relation: Relation, values: Collection[str], where: Sequence[tuple[Field, Template]] = ()
+    ) -> set[str]:
+        """With a rule's `where`, only of rows whose values have the shape of its templates."""
         assert relation.key
-        found = await self.existing(relation, [Field(relation.key)], [(value,) for value in values])
+        shapes = [f'{_text(relation, field)} COLLATE "C" ~ {pattern(template, {})}' for field, template in where]
+        keys = [(value,) for value in values]
+        found = await self.existing(relation, [Field(relation.key)], keys, " AND ".join(shapes) or "true")
         return {key for (key,) in found or ()}
 
     async def _percent(self, relation: Relation) -> float | None:

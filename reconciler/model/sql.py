@@ -1,12 +1,17 @@
 """Names, text and templates as SQL. Whatever a name or a text holds, it stays one."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from hashlib import sha256
 
 from reconciler.model.rules import Field, Template
 
 # The daemon refuses a locator of more than 8,192 characters, and no longer one need be read or indexed.
 _LOCATOR_CHARACTERS = 8193
+# The texts that a column of such a type can give.
+_FORMS = {"uuid": "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"} | dict.fromkeys(
+    ("int2", "int4", "int8"), "(?:0|-?[1-9][0-9]*)"
+)
 
 
 def identifier(name: str) -> str:
@@ -46,3 +51,14 @@ def rendered(template: Template, row: str) -> str:
 
 def locator(template: Template, row: str) -> str:
     return f"left({rendered(template, row)}, {_LOCATOR_CHARACTERS})"
+
+
+def pattern(template: Template, types: Mapping[str, str]) -> str:
+    """A regular expression for whatever the template can render. A column that `types` lacks can hold any text."""
+
+    def of(part: str | Field) -> str:
+        if isinstance(part, str):
+            return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", part)
+        return "[^/]+" if part.basename else _FORMS.get(types.get(part.column, ""), ".+")
+
+    return literal(f"^{''.join(map(of, template))}$")

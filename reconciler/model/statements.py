@@ -1,17 +1,11 @@
 """A rule as pieces of SQL, which sql/model/functions/ puts together. `i` is a captured item and `t` a table's row."""
 
-import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from reconciler.model import sql
 from reconciler.model.lookups import Layout, Lookups
 from reconciler.model.rules import Column, Field, FilesRule, Model, RowsRule, Rule, Table, Template, fields
-
-# The texts that a column of such a type can give.
-_FORMS = {"uuid": "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"} | dict.fromkeys(
-    ("int2", "int4", "int8"), "(?:0|-?[1-9][0-9]*)"
-)
 
 
 class RuleRow(NamedTuple):
@@ -122,13 +116,7 @@ def sweep_row(rule: RowsRule, model: Model, lookups: Lookups) -> RuleRow:
 
 def shape(rule: RowsRule, types: Mapping[str, str]) -> str:
     """Whether the rule could render the values of `i`, given the types of its table's columns."""
-
-    def pattern(part: str | Field) -> str:
-        if isinstance(part, str):
-            return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", part)
-        return "[^/]+" if part.basename else _FORMS.get(types.get(part.column, ""), ".+")
-
-    patterns = (sql.literal(f"^{''.join(map(pattern, template))}$") for _, template in where(rule))
+    patterns = (sql.pattern(template, types) for _, template in where(rule))
     return " AND ".join(f'i.rendered[{number}] COLLATE "C" ~ {each}' for number, each in enumerate(patterns, 1))
 
 

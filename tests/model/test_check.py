@@ -94,6 +94,19 @@ async def test_check_counts_what_is_real_and_warns_of_missed_references_without_
     assert not await db.fetchval("SELECT to_regnamespace('knowledge_lifecycle')")
 
 
+async def test_a_reference_to_a_row_that_a_rule_cannot_match_is_no_warning(db):
+    source = """
+        [tables.kb_file]
+        rows = [{ table = "file", where = { path = "{file_id}.pdf" } }]
+        [tables.chat_file]
+        rows = [{ table = "file", where = { path = "{file_id}.png" } }]
+        [tables.author]
+        rows = [{ table = "file", where = { "meta.picture" = "{picture}" } }]
+    """
+    found = warnings(await check(db, Settings(), source, 60))
+    assert {table for table, _, column in found if column in ("pin.target", "note.data")} == {"kb_file"}
+
+
 async def test_following_the_advice_ends_a_warning_and_migrate_builds_the_listed_indexes(db, empty_database, tmp_path):
     guards = 'unless = ["chat_file.file_id", "pin.target"], unless_mentioned = ["note.data"]'
     source = (
