@@ -12,13 +12,16 @@ export TEST_POSTGRES := $(POSTGRES)
 # The tests start the product hundreds of times, and each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-seaweedfs test-environments test-database test-kubernetes test-packaging test-apps leaks drill bench mutations lint postgres servers applications
+.PHONY: demo test test-slow test-seaweedfs test-environments test-database test-kubernetes test-packaging test-apps leaks drill bench mutations lint postgres servers applications
 
 demo: postgres .venv/.product
 	@$(BIN)/reconciler demo
 
 test: lint servers environment-django
-	$(PYTEST) -n 3 $(ARGS)
+	$(PYTEST) -n 3 -m 'not (slow or pgbouncer or kubernetes or packaging or apps)' $(ARGS)
+
+test-slow: servers
+	$(PYTEST) -n 3 -m slow $(ARGS)
 
 test-seaweedfs: servers
 	@$(INSTALL) $(PROGRAMS)/seaweedfs seaweedfs
@@ -33,6 +36,7 @@ test-environments: servers
 
 test-database: servers
 	$(PYTEST) -n 3 tests/conformance tests/lifecycle tests/cleanup tests/commands tests/storage/test_locators.py \
+		tests/model tests/safety tests/erasure \
 		$(addprefix tests/faults/test_,state_machine.py database.py environments.py) \
 		$(addprefix tests/operations/test_,grants.py holds.py redrive.py) tests/adoption/test_backing_out.py
 
