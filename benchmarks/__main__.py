@@ -5,7 +5,17 @@ import asyncio
 import sys
 import traceback
 
-from benchmarks import bulk_delete, comparison, drain, host_costs, host_writes, journal_costs, queue_costs, scaling
+from benchmarks import (
+    bulk_delete,
+    comparison,
+    drain,
+    host_costs,
+    host_writes,
+    journal_costs,
+    queue_costs,
+    safety_net,
+    scaling,
+)
 from benchmarks.profile import profile
 from benchmarks.rig import open_rig
 from benchmarks.workloads import WORKLOADS
@@ -18,6 +28,7 @@ MEASURES = {
         *(queue_costs.idle, queue_costs.fairness, queue_costs.claims),
         *(host_costs.deletes, host_writes.writes, host_costs.retrieval),
         *(journal_costs.journal, journal_costs.long_journal),
+        *(safety_net.against_release, safety_net.undo, safety_net.waiting),
         *(bulk_delete.model, bulk_delete.model_million),
     )
 }

@@ -105,12 +105,12 @@ async def plan(db, workload):
     return [list(row) for row in rows]
 
 
-async def add_events(db, count, organization="0", status="pending", next_retry_at="NULL"):
+async def add_events(db, count, organization="0", status="pending", next_retry_at="NULL", reason="NULL"):
     await db.execute(
         f"""SET session_replication_role = replica;
             INSERT INTO knowledge_ingestion_outbox (id, organization_id, event_type, idempotency_key, status,
-                next_retry_at, target_ref, created_at, updated_at)
-            SELECT id, md5('o' || {organization})::uuid, 'document.purge', id, '{status}', {next_retry_at},
+                next_retry_at, safe_reason_code, target_ref, created_at, updated_at)
+            SELECT id, md5('o' || {organization})::uuid, 'document.purge', id, '{status}', {next_retry_at}, {reason},
                 jsonb_build_object('document_id', id), clock_timestamp(), clock_timestamp()
             FROM (SELECT n, gen_random_uuid() AS id FROM generate_series(1, {count}) n) numbered;
             RESET session_replication_role"""

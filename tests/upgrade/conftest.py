@@ -1,62 +1,22 @@
 """The released commit, and a database that it installed and used."""
 
-import asyncio
-import io
-import re
-import shutil
-import site
-import subprocess
-import sys
-import tarfile
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
 
 from tests.support.bucket import Bucket
-from tests.support.docs import ROOT, page
-from tests.support.process import Finished, environment, until
+from tests.support.process import until
+from tests.support.release import NoHistory, extract_release
 from tests.support.world import World
-
-
-class Release:
-    def __init__(self, folder):
-        # -I and -S keep out the working directory and the editable install, which both lead to this checkout.
-        self.python = (sys.executable, "-I", "-S")
-        self.prelude = f"import sys; sys.path += {[str(folder), *site.getsitepackages()]!r}"
-        self.command = (*self.python, "-c", f"{self.prelude}; from reconciler.cli import main; main()")
-        self.folder = folder
-
-    async def cli(self, url, *arguments):
-        """Runs a command that must succeed."""
-        done = await asyncio.to_thread(
-            subprocess.run,
-            [*self.command, *map(str, arguments)],
-            env=environment({"database_url": url}),
-            capture_output=True,
-            text=True,
-            timeout=150,
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return Finished(done.returncode, done.stdout, done.stderr)
 
 
 @pytest.fixture(scope="session")
 def release(tmp_path_factory):
-    (commit,) = re.findall(r"The released commit is `([0-9a-f]{40})`", page("DEVELOPERS.md"))
-    git = ("git", "-C", ROOT)
-    if not (
-        shutil.which("git")
-        and (ROOT / ".git").exists()
-        and subprocess.run([*git, "cat-file", "-e", commit], capture_output=True).returncode == 0
-    ):
-        pytest.skip(f"the upgrade test was skipped: this copy has no git history with the release, {commit[:7]}")
-    folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.run([*git, "archive", commit], capture_output=True, check=True).stdout
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extraction_filter = getattr(tarfile, "data_filter", None)
-        files.extractall(folder)
-    return Release(folder)
+    try:
+        return extract_release(tmp_path_factory.mktemp("release"))
+    except NoHistory as reason:
+        pytest.skip(f"the upgrade test was skipped: {reason}")
 
 
 @pytest.fixture

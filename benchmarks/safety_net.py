@@ -1,0 +1,99 @@
+"""What the safety net costs a delete and an idle replica, and how long a large undo takes."""
+
+import asyncio
+import shlex
+import time
+from statistics import median
+
+import psutil
+
+from benchmarks import data, drain
+from benchmarks.figures import in_turns, ratios, spread
+from benchmarks.rig import processor_seconds
+from reconciler.database import safety
+from reconciler.database.connection import connect
+from tests.support.process import COMMAND, environment, until
+from tests.support.release import extract_release
+
+_DAY = 86_400
+_CALLS = 1000
+_SCRAPE_SECONDS = 15
+
+
+async def against_release(rig, repeats):
+    """The two take turns call by call, so that both meet the same machine."""
+    (folder := rig.postgres.folder / "release").mkdir()
+    async with rig.copy("template0", "released"):
+        await extract_release(folder).cli(rig.postgres.url("released"), "migrate", "--with-host-schema")
+    call = "SELECT knowledge_lifecycle.delete_document(md5('o' || $2::int % 100)::uuid, $1, md5('d' || $2::int)::uuid)"
+    async with rig.copy("installed") as ours, connect(rig.postgres.url("released"), None) as released:
+        managers = {db: await data.add_organizations(db, 100) for db in (ours, released)}
+        for db, manager in managers.items():
+            await data.add_rows(db, data.Workload("", max(20_000, repeats * _CALLS), chunks=1), rig.root, manager)
+            await db.execute("VACUUM (ANALYZE, FREEZE)")
+        await rig.settle(ours)
+        times = {db: [[] for _ in range(repeats)] for db in managers}
+        for n, db in in_turns(managers, repeats * _CALLS):
+            started = time.perf_counter()
+            await db.execute(call, managers[db], n + 1)
+            times[db][n // _CALLS].append((time.perf_counter() - started) * 1000)
+    now, then = ([median(each) for each in times[db]] for db in managers)
+    yield (
+        "`delete_document` with its commit, against the release",
+        f"{spread(now, ' ms')} against {spread(then, ' ms')}, {spread(ratios(now, then), 'x')}",
+    )
+
+
+async def waiting(rig, repeats):
+    """From one count of the queue to the next, since that count is the only work that grows with the queue."""
+    async with rig.copy("installed") as db:
+        await data.add_organizations(db, 100)
+        await safety.set_policy(db, {"grace_seconds": _DAY})
+        await data.add_events(db, 1_000_000, "n % 100", "retry_scheduled", "now() + '1 day'", "'grace_period'")
+        await db.execute("VACUUM ANALYZE")
+        await rig.settle(db)
+    daemon = rig.start()
+    await until(lambda: daemon.metric("reconciler_waiting_events", reason="grace_period"), 120)
+    shares, process = [], [psutil.Process(daemon.process.pid)]
+    for _ in range(repeats):
+        before, started = rig.database_seconds() + processor_seconds(process), time.monotonic()
+        await asyncio.sleep(_SCRAPE_SECONDS)
+        while await daemon.metric("reconciler_snapshot_age_seconds") >= time.monotonic() - started - 1:  # noqa: ASYNC110
+            await asyncio.sleep(_SCRAPE_SECONDS)
+        used = rig.database_seconds() + processor_seconds(process) - before
+        shares.append(100 * used / (time.monotonic() - started))
+    await daemon.stop()
+    yield "Idle, 1,000,000 events in their grace period: daemon and database", spread(shares, "% of a core", 1)
+
+
+async def undo(rig, repeats):
+    workload = data.Workload("", 5000, deletes="one kb")
+    manager = await drain.live_template(rig, workload)
+    rows = " UNION ALL ".join(
+        f"SELECT md5(string_agg((to_jsonb(t) - 'updated_at')::text, '' ORDER BY id)) FROM {table} t"
+        for table in ("knowledge_bases", "documents", "document_versions", "document_chunks")
+    )
+    all_are = "SELECT count(*) = 5000 FROM knowledge_ingestion_outbox WHERE safe_reason_code = $1"
+    seconds = []
+    for _ in range(repeats):
+        async with rig.copy("workload") as db:
+            await rig.put_objects(workload, [name for _, _, name in await data.plan(db, workload)])
+            await safety.set_policy(db, {"grace_seconds": _DAY})
+            before, organization = await db.fetch(rows), await db.fetchval("SELECT md5('o0')::uuid")
+            daemon = rig.start()
+            mistake = "SELECT knowledge_lifecycle.delete_document($1, $2, id, 'mistake') FROM documents"
+            await db.execute(mistake, organization, manager)
+            await until(lambda: db.fetchval(all_are, "grace_period"))  # noqa: B023
+
+            reconciler, started = shlex.join(COMMAND), time.monotonic()
+            commands = await asyncio.create_subprocess_shell(
+                f"""{reconciler} events list --organization {organization} --request-id mistake --ids |
+                    {reconciler} undo --organization {organization} --actor {manager} --event -""",
+                env=environment({"database_url": rig.dsn}),
+                stdout=asyncio.subprocess.PIPE,
+            )
+            assert (await commands.communicate())[0] == b"Undid 5,000 of 5,000.\n"
+            seconds.append(time.monotonic() - started)
+            assert await daemon.stop() == 0 and await db.fetchval(all_are, "undone")
+            assert await db.fetch(rows) == before and rig.objects_left(workload) == 5000
+    yield "`events list` piped into `undo`, for 5,000 documents", spread(seconds, digits=1)
