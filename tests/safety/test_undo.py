@@ -122,6 +122,17 @@ async def test_a_newer_active_version_stays_and_a_grant_of_a_removed_team_is_lef
     assert await world.db.fetchval("SELECT array_agg(team_id) FROM team_knowledge_permissions") == teams[1:]
 
 
+@pytest.mark.parametrize("order", [1, -1])
+async def test_the_latest_ingestion_is_active_again_in_whichever_order_deletes_are_undone(world, order):
+    org, events = world.org, []
+    for _ in range(2):
+        latest = await org.ingest(document := await world.document())
+        events.append(await org.delete_document(document))
+    assert [await undo(org, each) for each in events[::order]] == [None, None]
+    assert await world.db.fetchval("SELECT active_document_version_id FROM knowledge_bases") == latest
+    assert await world.count("document_versions", "(status = 'ready') = (id = $1)", latest) == 2
+
+
 async def test_the_brake_counts_a_kbs_documents_but_no_undone_delete_and_no_old_version(world):
     org = world.org
     await safety.set_policy(world.db, {"brake": 2})

@@ -51,7 +51,7 @@ BEGIN
     END IF;
     PERFORM set_config('knowledge_lifecycle.purging', '', true);
 
-    UPDATE cleanup_deletes SET state = 'undone', counted = false, version = NULL, ownerless_in = NULL, before = NULL
+    UPDATE cleanup_deletes SET state = 'undone', counted = false, ownerless_in = NULL, before = NULL
     WHERE event = p_event;
     UPDATE public.knowledge_ingestion_outbox o
     SET status = 'cancelled', safe_reason_code = 'undone', retryable = false, next_retry_at = NULL,
@@ -108,10 +108,14 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     v_was public.document_versions := jsonb_populate_record(
         NULL::public.document_versions, as_object(d.before -> 'version'));
-    v_free boolean := (SELECT kb.active_document_version_id IS NULL FROM public.knowledge_bases kb WHERE kb.id = p_kb);
+    v_active uuid := (SELECT kb.active_document_version_id FROM public.knowledge_bases kb WHERE kb.id = p_kb);
+    -- One that an earlier delete had released was active before ours, and is only back because that was undone first.
+    v_free boolean := v_active IS NULL OR EXISTS (SELECT FROM cleanup_deletes u WHERE u.version = v_active AND u.at < d.at);
 BEGIN
     IF d.version IS NULL THEN
         RETURN;
+    ELSIF v_free AND v_active IS NOT NULL THEN
+        PERFORM release_version(v_active, NULL);
     END IF;
     UPDATE public.document_versions v
     SET legacy_document_id = v_was.legacy_document_id, updated_at = clock_timestamp(),
