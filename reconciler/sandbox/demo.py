@@ -6,7 +6,7 @@ from reconciler.sandbox.postgres import Postgres
 
 _STORIES = (
     ("application", "1. Any application, with this model", model_story.tell),
-    ("nodease", "\n2. Nodease, where a delete also hides at once and is audited", nodease_story.tell),
+    ("nodease", "\n2. Nodease, where a delete also hides at once, is audited and can be undone", nodease_story.tell),
 )
 
 

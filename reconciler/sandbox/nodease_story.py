@@ -1,4 +1,4 @@
-"""The demo's second part: a knowledge base of Nodease's is hidden at once, and cleaned up through a crash."""
+"""The demo's second part: a knowledge base of Nodease's is hidden at once, brought back, and purged through a crash."""
 
 import json
 import subprocess
@@ -7,6 +7,7 @@ from uuid import UUID, uuid4
 
 import anyio
 
+from reconciler.database import safety
 from reconciler.database.connection import Connection, connect
 from reconciler.database.migrate import migrate
 from reconciler.errors import ReconcilerError
@@ -38,6 +39,10 @@ async def tell(dsn: str, uploads: Path) -> None:
         await show("A knowledge base")
         event = await organization.delete_kb(doomed)
         await show("delete_knowledge_base() commits", event=event)
+        await safety.undo(connection, organization.id, organization.manager, event, None)
+        await show("A mistake: undo_delete()", event=event)
+        event = await organization.delete_kb(doomed)
+        await show("It is deleted again", event=event)
 
         # Slowed down, so that it is certain to be killed before it is done.
         with worker(dsn, uploads, MAX_ROWS_PER_SECOND="1000") as first:
@@ -53,7 +58,7 @@ async def tell(dsn: str, uploads: Path) -> None:
         print("\nReceipt:", ", ".join(f"{name}={count}" for name, count in sorted(json.loads(receipt).items())))
         for action, target, before, after in await connection.fetch(
             """SELECT action, target_type, "before" ->> 'lifecycle_state', "after" ->> 'lifecycle_state'
-               FROM audit_logs"""
+               FROM audit_logs ORDER BY occurred_at"""
         ):
             print(f"Audit:   {action} of a {target}, {before} -> {after}")
 
