@@ -1,9 +1,11 @@
 import subprocess
 from urllib.parse import quote
 
+from reconciler.database import safety
 from reconciler.sandbox.host import Organization
 from tests.support.host_rows import everything, sqlstate
 from tests.support.process import until
+from tests.support.s3_proxy import s3_proxy
 
 SCHEMA = """
     WITH spaces AS (SELECT oid FROM pg_namespace WHERE nspname !~ '^(pg_|information_schema)'),
@@ -54,8 +56,11 @@ for name, module in sys.modules.items():
 
 async def test_the_new_code_finishes_what_the_release_left_on_the_schema_of_a_fresh_install(used, world):
     fresh, world = world, used.world
+    accepted = await world.deleted()
     before = await everything(world.db)
     await migrate(world)
+    refused = await world.cli("undo", *used.who, "--event", accepted, database_url=used.operator)
+    assert refused.code == 1 and "accepted before the upgrade" in refused.err
     assert await everything(world.db) == before
     assert {row[0] for row in await world.db.fetch(SCHEMA)} == {row[0] for row in await fresh.db.fetch(SCHEMA)}
 
@@ -145,3 +150,38 @@ async def test_the_released_daemon_and_commands_work_through_and_after_the_migra
     assert "Nothing changed" in (await release.cli(world.dsn, "migrate")).out
     await until(lambda: daemon.answers("/readyz"))
     assert (await daemon.stop(), (await world.cli("verify")).code) == (0, 0)
+
+
+async def test_the_released_daemon_waits_at_a_barrier_also_after_its_claim(world, release, bucket):
+    async def waits(event, reason):
+        await until(lambda: world.events("id = $1 AND safe_reason_code = $2 AND owner_token IS NULL", event, reason))
+        assert (await world.event(event))["attempt_count"] == 0 and await world.count("document_chunks") == 3
+
+    async with s3_proxy(bucket.endpoint) as proxy:
+        world.use_bucket(bucket, proxy)
+        world.start((*release.command, "run"), lease_seconds=3, retry_base_seconds=0.05)
+        await safety.set_policy(world.db, {"grace_seconds": 3600})
+        await waits(event := await world.deleted(file := world.file()), "grace_period")
+        await safety.pause(world.db, None)
+        await safety.set_policy(world.db, {"grace_seconds": 0})
+        await waits(event, "paused")
+
+        claimed = "OLD.status = 'pending' AND NEW.status = 'leased'"
+        remove = await world.add_trigger(world.events_table, claimed, "PERFORM pause()", on="UPDATE")
+        await safety.resume(world.db, None, False)
+        await waits(event, "paused")
+        assert file.exists() and await world.count("knowledge_lifecycle.cleanup_deletes", "state = 'started'")
+        await world.db.execute(remove)
+        await safety.resume(world.db, None, False)
+        await world.reaches(event, "succeeded")
+
+        # A storage call that is under way ends, but the rows stay.
+        bucket.put("uploads/a")
+        arrived, go_on = proxy.hold_deletes()
+        event = await world.deleted(bucket.url("uploads/a"))
+        await arrived.wait()
+        await safety.pause(world.db, None)
+        go_on.set()
+        await waits(event, "paused")
+        await safety.resume(world.db, None, False)
+        await world.reaches(event, "succeeded")
