@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 import time
+from pathlib import Path
 from statistics import median
 
 import psutil
@@ -33,15 +34,20 @@ async def against_release(rig, repeats):
             await db.execute("VACUUM (ANALYZE, FREEZE)")
         await rig.settle(ours)
         times = {db: [[] for _ in range(repeats)] for db in managers}
+        used = {db: [[] for _ in range(repeats)] for db in managers}
         for n, db in in_turns(managers, repeats * _CALLS):
-            started = time.perf_counter()
+            before, started = _processor_milliseconds(db), time.perf_counter()
             await db.execute(call, managers[db], n + 1)
             times[db][n // _CALLS].append((time.perf_counter() - started) * 1000)
-    now, then = ([median(each) for each in times[db]] for db in managers)
-    yield (
-        "`delete_document` with its commit, against the release",
-        f"{spread(now, ' ms')} against {spread(then, ' ms')}, {spread(ratios(now, then), 'x')}",
-    )
+            used[db][n // _CALLS].append(_processor_milliseconds(db) - before)
+    for label, figures in (("`delete_document` with its commit", times), ("Its processor time", used)):
+        now, then = ([median(each) for each in figures[db]] for db in managers)
+        yield label, f"{spread(now, ' ms')}; released {spread(then, ' ms')}; {spread(ratios(now, then), 'x')}"
+
+
+def _processor_milliseconds(db):
+    """psutil counts in ticks, which are longer than a call."""
+    return int(Path(f"/proc/{db.get_server_pid()}/schedstat").read_text().split()[0]) / 1e6
 
 
 async def waiting(rig, repeats):
@@ -58,7 +64,7 @@ async def waiting(rig, repeats):
     for _ in range(repeats):
         before, started = rig.database_seconds() + processor_seconds(process), time.monotonic()
         await asyncio.sleep(_SCRAPE_SECONDS)
-        while await daemon.metric("reconciler_snapshot_age_seconds") >= time.monotonic() - started - 1:  # noqa: ASYNC110
+        while await daemon.metric("reconciler_snapshot_age_seconds") >= time.monotonic() - started - 1:
             await asyncio.sleep(_SCRAPE_SECONDS)
         used = rig.database_seconds() + processor_seconds(process) - before
         shares.append(100 * used / (time.monotonic() - started))
@@ -83,7 +89,7 @@ async def undo(rig, repeats):
             daemon = rig.start()
             mistake = "SELECT knowledge_lifecycle.delete_document($1, $2, id, 'mistake') FROM documents"
             await db.execute(mistake, organization, manager)
-            await until(lambda: db.fetchval(all_are, "grace_period"))  # noqa: B023
+            await until(lambda: db.fetchval(all_are, "grace_period"))
 
             reconciler, started = shlex.join(COMMAND), time.monotonic()
             commands = await asyncio.create_subprocess_shell(
