@@ -26,7 +26,7 @@ started = time.monotonic()
 with servers.minio_url() as url:
     result = asyncio.run(drill(s3_client(url), options.seed, options.deletes, options.faults, options.host))
 print(f"{result.deletes:,} deletes and {sum(result.faults.values())} faults in {time.monotonic() - started:.0f} s")
-for name, count in (*sorted(result.faults.items()), *result.violations.items()):
+for name, count in (*sorted(result.faults.items()), *sorted(result.safety_net.items()), *result.violations.items()):
     print(f"{count:8}  {name}")
 failed = any(result.violations.values())
 print(f"{'FAILED' if failed else 'passed'} with seed {options.seed}")

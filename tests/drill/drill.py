@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 from collections import Counter
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from reconciler.sandbox.postgres import Postgres
 from tests.drill.checker import check
 from tests.drill.faults import Faults
 from tests.drill.hosts import HOSTS
+from tests.drill.stops import WHILE_STOPPED, Stops
 from tests.support.bucket import Bucket
 from tests.support.s3_proxy import s3_proxy
 from tests.support.uploads import allow_unsigned_uploads
@@ -29,6 +31,8 @@ class Result:
     deletes: int
     faults: dict
     violations: dict
+    # How much use was made of the safety net.
+    safety_net: dict
 
 
 async def keep_trying(dsn, step):
@@ -84,6 +88,12 @@ async def drill(s3, seed, deletes, fault_count, host_name="nodease"):
         writer = host.writer(Random(f"writer {seed}"), volume, mount, bucket)
         done, seen = 0, Counter()
 
+        def stored():
+            files = (os.path.join(folder, name) for folder, _, names in os.walk(volume) for name in names)
+            return {*(os.path.relpath(path, volume) for path in files), *bucket.keys()}
+
+        stops = Stops(host, faults, stored)
+
         async def write(db):
             """Goes on until there have been enough of both, and does not run ahead of the faults."""
             nonlocal done
@@ -101,6 +111,13 @@ async def drill(s3, seed, deletes, fault_count, host_name="nodease"):
             await asyncio.sleep(0.5)
             return writing.done()
 
+        async def operate(db):
+            if not writing.done():
+                await stops.one(db)
+                return False
+            await stops.lift(db)
+            return True
+
         async def finish(db):
             await writer.finish(db)
             return True
@@ -109,6 +126,7 @@ async def drill(s3, seed, deletes, fault_count, host_name="nodease"):
             injecting = tasks.create_task(faults.inject(fault_count))
             writing = tasks.create_task(keep_trying(dsn, write))
             tasks.create_task(keep_trying(dsn, watch))
+            tasks.create_task(keep_trying(dsn, operate))
         await converge(dsn, host)
         await keep_trying(dsn, finish)
         await converge(dsn, host)
@@ -116,8 +134,8 @@ async def drill(s3, seed, deletes, fault_count, host_name="nodease"):
         await faults.stop_all()
         async with connect(dsn, timeout=300) as db:
             await db.execute("ANALYZE")
-            files = (str(path.relative_to(volume)) for path in volume.rglob("*"))
-            violations = await check(db, host, {*files, *bucket.keys()})
+            violations = await check(db, host, stored())
+            used = {name: await db.fetchval(query) for name, query in host.checker.COUNTS.items()}
             violations["findings of verify"] = sum(each.found for each in await verify(db, 240))
-        violations |= {**seen, "unclean exits": faults.bad_exits}
-        return Result(done, dict(faults.injected), violations)
+        violations |= {**seen, WHILE_STOPPED: stops.removed, "unclean exits": faults.bad_exits}
+        return Result(done, dict(faults.injected), violations, {**stops.done, **used})

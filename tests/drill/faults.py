@@ -1,7 +1,9 @@
 """Three replicas, and what is done to them and to what they depend on."""
 
 import asyncio
+import math
 import signal
+import time
 from collections import Counter
 
 from tests.support.process import Daemon, until
@@ -25,6 +27,7 @@ class Faults:
         self.replicas = [Daemon(self.settings) for _ in range(3)]
         self.injected = Counter()
         self.bad_exits = 0
+        self.thawed_at = -math.inf
         self._s3_fault = None
         self._s3_called = asyncio.Event()
         proxy.rule = self._answer
@@ -60,6 +63,7 @@ class Faults:
         for daemon in frozen:
             daemon.signal(signal.SIGSTOP)
         await asyncio.sleep(LEASE * (0.75 + luck))
+        self.thawed_at = time.monotonic()
         for daemon in frozen:
             daemon.signal(signal.SIGCONT)
 

@@ -23,6 +23,9 @@ class Host(NamedTuple):
     checker: ModuleType
     # A query for how much work the replicas have left.
     backlog: str
+    # Statements for a hold that stops the cleanup of the tenant $1.
+    place_hold: str
+    release_hold: str
 
 
 HOSTS = {
@@ -32,6 +35,8 @@ HOSTS = {
         NodeaseWriter,
         nodease_checker,
         _UNFINISHED.format(OUTBOX),
+        "SELECT knowledge_lifecycle.place_hold(id, created_by, NULL, NULL, 'a', true) FROM organization WHERE id = $1",
+        "SELECT knowledge_lifecycle.release_hold(id, created_by, NULL, NULL, 'a') FROM organization WHERE id = $1",
     ),
     "model": Host(
         library.install,
@@ -40,5 +45,7 @@ HOSTS = {
         model_checker,
         f"""SELECT ({_UNFINISHED.format(library.EVENTS)}) + (SELECT count(*) FROM knowledge_lifecycle.captured_items)
             + (SELECT count(*) FROM knowledge_lifecycle.remembered WHERE checked_at < now() - interval '1 day')""",
+        "SELECT knowledge_lifecycle.place_hold($1, 'a', NULL)",
+        "SELECT knowledge_lifecycle.release_hold($1, 'a', NULL)",
     ),
 }

@@ -4,13 +4,14 @@ from tests.drill.drill import drill
 
 
 def assert_passed(result):
-    assert result.deletes >= 2000 and len(result.faults) == 6
+    assert result.deletes >= 2000 and len(result.faults) == 6 and result.safety_net["rows watched"]
     violations = {name: count for name, count in result.violations.items() if count}
     assert not violations, str(violations)
 
 
 async def test_a_short_drill_finds_no_violation(s3):
-    assert_passed(await drill(s3, seed=1, deletes=2000, fault_count=18))
+    assert_passed(result := await drill(s3, seed=1, deletes=2000, fault_count=18))
+    assert result.safety_net["deletes undone"]
 
 
 @pytest.mark.slow

@@ -16,6 +16,11 @@ WHEN (
             -- A scan for mentions calls back the events that have waited for it.
             AND NOT (OLD.status = 'retry_scheduled' AND NEW.status = 'pending' AND NEW.next_retry_at IS NULL
                 AND (NEW.safe_metadata, NEW.attempt_count) = (OLD.safe_metadata, OLD.attempt_count))
+            -- Parking, unparking and an undo.
+            AND ((NEW.safe_metadata, NEW.attempt_count) = (OLD.safe_metadata, OLD.attempt_count) AND CASE NEW.status
+                WHEN 'retry_scheduled' THEN NEW.safe_reason_code IN ('paused', 'on_hold', 'brake_tripped', 'grace_period')
+                WHEN 'pending' THEN OLD.safe_reason_code IN ('paused', 'on_hold', 'brake_tripped', 'grace_period')
+                WHEN 'cancelled' THEN NEW.safe_reason_code = 'undone' END) IS NOT TRUE
         ELSE true
     END)
 EXECUTE FUNCTION drill.witness();

@@ -6,6 +6,13 @@ ALWAYS = {
         WHERE status = 'succeeded' AND id IN (SELECT event FROM knowledge_lifecycle.captured_items)""",
 }
 OBJECTS = "SELECT object, bool_and(released_by IS NOT NULL) FROM drill.names GROUP BY 1"
+DOOMED_ROWS = """
+    SELECT l.id, count(*) FROM drill.files l JOIN chunk c ON c.file_id = l.id
+    WHERE $1::text IS NULL OR l.tenant = $1 GROUP BY 1"""
+DOOMED_OBJECTS = """
+    SELECT object FROM drill.names GROUP BY 1
+    HAVING count(*) = 1 AND bool_and(released_by IS NOT NULL AND ($1::text IS NULL OR tenant = $1))"""
+COUNTS = {"brakes tripped": "SELECT count(*) FROM knowledge_lifecycle.cleanup_history WHERE action = 'brake.trip'"}
 
 _FILES = """(
     SELECT l.*, f.id IS NOT NULL AS present, coalesce(c.chunks, 0) AS chunks_left, coalesce(c.needed, 0) AS needed_left

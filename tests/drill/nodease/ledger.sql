@@ -1,9 +1,13 @@
 -- What the drill's host did, written in the host's own transactions, so that it is right after any restart.
 CREATE TABLE drill.documents (
     id uuid PRIMARY KEY, kb uuid NOT NULL, object text NOT NULL, chunks integer NOT NULL,
-    deleted boolean NOT NULL DEFAULT false);
+    deleted boolean NOT NULL DEFAULT false,
+    -- The target of the last delete that hid it: itself or its KB. It stays after an undo.
+    deleted_as uuid);
 CREATE INDEX ON drill.documents (kb);
-CREATE TABLE drill.deletes (event uuid PRIMARY KEY, target uuid NOT NULL, kb uuid NOT NULL);
+CREATE TABLE drill.deletes (
+    event uuid PRIMARY KEY, target uuid NOT NULL, kb uuid NOT NULL, undone boolean NOT NULL DEFAULT false);
+CREATE INDEX ON drill.deletes (target);
 
 -- The host's own events lose their KB column when the KB goes, and the checker needs it afterwards.
 CREATE FUNCTION drill.note_kb() RETURNS trigger LANGUAGE plpgsql

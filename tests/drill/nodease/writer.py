@@ -1,4 +1,4 @@
-"""The host: uploads, ingests, deletes, rolls back, and writes to what it has deleted."""
+"""The host: uploads, ingests, deletes, undoes, rolls back, and writes to what it has deleted."""
 
 import math
 from contextlib import suppress
@@ -56,10 +56,13 @@ class Writer(Uploader):
         for start in range(0, 140, 35):
             await self.delete(org, "document", documents[start : start + 35])
             await self.write_late(org, documents[start])
+            await self.undo(org, documents[start : start + 2])
             holders = await self.hand_over(other, sharing, holders, passing)
         await self.delete(other, "document", sharers[:5])
+        await self.undo(other, sharers[:2])
         await self.delete(org, "knowledge_base", self.random.sample(kbs[149:], 46))
         await self.write_late(org, documents[-1])
+        await self.undo(org, [kbs[-2], self.random.choice([large, kbs[-1]]), *self.random.sample(documents[:140], 3)])
         self.held = (other, sharing, holders, passing)
 
     async def deletes(self, db):
@@ -110,13 +113,31 @@ class Writer(Uploader):
     async def delete(self, org, kind, targets):
         column = "id" if kind == "document" else "kb"
         await org.connection.execute(
-            f"""WITH marked AS (UPDATE drill.documents SET deleted = true WHERE {column} = ANY ($3))
+            f"""WITH marked AS (
+                    UPDATE drill.documents SET deleted = true, deleted_as = {column}
+                    WHERE {column} = ANY ($3) AND NOT deleted)
                 INSERT INTO drill.deletes
                 SELECT knowledge_lifecycle.delete_{kind}($1, $2, target), target,
                     (SELECT kb FROM drill.documents WHERE {column} = target LIMIT 1)
                 FROM unnest($3::uuid[]) target""",
             *(org.id, org.manager, targets),
         )
+
+    async def undo(self, org, targets):
+        """Each races the replicas' claims, and the ledger changes only if it wins."""
+        for target in targets:
+            try:
+                await org.connection.execute(
+                    """WITH undone AS (UPDATE drill.deletes SET undone = true WHERE target = $3 RETURNING event, kb),
+                       back AS (
+                           UPDATE drill.documents SET deleted = false
+                           WHERE kb = (SELECT kb FROM undone) AND deleted_as = $3)
+                       SELECT knowledge_lifecycle.undo_delete($1, $2, event) FROM undone""",
+                    *(org.id, org.manager, target),
+                )
+            except asyncpg.PostgresError as error:
+                if error.sqlstate not in ("KL409", "55P03"):
+                    raise
 
     async def write_late(self, org, document):
         """What the host's writers do without looking whether a document is deleted."""

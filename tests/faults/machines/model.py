@@ -27,6 +27,15 @@ class ModelMachine(Owners):
         tables = (*library.TABLE_NAMES, *library.VALUE_TABLES, library.EVENTS)
         return self.run(self.db.fetch(" UNION ALL ".join(f"SELECT t::text FROM {t} t" for t in tables) + " ORDER BY 1"))
 
+    def scopes(self):
+        return None, "tenant 0", "tenant 1"
+
+    def change_hold(self, scope, place):
+        self.write(f"SELECT knowledge_lifecycle.{'place' if place else 'release'}_hold($1, NULL, NULL)", scope)
+
+    def is_request(self, event):
+        return event["cause"] != "chain"
+
     def column(self, query):
         return [row[0] for row in self.run(self.db.fetch(query))]
 

@@ -6,6 +6,7 @@ import asyncpg
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, rule
 
+from reconciler.database import operations, safety
 from reconciler.sandbox.host import RETRIEVABLE
 from tests.faults.machines.owners import Owners, picks
 from tests.support.host_rows import everything
@@ -19,9 +20,20 @@ class NodeaseMachine(Owners):
         self.deleted = set()
         self.objects = set()
         self.chunks_added = 0
+        # Each accepted delete's event, target and all that it hid. Each KB's latest ingestion: document and version.
+        self.deletes, self.undone, self.ingested = [], set(), {}
 
     def everything(self):
         return self.run(everything(self.db))
+
+    def scopes(self):
+        return None, self.world.org.id
+
+    def change_hold(self, scope, place):
+        self.run(operations.change_hold(self.db, place, scope, self.world.org.manager, None, None, "stop", place))
+
+    def is_request(self, event):
+        return event["event_type"].endswith(".purge")
 
     def remove_objects(self, rows, checked, shared, storage_works):
         if storage_works:
@@ -29,12 +41,12 @@ class NodeaseMachine(Owners):
         return [None if row["item"] in self.objects else "deleted" for row in rows]
 
     def attempt(self, call):
-        """Returns whether the database accepted a write of the host's."""
+        """Returns whether the database accepted a write of the host's, and keeps its result."""
 
         async def in_savepoint():
             with suppress(asyncpg.PostgresError):
                 async with self.db.transaction():
-                    await call
+                    self.result = await call
                 return True
             return False
 
@@ -67,7 +79,9 @@ class NodeaseMachine(Owners):
         if not self.run(self.world.count("documents", "id = $1", document)):
             return
         if write == "ingest":
-            self.chunks_added += 2 * self.attempt(self.world.org.ingest(document, 2))
+            if self.attempt(self.world.org.ingest(document, 2)):
+                self.chunks_added += 2
+                self.ingested[self.kb_of[document]] = document, self.result
         elif write == "chunks":
             self.chunks_added += 2 * self.attempt(self.world.org.add_chunks(document, 2))
         elif write == "status":
@@ -78,14 +92,38 @@ class NodeaseMachine(Owners):
     @rule(pick=picks)
     def request_document_delete(self, pick):
         document = self.document(pick)
-        assert self.attempt(self.world.org.delete_document(document)) == (document not in self.deleted)
-        self.deleted.add(document)
+        self.request(self.world.org.delete_document, document, [])
 
     @rule(pick=picks)
     def request_kb_delete(self, pick):
         kb = self.kbs[pick % 2]
-        assert self.attempt(self.world.org.delete_kb(kb)) == (kb not in self.deleted)
-        self.deleted |= {kb, *(document for document, its_kb in self.kb_of.items() if its_kb == kb)}
+        self.request(self.world.org.delete_kb, kb, [each for each, its_kb in self.kb_of.items() if its_kb == kb])
+
+    def request(self, delete, target, documents):
+        accepted = self.attempt(delete(target))
+        assert accepted == (target not in self.deleted and not self.held)
+        if accepted:
+            self.deletes.append((self.result, target, {target, *documents} - self.deleted))
+            self.deleted |= {target, *documents}
+
+    @rule(pick=picks)
+    def undo(self, pick):
+        event, target, hidden = self.deletes[-1 - pick % len(self.deletes)]
+        too_late = any(str(event) in claim.events for claim in self.claims) or self.kb_of.get(target) in self.deleted
+        accepted = self.attempt(safety.undo(self.db, self.world.org.id, self.world.org.manager, event, None))
+        assert accepted == (not too_late and event not in self.undone), "an undo was wrongly accepted or refused"
+        if accepted:
+            self.undone.add(event)
+            self.deleted -= hidden
+
+    @invariant()
+    def live_documents_are_whole_and_the_latest_ingestion_is_active(self):
+        whole = """SELECT d.id::text FROM documents d JOIN document_chunks c ON c.document_id = d.id
+                   WHERE d.status = 'completed' AND c.document_version_id IS NULL GROUP BY 1 HAVING count(*) >= 3"""
+        assert {row[0] for row in self.run(self.db.fetch(whole))} == self.kb_of.keys() - self.deleted
+        for document, version in self.ingested.values():
+            if document not in self.deleted:
+                assert self.run(self.world.count(f"({RETRIEVABLE}) c", "document_version_id = $1", version)) == 2
 
     @invariant()
     def nothing_deleted_is_retrievable_and_nothing_live_is_lost(self):
@@ -109,7 +147,7 @@ class NodeaseMachine(Owners):
         assert total("objects_deleted") == len(self.kb_of) - sum(row[1] is not None for row in documents)
         assert total("chunks_deleted") == self.chunks_added - self.run(self.world.count("document_chunks"))
         purges = sum(event["event_type"].endswith(".purge") for event in events)
-        assert purges == self.run(self.world.count("audit_logs"))
+        assert purges == self.run(self.world.count("audit_logs", "action = 'knowledge.delete'"))
 
     def check_the_end(self):
         self.receipts_are_true()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from reconciler.database import safety
 from reconciler.reasons import EventType
 from tests.support.steps import call_step
 
@@ -33,6 +34,21 @@ class Owners(RuleBasedStateMachine):
         run(self.transaction.start())
         self.claims = []
         self.finished = {}
+        # The scopes that are paused, and those in which a hold stops cleanup. None stands for everything.
+        self.paused, self.held = set(), set()
+        self.grace = False
+
+    def scopes(self):
+        """What can be paused or held."""
+        raise NotImplementedError
+
+    def change_hold(self, scope, place):
+        """Places or releases a hold that stops cleanup."""
+        raise NotImplementedError
+
+    def is_request(self, event):
+        """Whether a grace period and the brake apply to it."""
+        raise NotImplementedError
 
     def everything(self):
         """Every row that a cleanup may change."""
@@ -61,6 +77,45 @@ class Owners(RuleBasedStateMachine):
         assert before is None or self.everything() == before, "a stale owner changed a row"
         return reply["result"]
 
+    def stopped(self, events):
+        """Those of the events that must not be worked on."""
+        rows = self.run(self.db.fetch(f"SELECT * FROM {self.world.events_table} WHERE id = ANY ($1)", events))
+        tripped = {each["organization"] for each in self.run(safety.policy(self.db))["brakes"]}
+        return {
+            str(event["id"])
+            for event in rows
+            if {None, event["organization_id"]} & (self.paused | self.held)
+            or (self.is_request(event) and (self.grace or str(event["organization_id"]) in tripped))
+        }
+
+    def lift_barriers(self):
+        self.run(safety.set_policy(self.db, {"grace_seconds": 0, "brake": None}))
+        for scope in self.held:
+            self.change_hold(scope, place=False)
+        for scope in (*self.paused, None):
+            self.run(safety.resume(self.db, scope, approve=True))
+        self.paused, self.held, self.grace = set(), set(), False
+
+    @rule(pick=picks, switch=st.sampled_from(["pause", "hold", "grace", "brake", "approve"]))
+    def operate(self, pick, switch):
+        scope = self.scopes()[pick % len(self.scopes())]
+        if switch == "pause":
+            self.paused ^= {scope}
+            self.run(safety.pause(self.db, scope) if scope in self.paused else safety.resume(self.db, scope, False))
+        elif switch == "hold":
+            scope = scope or self.scopes()[-1]
+            self.held ^= {scope}
+            self.change_hold(scope, place=scope in self.held)
+        elif switch == "grace":
+            self.grace = not self.grace
+            self.run(safety.set_policy(self.db, {"grace_seconds": 3600 * self.grace}))
+        elif switch == "brake":
+            self.run(safety.set_policy(self.db, {"brake": pick % 3}))
+        else:
+            self.paused.discard(scope)
+            self.run(safety.resume(self.db, scope, approve=True))
+        self.run(self.db.execute("SELECT knowledge_lifecycle.protect_waiting(NULL)"))
+
     def latest_claim(self, pick):
         return self.claims[-1 - pick % min(len(self.claims), 3)]
 
@@ -81,6 +136,7 @@ class Owners(RuleBasedStateMachine):
         )
         assert self.run(self.db.fetchval(attempts)) - before == len(reply["events"]) <= size
         if reply["events"]:
+            assert not self.stopped(reply["events"]), "an event behind a barrier was claimed"
             self.claims.append(claim := Claim(owner, reply["fence"], reply["events"]))
             claim.prepared = [row for row in self.step("prepare", claim, size=2, cursor=None) if row["item"]]
 
@@ -93,9 +149,13 @@ class Owners(RuleBasedStateMachine):
         (check,) = self.step("check_sharing", claim, items=items, prefixes=self.prefixes(claim.prepared), **limits)
         checked = set(items) - set(check["changed"])
         assert not (claim.stale and (checked or check["held"])), "a stale owner was allowed a storage call"
+        stopped = self.stopped(claim.events)
+        assert not (stopped and (checked or check["held"])), "a storage call was allowed behind a barrier"
+        before = self.everything() if stopped == set(claim.events) else None
         outcomes = self.remove_objects(claim.prepared, checked, set(check["locators"]), storage_works)
         removal = {"item_events": events, "items": items, "stamps": stamps, "outcomes": outcomes, "objects": []}
         self.step("complete", claim, closing=claim.events, **removal, budget=budget)
+        assert before is None or self.everything() == before, "a row was changed behind a barrier"
 
     @precondition(lambda self: self.claims)
     @rule(pick=picks, action=st.sampled_from(["continue", "wait", "retry"]))
@@ -137,6 +197,7 @@ class Owners(RuleBasedStateMachine):
 
     def teardown(self):
         try:
+            self.lift_barriers()
             self.run(self.world.expire_leases())
             self.recover()
             for turn in range(100):
