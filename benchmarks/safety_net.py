@@ -60,6 +60,8 @@ async def waiting(rig, repeats):
         await rig.settle(db)
     daemon = rig.start()
     await until(lambda: daemon.metric("reconciler_waiting_events", reason="grace_period"), 120)
+    # A replica that starts also looks once through all that wait, for those that wait for a store.
+    await asyncio.sleep(5)
     shares, process = [], [psutil.Process(daemon.process.pid)]
     for _ in range(repeats):
         before, started = rig.database_seconds() + processor_seconds(process), time.monotonic()
