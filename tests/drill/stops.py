@@ -33,9 +33,16 @@ class Stops:
             return
         self._tenants.add(tenant)
         kind = next(self.kinds)
-        if kind in ("brake", "grace"):
-            await safety.set_policy(db, {"brake": 20} if kind == "brake" else {"grace_seconds": 0.5})
+        if kind == "grace":
+            await safety.set_policy(db, {"grace_seconds": 0.5})
             await asyncio.sleep(1)
+        elif kind == "brake":
+            await safety.set_policy(db, {"brake": 20})
+            # It trips only when a replica meets a new delete.
+            for _ in range(20):
+                await asyncio.sleep(0.5)
+                if (await safety.policy(db))["brakes"]:
+                    break
         else:
             scope = None if kind == "pause_all" else tenant
             await (db.execute(self.host.place_hold, tenant) if kind == "hold" else safety.pause(db, scope))
