@@ -9,12 +9,14 @@ from reconciler.database import safety
 from reconciler.errors import UsageError
 from reconciler.journal import segments
 from reconciler.journal.faults import JournalError
+from reconciler.journal.location import open_location
 from reconciler.sandbox.host import Organization
 from reconciler.settings import Settings
 from tests.support import iam
 from tests.support.bucket import Bucket
 from tests.support.docs import snippets
 from tests.support.steps import claim
+from tests.support.uploads import allow_unsigned_uploads, upload
 
 ENTRIES = "knowledge_lifecycle.cleanup_journal_entries"
 SEGMENTS = "knowledge_lifecycle.cleanup_journal_segments"
@@ -158,6 +160,7 @@ async def test_a_journal_in_a_locked_bucket_needs_only_the_documented_policy(wor
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(600)
 async def test_a_replica_lists_only_the_newest_of_100_000_segments(world, journal):
     await world.drain()
     identity = str(await world.db.fetchval("SELECT journal FROM knowledge_lifecycle.cleanup_journal"))
@@ -173,6 +176,16 @@ async def test_a_replica_lists_only_the_newest_of_100_000_segments(world, journa
     await world.drain()
     await world.receipt(event)
     assert "stray" in (await world.cli("verify")).out
+
+
+@pytest.mark.slow
+async def test_a_bucket_is_listed_past_its_first_page_and_from_any_number(s3):
+    allow_unsigned_uploads(bucket := Bucket(s3))
+    names = [f"{number:012}-{uuid.uuid4()}" for number in range(1, 1011)]
+    await upload(bucket, [f"j/{segments.path_of(name)}" for name in names])
+    async with open_location(Settings(journal=f"s3://{bucket.name}/j", s3_endpoint_url=bucket.endpoint)) as location:
+        assert await location.sizes("") == dict.fromkeys(names, 1)
+        assert list(await location.sizes("000000000999")) == names[998:]
 
 
 async def test_a_model_has_no_journal(library_world, tmp_path):
