@@ -39,9 +39,8 @@ class JournalKeeper:
             self._note(Fault.NOT_CONFIGURED if gated else None)
         elif gated:
             # Or a stream of deletes would get a segment each.
-            await anyio.sleep(
-                self._last_began + min(self._queue.settings.poll_seconds, _COPY_SECONDS) - time.monotonic()
-            )
+            earliest = self._last_began + min(self._queue.settings.poll_seconds, _COPY_SECONDS)
+            await anyio.sleep(max(earliest - time.monotonic(), 0))
             await self._update(wanted=True)
 
     async def catch_up(self) -> None:

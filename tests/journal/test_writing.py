@@ -53,6 +53,16 @@ async def test_a_claim_needs_a_permit_and_gets_only_what_is_written(world, journ
         assert (await claim(queue)).events == [str(event)]
 
 
+async def test_a_single_run_also_writes_and_cleans_what_is_deleted_meanwhile(world, journal):
+    first, second = await world.document(), await world.document()
+    delete = f"PERFORM knowledge_lifecycle.delete_document('{world.org.id}', '{world.org.manager}', '{second}')"
+    await world.add_trigger("documents", f"OLD.id = '{first}'", delete)
+    await world.org.delete_document(first)
+    await world.drain(poll_seconds=0.001)
+    assert await world.count("documents") == 0
+    assert [list(entry["documents"]) for entry in entries(journal)[1:]] == [[str(first)], [str(second)]]
+
+
 async def test_a_delete_whose_snapshot_is_older_than_the_first_use_is_recorded(world, journal):
     document = await world.document()
     older = await world.in_transaction("repeatable read")
