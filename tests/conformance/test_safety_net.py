@@ -37,6 +37,8 @@ async def test_a_pause_covers_its_own_scope_and_keeps_what_it_shares(world, host
         await safety.await_standstill(world.db, each)
     await world.drain()
     assert await reasons(world, *paused, *going) == ["paused"] * 4
+    # They were parked without a claim, which would have ended their undo.
+    assert await world.all_events("next_retry_at = 'infinity'")
 
     assert (await safety.resume(world.db, None, False))["was_paused"]
     await world.drain()
