@@ -103,7 +103,7 @@ async def _survey(settings: Settings, age: float, as_list: bool) -> dict[str, An
             ],
         }
         return {
-            "ok": not objects and not any(details.values()),
+            "ok": not any((objects, survey.unreachable, survey.unreadable_folders, *details.values())),
             "host": "model" if survey.host else "nodease",
             "older_than_seconds": age,
             "objects_listed": survey.listed.total(),

@@ -100,6 +100,14 @@ async def test_an_object_is_listed_only_if_nothing_names_it_in_any_spelling(app,
     assert before - app.files() == {*orphans, "captured.pdf"}
 
 
+async def test_what_cannot_be_listed_or_read_is_no_clean_result(app):
+    for path, count in (("bad\udcff", "unreachable"), ("d/" * 201 + "deep", "unreadable_folders")):
+        put_old(app, path)
+        done = await app.cli("sweep", "--json")
+        assert (done.code, done.json[count]) == (1, 1)
+        (app.root / path).unlink()
+
+
 async def test_only_what_is_listed_and_still_an_orphan_goes(app, tmp_path):
     put_old(app, "goes", "struck", "named", "rewritten", "named-late", "old", "live")
     app.put("new")
