@@ -34,6 +34,7 @@ CREATE INDEX cleanup_proofs_spared ON knowledge_lifecycle.cleanup_proofs (object
     WHERE outcome IN ('shared', 'linked', 'mentioned', 'still_owned');
 CREATE INDEX cleanup_proofs_expiry ON knowledge_lifecycle.cleanup_proofs (at)
     WHERE (outcome IS NULL OR outcome IN ('deleted', 'missing', 'rows_gone', 'keep')) IS TRUE;
+CREATE INDEX cleanup_proofs_chains ON knowledge_lifecycle.cleanup_proofs (object) WHERE children IS NOT NULL AND rows > 0;
 
 -- One row: when proofs began, and the time of the newest record that has expired.
 CREATE TABLE knowledge_lifecycle.cleanup_proof_period (

@@ -173,6 +173,66 @@ async def test_a_rows_proof_follows_its_chain_to_the_end(application):
     assert [set(each["reasons"]) for each in tenants] == [{"live"}, set(), {"unknown"}]
 
 
+async def test_a_proof_follows_rows_that_someone_else_removed_first(application):
+    app = application
+    await app.install(MODEL, TABLES.replace("PRIMARY KEY (note_id, file_id)", "id serial PRIMARY KEY"))
+    cited, common = uuid.uuid4(), uuid.uuid4()
+    app.put("cited", "common")
+    await app.app.execute(
+        f"""INSERT INTO note VALUES (1), (2), (3); INSERT INTO note VALUES (9, 'di', 'common', '{cited}');
+            INSERT INTO file VALUES ('{cited}', 'cited'), ('{common}', 'common');
+            INSERT INTO link VALUES (1, '{cited}'), (2, '{common}'), (3, '{common}'); DELETE FROM note WHERE id < 9"""
+    )
+    await app.clean()
+    assert await row_reasons(app, "note", 1, 2, 3) == [{"mentioned"}, {"shared"}, {"shared"}]
+    await app.app.execute("DELETE FROM file; UPDATE note SET picture = NULL")
+    await app.clean()
+    assert await row_reasons(app, "note", 1, 2, 3) == [set()] * 3 and not app.files()
+
+
+async def test_a_chain_that_left_something_does_not_expire_and_other_gaps_are_named(application):
+    app = application
+    await app.install(MODEL, TABLES)
+    file, stuck = uuid.uuid4(), uuid.uuid4()
+    app.put("a")
+    await app.app.execute(
+        f"""INSERT INTO note VALUES (1, 'ann', NULL), (2, 'ann', NULL), (3, 'bob', 'a'), (4, 'cy', NULL);
+            INSERT INTO file VALUES ('{file}', 'a'), ('{stuck}', '/elsewhere/a'); INSERT INTO note VALUES (5, 'ann');
+            INSERT INTO link VALUES (1, '{file}'), (5, '{stuck}'); DELETE FROM note WHERE id IN (1, 4, 5)"""
+    )
+    await app.drain()
+    await app.db.execute(f"UPDATE {PROOFS} SET at = at - interval '2 d', requested_at = requested_at - interval '3 d'")
+    await safety.set_policy(app.db, {"keep_proofs_seconds": 86_400})
+    await app.app.execute("DELETE FROM note WHERE id = 2")
+    await app.drain()
+    tenant = await proofs.read(app.db, "organization", "prove_tenant($1)", "ann")
+    assert set(tenant["reasons"]) == {"shared", "unfinished"}
+    assert await row_reasons(app, "note", 1, 2, 4) == [{"shared", "expired"}, set(), {"unknown"}]
+
+    await app.app.execute("DELETE FROM note")
+    await app.install(MODEL.replace("{picture}", "{body}"))
+    await app.drain()
+    await app.app.execute("ALTER TABLE note RENAME body TO text")
+    assert await row_reasons(app, "note", 3) == [{"skipped", "database_fault"}]
+
+
+async def test_a_shared_key_completes_in_any_spelling_unless_versions_are_kept(world, bucket):
+    keys = ("uploads/a b+é.pdf", "uploads/kept.pdf")
+    bucket.set_versioning()
+    bucket.put(*keys)
+    first = [await world.document(bucket.url(key)) for key in keys]
+    last = [await world.document(each) for each in (f"s3://{bucket.name}/{keys[0]}", keys[1])]
+    for document in first:
+        await world.org.delete_document(document)
+    await world.drain()
+    assert await reasons(world.db, "document", *first) == [{"shared"}] * 2
+    for document, versions in zip(last, (None, "keep"), strict=True):
+        await world.org.delete_document(document)
+        await world.drain(s3_versions=versions)
+    assert await reasons(world.db, "document", *first, *last) == [set(), {"version_kept"}] * 2
+    assert set(bucket.versions()) == {keys[1]}
+
+
 async def test_a_key_that_only_proofs_use_can_be_renamed_or_dropped(application):
     app = application
     await app.install(

@@ -15,9 +15,15 @@ $$;
 
 -- A record as it stands today: what was spared takes the outcome of its first removal since. This is worked out when a
 -- proof is read, because the two records can be written in either order, or at once.
+-- Of several items that claim the same rows only one deletes them, so the others follow that one's chain.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.fate_of(p knowledge_lifecycle.cleanup_proofs)
 RETURNS TABLE (outcome text, at timestamptz, children uuid[]) LANGUAGE sql STABLE AS $$
     SELECT coalesce(later.outcome, p.outcome), greatest(later.at, p.at), p.children || later.children
+        || CASE WHEN coalesce(later.outcome, p.outcome) = 'rows_gone' THEN ARRAY(
+            SELECT unnest(r.children) FROM knowledge_lifecycle.cleanup_proofs r
+            WHERE r.children IS NOT NULL AND r.rows > 0 AND r.object = p.object
+                AND (r.at >= p.requested_at AND r.requested_at <= greatest(later.at, p.at)) IS TRUE
+            EXCEPT SELECT unnest(p.children || later.children)) END
     FROM (SELECT) one LEFT JOIN (
         SELECT r.outcome, r.at, r.children FROM knowledge_lifecycle.cleanup_proofs r
         WHERE knowledge_lifecycle.is_spared(p.outcome) AND knowledge_lifecycle.is_removal(r.outcome)

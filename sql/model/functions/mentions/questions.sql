@@ -46,6 +46,14 @@ BEGIN
         r.owned, r.target, coalesce(r.has_key, 'true'), r.matches, r.linked)
     INTO v_ownerless USING p_rows, r.id;
 
+    -- No rule will come back for rows that the application has deleted itself, and proofs are waiting for them.
+    EXECUTE format(
+        'INSERT INTO cleanup_proofs (requested_at, claimed_at, object, erased, kind, cause, organization, outcome)
+        SELECT DISTINCT now(), now(), item_key($3, i.rendered), false, ''row'', ''last_mention'', '''', ''rows_gone''
+        FROM unnest($1) i WHERE i.rule = $2 AND NOT EXISTS (SELECT FROM %s t WHERE %s OFFSET 0)',
+        r.target, r.matches)
+    USING p_rows, r.id, r.claim;
+
     WITH reviewed AS (
         SELECT i.key_hash, i.key_hash IN (SELECT unnest(v_ownerless)) AS ownerless,
             i.key IN (SELECT unnest(p_mentioned)) AS mentioned

@@ -69,3 +69,9 @@ BEGIN
     LEFT JOIN LATERAL (SELECT r.target, r.claim, r.store FROM model_rules r WHERE r.id = c.rule OFFSET 0) r ON true
     WHERE d.state IS NULL OR d.counts -> 'rows_deleted' <> '0';
 END $$;
+
+-- Those of the subjects that still have items. Finding them reads the whole backlog.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_unfinished_subjects(p_subjects uuid[])
+RETURNS SETOF uuid LANGUAGE sql STABLE AS $$
+    SELECT c.subject FROM knowledge_lifecycle.captured_items c WHERE p_subjects <> '{}' AND c.subject IN (SELECT unnest(p_subjects))
+$$;
