@@ -9,6 +9,7 @@ from benchmarks import data, drain
 from benchmarks.figures import in_turns, ratios, spread
 from benchmarks.workloads import WORKLOADS
 from reconciler.database.connection import connect
+from reconciler.database.journal import JournalTables, finish_replay
 from reconciler.journal import segments
 from tests.support.process import run_command
 
@@ -60,11 +61,13 @@ async def long_journal(rig, repeats):
         await _command(rig, "run", "--once", journal=folder)
         short = [await _command(rig, "run", "--once", journal=folder) for _ in range(repeats)]
         identity = str(await db.fetchval("SELECT journal FROM knowledge_lifecycle.cleanup_journal"))
+        sizes = {}
         for number in range(2, _SEGMENTS + 1):
             path = folder / segments.path_of(name := f"{number:012}-{uuid.uuid4()}")
             path.parent.mkdir(exist_ok=True)
-            path.write_bytes(segments.encode(segments.Segment(identity, name, '{"kind": "start"}')))
-        await _command(rig, "replay", "--apply", journal=folder)
+            sizes[name] = path.write_bytes(segments.encode(segments.Segment(identity, name, '{"kind": "start"}')))
+        await finish_replay(db, (await JournalTables.on(db).state()).permit, sizes)
+        await _command(rig, "run", "--once", journal=folder)
         long = [await _command(rig, "run", "--once", journal=folder) for _ in range(repeats)]
         whole = [await _command(rig, "replay", journal=folder) for _ in range(repeats)]
     yield "100,000 segments, `run --once`", f"{spread(long)}; {spread(ratios(long, short), 'x')} that of one segment"

@@ -24,7 +24,7 @@ class Folder:
     def __init__(self, root: str, timeout: float) -> None:
         self._root = Path(root)
         self._timeout = timeout
-        self._threads = Threads(2)
+        self._threads = Threads(16)
 
     async def sizes(self, start: str) -> dict[str, int]:
         found: dict[str, int] = {}

@@ -1,5 +1,6 @@
 """Makes the changes in lost segments again. Every step can be interrupted and repeated."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from uuid import UUID
@@ -12,6 +13,7 @@ from reconciler.journal.location import Location
 from reconciler.journal.segments import decode
 
 _DOCUMENTS_PER_TRANSACTION = 200
+_READS_AT_ONCE = 16
 
 
 @dataclass
@@ -83,10 +85,13 @@ class Replay:
         return applied
 
     async def _entries(self) -> AsyncIterator[Entry]:
-        for name in self._comparison.lost:
-            for entry in entries_of(decode(name, await self._location.read(name), self._comparison.journal)):
-                yield entry
-            self._on_segment()
+        lost = list(self._comparison.lost)
+        for start in range(0, len(lost), _READS_AT_ONCE):
+            names = lost[start : start + _READS_AT_ONCE]
+            for name, data in zip(names, await asyncio.gather(*map(self._location.read, names)), strict=True):
+                for entry in entries_of(decode(name, data, self._comparison.journal)):
+                    yield entry
+                self._on_segment()
 
     async def _deletes(self, lost: Lost) -> AsyncIterator[Delete]:
         """Those that were not undone, with the entries of a KB merged."""
