@@ -1,6 +1,8 @@
 import asyncio
 import sys
 
+import pytest
+
 from reconciler.celery import process
 from reconciler.sandbox.postgres import free_port
 from tests.support import servers
@@ -8,6 +10,7 @@ from tests.support.docs import snippets
 from tests.support.process import until
 
 
+@pytest.mark.slow
 async def test_beat_and_a_worker_clean_up_and_report_a_failed_run(world, tmp_path):
     port = free_port()
     (tmp_path / "your_app.py").write_text(

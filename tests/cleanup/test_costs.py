@@ -68,6 +68,7 @@ async def without_autovacuum(db):
 
 
 @pytest.mark.parametrize("statistics", ["of an empty table", "of receipts only", "of one organization"])
+@pytest.mark.slow
 async def test_a_claim_on_a_large_table_reads_as_little_as_on_a_small_one(world, statistics):
     db = world.db
     await without_autovacuum(db)
@@ -115,6 +116,7 @@ PAGES = {"documents": (13, 10, 115), "kbs": (10, 10, 330), "one kb": (3, 10, 85)
 
 @pytest.mark.parametrize("deletes", PAGES)
 @pytest.mark.parametrize("analyzed", ["when empty", "when full"])
+@pytest.mark.slow
 async def test_a_batch_reads_a_bounded_number_of_pages_for_each_document(world, deletes, analyzed):
     db, workload = world.db, data.Workload("", 10_000, chunks=2, deletes=deletes)
     await without_autovacuum(db)

@@ -115,6 +115,7 @@ async def test_linked_chunks_go_in_bounded_transactions_and_children_first(world
     assert await most("UPDATE") is None
 
 
+@pytest.mark.slow
 async def test_a_long_history_is_detached_in_bounded_transactions(world):
     await world.document()
     await world.db.execute(

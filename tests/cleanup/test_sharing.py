@@ -117,6 +117,7 @@ async def test_an_absent_file_is_missing_only_if_a_live_row_names_its_other_spel
 
 
 @pytest.mark.parametrize("pattern", ["가나다{hangul}", "{n}/files/scan.pdf", "50%41{hangul}.pdf", "#{n}", "what?{n}"])
+@pytest.mark.slow
 async def test_the_rows_read_for_a_batch_do_not_grow_with_names_that_look_alike(world, pattern):
     def name(n):
         return pattern.format(n=n, hangul=chr(0xAC00 + n))

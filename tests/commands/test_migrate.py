@@ -193,6 +193,7 @@ async def test_an_older_release_leaves_a_newer_schema_alone(world):
     assert (await world.cli("migrate")).code == 1
 
 
+@pytest.mark.slow
 async def test_three_migrators_and_one_killed_in_an_index_build_never_fail_a_host_write(empty_database, tmp_path):
     async with World(await with_host_tables(empty_database), tmp_path) as world:
         writer = await world.in_transaction()

@@ -78,6 +78,7 @@ async def test_an_owner_that_lost_its_lease_starts_no_further_storage_call(world
 
 
 @pytest.mark.parametrize("frozen_after", ["prepare", "check_sharing"])
+@pytest.mark.slow
 async def test_a_frozen_owner_that_wakes_changes_nothing_and_calls_no_store(
     world, deleted, bucket, proxy, link, frozen_after
 ):

@@ -77,6 +77,7 @@ async def test_batches_in_flight_are_bounded(world, deleted, bucket, proxy):
     _, release = proxy.hold_deletes()
     drain = asyncio.create_task(world.drain(batch_size=4, concurrency=3, lease_seconds=3))
     renewed = "status = 'leased' AND lease_expires_at > updated_at + interval '3.5 s'"
+    await until(lambda: proxy.count("delete_objects") >= 2)
     await until(lambda: world.events(renewed))
     assert (await world.events("status = 'leased'"), proxy.count("delete_objects")) == (12, 2)
     release.set()

@@ -34,6 +34,7 @@ async def test_a_kill_between_any_two_steps_converges(world, host, bucket, proxy
 
 
 @pytest.mark.parametrize("store_answers", [True, False])
+@pytest.mark.slow
 async def test_sigterm_finishes_or_releases_what_is_in_flight(world, deleted, bucket, proxy, store_answers):
     event = await deleted(bucket.url("uploads/a.pdf"))
     arrived, release = proxy.hold_deletes()
@@ -69,7 +70,7 @@ async def test_a_crash_costs_an_attempt_only_for_an_event_that_ran_alone(world, 
     assert [(await world.state(each))[0] for each in (mate, culprit)] == ["succeeded", "dead_lettered"]
 
 
-@pytest.mark.parametrize("driver", ["nodease", pytest.param("model", marks=pytest.mark.slow)], indirect=True)
+@pytest.mark.slow
 async def test_an_event_that_kills_its_worker_makes_one_dead_letter(world, deleted, bucket, proxy):
     poison = await deleted(bucket.url("uploads/poison.pdf"))
     for n in range(10):

@@ -8,6 +8,8 @@ from reconciler.sandbox.postgres import Postgres
 from tests.support.process import until
 from tests.support.tcp_proxy import tcp_proxy
 
+pytestmark = pytest.mark.slow
+
 ONE_DOCUMENT = {"documents_deleted": 1, "chunks_deleted": 3, "objects_deleted": 1}
 
 

@@ -31,6 +31,7 @@ async def test_slow_rows_hold_up_neither_their_batches_nor_another_organization(
 
 
 @pytest.mark.parametrize("each", ["ROW", "STATEMENT"])
+@pytest.mark.slow
 async def test_a_trigger_that_is_slow_but_ends_is_waited_for(world, each):
     event = await world.deleted(world.file())
     await world.db.execute(

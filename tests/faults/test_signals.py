@@ -5,6 +5,8 @@ import pytest
 
 from tests.support.process import until
 
+pytestmark = pytest.mark.slow
+
 
 # The conformance suite has the same for SIGKILL.
 @pytest.mark.parametrize("name", ["SIGSTOP", "SIGTERM"])

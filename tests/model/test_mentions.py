@@ -88,6 +88,7 @@ async def test_a_mentioned_row_is_remembered_until_it_is_gone_linked_or_no_longe
     assert (app.files(), await app.count("knowledge_lifecycle.remembered")) == ({"linked"}, 0)
 
 
+@pytest.mark.slow
 async def test_the_daemon_scans_at_once_and_again_after_a_day_under_any_time_limit(app):
     await unlink(app, "free", "kept", mentioned=["kept"])
     worker = await app.login("worker")

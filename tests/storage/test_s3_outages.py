@@ -6,6 +6,8 @@ from tests.support.process import until
 from tests.support.s3_proxy import error
 from tests.support.servers import ACCESS_KEY, SECRET_KEY
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"retry_base_seconds": 0.05, "retry_max_seconds": 0.2}
 
 

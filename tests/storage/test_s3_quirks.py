@@ -9,6 +9,8 @@ from tests.storage.test_s3_replies import deleted_kb, keys, per_key
 from tests.storage.test_s3_versions import history
 from tests.support.s3_proxy import error
 
+pytestmark = pytest.mark.slow
+
 
 def xml(text):
     return web.Response(text=text, content_type="application/xml")

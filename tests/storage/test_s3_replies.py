@@ -11,6 +11,8 @@ from aiohttp import web
 from tests.support.bulk import add_documents
 from tests.support.s3_proxy import error
 
+pytestmark = pytest.mark.slow
+
 
 async def deleted_kb(world, bucket, keys, stored=None):
     bucket.put(*keys if stored is None else stored)

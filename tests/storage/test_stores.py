@@ -83,6 +83,7 @@ async def test_any_name_in_any_spelling_removes_exactly_its_object(world, store)
 
 
 @pytest.mark.parametrize("name", ["1_보고서 (최종).pdf", "보고서", "50%41.pdf"])
+@pytest.mark.slow
 async def test_a_shared_object_goes_only_with_its_last_document(world, store, name):
     other = await Organization.create(world.db)
     other_kb = await other.add_kb()

@@ -220,6 +220,7 @@ def start_faulty(world, tmp_path):
 @pytest.mark.parametrize(
     ("fault", "reason"), [("EROFS", "volume_read_only"), ("EACCES", "volume_read_only"), ("EIO", "volume_unavailable")]
 )
+@pytest.mark.slow
 async def test_a_failing_mount_pauses_the_volume_at_no_cost(world, start_faulty, fault, reason):
     event = await world.deleted(world.file())
     _, fault_file = start_faulty(fault)
@@ -229,6 +230,7 @@ async def test_a_failing_mount_pauses_the_volume_at_no_cost(world, start_faulty,
     assert (await world.reaches(event, "succeeded"))["safe_metadata"]["objects_deleted"] == 1
 
 
+@pytest.mark.slow
 async def test_a_hung_mount_stops_neither_s3_nor_the_probes_nor_shutdown(world, bucket, start_faulty):
     for _ in range(12):
         await world.deleted(world.file())

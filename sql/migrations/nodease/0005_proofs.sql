@@ -1,5 +1,11 @@
 ALTER TABLE knowledge_lifecycle.cleanup_deletes ADD requested_by uuid;
 
+-- For the deletes that are under way. The purge itself does not read the audit log, so no fault there can stop it.
+UPDATE knowledge_lifecycle.cleanup_deletes d SET requested_by = (
+    SELECT a.actor_id FROM public.audit_logs a
+    WHERE a.target_type IN ('document', 'knowledge_base') AND a.target_id = d.target::text
+        AND (a.action = 'knowledge.delete' AND a.audit_metadata ->> 'event_id' = d.event::text) IS TRUE LIMIT 1);
+
 -- A purge that is under way may have dealt with objects already, and only its receipt knows how.
 INSERT INTO knowledge_lifecycle.cleanup_proofs
     (requested_at, claimed_at, subject, knowledge_base, event, erased, kind, cause, organization, outcome)

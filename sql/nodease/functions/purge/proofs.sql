@@ -15,7 +15,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.request_for(p_event uuid, p_subje
 RETURNS TABLE (event uuid, organization text, actor text, requested_at timestamptz, claimed_at timestamptz, cause text)
 LANGUAGE sql STABLE AS $$
     SELECT coalesce(earlier.event, e.id), e.organization_id::text,
-        coalesce(earlier.requested_by, d.requested_by, knowledge_lifecycle.requester_of(e))::text,
+        coalesce(earlier.requested_by, d.requested_by)::text,
         coalesce(earlier.at, e.created_at), e.updated_at::timestamptz,
         CASE WHEN with_kb AND earlier.event IS NULL THEN 'knowledge_base' ELSE 'request' END
     FROM public.knowledge_ingestion_outbox e
