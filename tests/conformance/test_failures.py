@@ -23,6 +23,7 @@ async def test_failures_back_off_up_to_a_cap_and_end_in_a_dead_letter(world, hos
 
 
 @pytest.mark.parametrize("failures", [1, 3])
+@pytest.mark.slow
 async def test_a_completion_that_fails_at_commit_counts_once(world, host, deleted, failures):
     event = await deleted(world.file())
     await world.db.execute("CREATE SEQUENCE commits")

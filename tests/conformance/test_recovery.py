@@ -8,7 +8,13 @@ import pytest
 from tests.support.process import COMMAND, until
 
 
-@pytest.mark.parametrize("after", ["claim", "prepare", "check_sharing", "storage", "complete"])
+@pytest.mark.parametrize(
+    "after",
+    [
+        "storage",
+        *(pytest.param(step, marks=pytest.mark.slow) for step in ("claim", "prepare", "check_sharing", "complete")),
+    ],
+)
 async def test_a_kill_between_any_two_steps_converges(world, host, bucket, proxy, link, after):
     bucket.put("uploads/a.pdf", "uploads/live.pdf")
     await host.add_row(bucket.url("uploads/live.pdf"))

@@ -9,6 +9,7 @@ def assert_passed(result):
     assert not violations, str(violations)
 
 
+@pytest.mark.slow
 async def test_a_short_drill_finds_no_violation(s3):
     assert_passed(result := await drill(s3, seed=1, deletes=2000, fault_count=18))
     assert result.safety_net["deletes undone"]

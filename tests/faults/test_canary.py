@@ -167,6 +167,7 @@ async def test_no_failure_at_start_up_leaks(world, settings):
 
 
 @pytest.mark.parametrize("variable", ["AWS_PROFILE", "AWS_DEFAULT_REGION", "AWS_SECRET_ACCESS_KEY"])
+@pytest.mark.slow
 async def test_no_failure_of_the_sdk_leaks(world, bucket, variable):
     event = await world.deleted("uploads/a.pdf")
     done = await world.cli("run", "--once", log_level="debug", **{variable: f"{CANARY}/!"})

@@ -26,6 +26,7 @@ async def two_replicas_clean_up(world, **settings):
 
 
 @pytest.mark.parametrize("isolation", ["repeatable read", "serializable"])
+@pytest.mark.slow
 async def test_a_database_with_other_defaults(world, isolation):
     defaults = {
         "default_transaction_isolation": isolation,

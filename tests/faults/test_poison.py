@@ -2,6 +2,8 @@ import pytest
 
 from tests.support.process import until
 
+pytestmark = pytest.mark.slow
+
 
 async def test_malformed_events_are_dead_letters_and_their_batch_mates_succeed(world):
     targets = [{}, [], "text", 7, {"document_id": None}, {"document_id": "x" * 32}, {"document_id": {"a": 1}}]

@@ -121,6 +121,7 @@ async def test_rows_behind_row_security_are_not_taken_for_gone(world, table):
 
 
 @pytest.mark.parametrize("body", ["INSERT INTO public.dropped VALUES (1)", "RAISE disk_full"])
+@pytest.mark.slow
 async def test_a_host_trigger_that_is_broken_for_every_row_stops_the_removal_of_files(world, body):
     files = [world.file() for _ in range(30)]
     await add_documents(world.db, world.kb, files)
@@ -162,6 +163,7 @@ async def test_a_trigger_that_is_broken_for_one_row_holds_up_only_that_row(world
 
 
 @pytest.mark.parametrize("metadata", ['{"claim_alone": true}', "{}"])
+@pytest.mark.slow
 async def test_a_single_run_does_the_work_behind_a_locked_event_and_says_that_one_is_left(world, metadata):
     await world.add_event(safe_metadata=f"'{metadata}'", created_at="now() - interval '1 h'")
     await (await world.in_transaction()).connection.execute("SELECT FROM knowledge_ingestion_outbox FOR UPDATE")

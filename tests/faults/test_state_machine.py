@@ -20,6 +20,7 @@ async def explore(machine, world):
     await asyncio.to_thread(run_state_machine_as_test, lambda: machine(world, run), settings=limits)
 
 
+@pytest.mark.slow
 async def test_the_guarantees_hold_after_every_step(world):
     await explore(NodeaseMachine, world)
 

@@ -49,6 +49,7 @@ async def pages_of_a_chain(world, first):
 
 
 @pytest.mark.parametrize("analyzed", ["never", "when empty", "when small", "when full"])
+@pytest.mark.slow
 async def test_a_re_check_does_not_grow_with_the_tables(library_world, analyzed):
     world, db = library_world, library_world.db
     for table in (*library.TABLE_NAMES, *library.VALUE_TABLES):

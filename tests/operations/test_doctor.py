@@ -67,6 +67,7 @@ async def test_a_wrong_mount_or_bucket_shows_before_any_delete(world, bucket, tm
     ("without", "check"),
     [(["s3:DeleteObject", "s3:DeleteObjectVersion"], "iam"), (["s3:GetObject"], "objects_s3"), ([], None)],
 )
+@pytest.mark.slow
 async def test_a_missing_iam_action_is_named(world, bucket, without, check):
     bucket.put("uploads/a.pdf")
     await world.document("uploads/a.pdf")

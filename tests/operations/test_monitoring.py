@@ -4,6 +4,7 @@ import shutil
 import subprocess
 
 import aiohttp
+import pytest
 import yaml
 
 from reconciler.sandbox.postgres import free_port
@@ -29,6 +30,7 @@ def test_every_alert_passes_its_unit_test_and_links_to_the_runbook():
         assert anchor in anchors(file)
 
 
+@pytest.mark.slow
 async def test_every_dashboard_query_and_alert_finds_data_from_a_real_daemon(world, tmp_path):
     for locator in (world.file(), "../dead.pdf", "s3://bucket/uploads/waits.pdf"):
         await world.deleted(locator)

@@ -73,6 +73,7 @@ async def test_a_file_found_on_a_mount_vouches_for_it(world, disk):
     assert ((await world.receipt(missing))["objects_missing"], os.listdir(disk.point)) == (1, [MARKER])
 
 
+@pytest.mark.slow
 async def test_a_running_daemon_records_a_mount_and_resumes_when_it_returns(world, disk):
     file = world.file(disk.point / "a.pdf")
     world.start(retry_base_seconds=600)

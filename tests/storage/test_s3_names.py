@@ -37,6 +37,7 @@ async def test_a_live_url_with_a_plus_keeps_the_key_with_a_space(world, bucket):
     assert ((await world.receipt(event))["objects_shared"], bucket.keys()) == (1, {"uploads/1_in use.pdf"})
 
 
+@pytest.mark.slow
 async def test_a_role_that_cannot_look_takes_a_plus_for_a_plus(world, bucket):
     bucket.put("uploads/a+b")
     await world.deleted(bucket.url("uploads/") + "a+b")

@@ -6,6 +6,8 @@ from aiohttp import web
 from tests.support.bucket import Bucket
 from tests.support.process import until
 
+pytestmark = pytest.mark.slow
+
 WAITING = ("retry_scheduled", "s3_not_trusted")
 
 

@@ -3,6 +3,8 @@ import pytest
 from tests.support.bucket import Bucket
 from tests.support.s3_proxy import error
 
+pytestmark = pytest.mark.slow
+
 
 def history(bucket, key):
     """Two versions under a delete marker."""
