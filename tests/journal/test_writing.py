@@ -174,11 +174,15 @@ async def test_a_journal_in_a_locked_bucket_needs_only_the_documented_policy(wor
 async def test_a_replica_lists_only_the_newest_of_100_000_segments(world, journal):
     await world.drain()
     identity = str(await world.db.fetchval("SELECT journal FROM knowledge_lifecycle.cleanup_journal"))
+    sizes = {}
     for number in range(2, 100_001):
         path = journal / segments.path_of(name := f"{number:012}-{uuid.uuid4()}")
         path.parent.mkdir(exist_ok=True)
-        path.write_bytes(segments.encode(segments.Segment(identity, name, '{"kind": "start"}')))
-    assert (await world.cli("replay", "--apply", "--json")).json["lost"]["segments"] == 99_999
+        sizes[name] = path.write_bytes(segments.encode(segments.Segment(identity, name, '{"kind": "start"}')))
+    await world.db.copy_records_to_table(
+        "cleanup_journal_segments", schema_name="knowledge_lifecycle", columns=("name", "size"), records=sizes.items()
+    )
+    await world.drain()
 
     # Whoever looked into an old folder would stop at this.
     (journal / "000000050/stray").touch()

@@ -26,6 +26,15 @@ BEGIN
     RETURN v_event;
 END $$;
 
+-- For a KB that the caller has locked, and whose state is `p_state`.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.record_knowledge_base_delete(
+    p_organization uuid, p_actor uuid, p_request text, p_kb uuid, p_state text)
+RETURNS uuid LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN record_delete(p_organization, p_actor, p_request, 'knowledge_base', p_kb, p_kb,
+        jsonb_build_object('lifecycle_state', p_state), '{"lifecycle_state": "deleted"}', hide_knowledge_base(p_kb, p_state));
+END $$;
+
 -- Hides a KB and records its delete, and returns the event, or NULL if the organization has no such KB that is not
 -- deleted. It checks neither the actor nor holds.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.accept_knowledge_base_delete(
@@ -39,8 +48,7 @@ BEGIN
     IF NOT FOUND THEN
         RETURN NULL;
     END IF;
-    RETURN record_delete(p_organization, p_actor, p_request, 'knowledge_base', p_kb, p_kb,
-        jsonb_build_object('lifecycle_state', v_before), '{"lifecycle_state": "deleted"}', hide_knowledge_base(p_kb, v_before));
+    RETURN record_knowledge_base_delete(p_organization, p_actor, p_request, p_kb, v_before);
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.delete_knowledge_base(
@@ -48,10 +56,9 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.delete_knowledge_base(
 RETURNS uuid LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET lock_timeout = '500ms' AS $$
 DECLARE
-    v_event uuid;
+    v_before text := lock_knowledge_base(organization_id, actor_id, knowledge_base_id, 'delete');
+    v_event uuid := record_knowledge_base_delete(organization_id, actor_id, request_id, knowledge_base_id, v_before);
 BEGIN
-    PERFORM lock_knowledge_base(organization_id, actor_id, knowledge_base_id, 'delete');
-    v_event := accept_knowledge_base_delete(organization_id, actor_id, request_id, knowledge_base_id);
     PERFORM require_current_snapshot(organization_id, knowledge_base_id);
     RETURN v_event;
 END $$;
