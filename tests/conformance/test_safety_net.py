@@ -4,6 +4,7 @@ import asyncio
 import json
 
 from reconciler.database import safety
+from reconciler.database.queue import Removal
 from tests.support.process import until
 
 
@@ -120,3 +121,25 @@ async def test_the_brake_counts_by_the_time_of_the_request_and_stays_until_appro
     await deleted(), await deleted()
     await world.drain()
     assert await world.all_events("status = 'succeeded'") and not file.exists()
+
+
+async def test_nothing_is_kept_for_a_stopped_delete_whose_worker_may_already_have_left_it_to_others(
+    world, host, deleted
+):
+    first = await deleted(shared := world.file())
+    row = await host.add_row(shared, tenant=await host.add_tenant())
+    scope = await organization_of(world, first)
+    async with world.queue() as queue:
+        # Its worker has found the object shared, and is slow to say so.
+        claim = await queue.claim(1, "", alone=False, retries_before=None)
+        items = await queue.prepare(claim.fence, claim.events, 10)
+        await safety.pause(world.db, scope)
+        await world.db.execute("SELECT knowledge_lifecycle.protect_waiting($1)", scope)
+        await host.delete(row)
+        await world.drain()
+        await safety.resume(world.db, scope, False)
+        columns = zip(*((item.event, item.item, item.stamp, "shared") for item in items), strict=True)
+        await queue.complete(
+            Removal(claim.fence, claim.events, claim.events, *map(list, columns), 100, [None] * len(items))
+        )
+    assert await world.all_events("status = 'succeeded'") and not shared.exists()

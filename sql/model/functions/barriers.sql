@@ -80,7 +80,7 @@ $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.is_claimed(p_claim text, p_rendered text[])
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN EXISTS (SELECT FROM barriers(ARRAY(
+    RETURN EXISTS (SELECT FROM stopped_events(ARRAY(
         SELECT c.event FROM captured_items c
         WHERE c.key = item_key(p_claim, p_rendered) AND EXISTS (SELECT FROM model_rules r WHERE r.id = c.rule))));
 END $$;

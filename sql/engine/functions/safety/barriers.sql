@@ -25,6 +25,16 @@ BEGIN
     ORDER BY b.event, array_position(barrier_reasons(), b.reason);
 END $$;
 
+-- Those of the events that stand at a barrier and are sure to check their objects again, so that others may leave a
+-- shared one to them. One that is still leased may already have left it to those others.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.stopped_events(p_events uuid[])
+RETURNS SETOF uuid LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT b.event FROM barriers(p_events) b
+    WHERE NOT EXISTS (SELECT FROM @events@ e WHERE e.id = b.event AND is_held(e, e.owner_token, e.fencing_token) OFFSET 0);
+END $$;
+
 -- Of several barriers, an event shows the one that comes first here.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.barrier_reasons()
 RETURNS text[] LANGUAGE sql IMMUTABLE AS $$

@@ -47,7 +47,7 @@ BEGIN
         FROM unnest(p_lows, p_highs) WITH ORDINALITY r (low, high, n), LATERAL (
             SELECT CASE WHEN c.waits THEN c.rendered[1] END, c.store FROM (
                 SELECT c.rendered, (SELECT u.store FROM model_rules u WHERE u.id = c.rule),
-                    EXISTS (SELECT FROM barriers(ARRAY[c.event]))
+                    EXISTS (SELECT FROM stopped_events(ARRAY[c.event]))
                 FROM captured_items c WHERE c.key BETWEEN r.low AND r.high OFFSET 0) c (rendered, store, waits)
             WHERE c.store IS NOT NULL AND (c.waits OR r.low <> r.high) LIMIT p_limit) found (locator, store);
     END IF;

@@ -74,5 +74,5 @@ BEGIN
     SELECT count(*), coalesce(array_agg(d.event) FILTER (WHERE d.state <> 'waiting'), '{}') INTO v_deletes, v_started
     FROM cleanup_deletes d WHERE d.target IN (p_document, p_kb) AND EXISTS (
         SELECT FROM public.knowledge_ingestion_outbox e WHERE e.id = d.event AND e.status NOT IN ('succeeded', 'cancelled') OFFSET 0);
-    RETURN v_deletes > 0 AND (v_started = '{}' OR cardinality(v_started) = (SELECT count(*) FROM barriers(v_started)));
+    RETURN v_deletes > 0 AND (v_started = '{}' OR cardinality(v_started) = (SELECT count(*) FROM stopped_events(v_started)));
 END $$;
