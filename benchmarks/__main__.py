@@ -29,7 +29,7 @@ MEASURES = {
         *(host_costs.deletes, host_writes.writes, host_costs.retrieval),
         *(journal_costs.journal, journal_costs.long_journal),
         *(safety_net.against_release, safety_net.undo, safety_net.waiting),
-        *(bulk_delete.model, bulk_delete.model_million),
+        bulk_delete.model_million,
     )
 }
 NAMES = [*MEASURES, *WORKLOADS]

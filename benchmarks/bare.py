@@ -15,7 +15,7 @@ from aiobotocore.config import AioConfig
 from aiobotocore.session import AioSession
 
 # One call, one transaction, and plans that are made once.
-FUNCTION = """
+NODEASE_FUNCTIONS = """
     DROP TRIGGER reconciler_hidden_document_awaits_purge ON documents;
     CREATE FUNCTION bare_delete(ids uuid[], kbs uuid[]) RETURNS void LANGUAGE plpgsql
     SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
@@ -31,6 +31,14 @@ FUNCTION = """
     SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
     BEGIN
         UPDATE knowledge_ingestion_outbox SET status = new_status, updated_at = now() WHERE id = ANY (ids);
+    END $$
+"""
+# The application has already deleted the rows that owned the chunks.
+MODEL_FUNCTIONS = """
+    CREATE FUNCTION bare_delete(ids uuid[], kbs uuid[]) RETURNS void LANGUAGE plpgsql
+    SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+    BEGIN
+        DELETE FROM chunk WHERE file_id = ANY (ids);
     END $$
 """
 

@@ -1,33 +1,63 @@
-"""The floor, the peer and `reconciler run` on one backlog, as a row of a table."""
+"""The floor, the peer, the release and `reconciler run` on one backlog, as a row of a table."""
 
 from collections import defaultdict
 
 from benchmarks import drain
 from benchmarks.figures import in_turns, ratios, spread
 
-HEADER = ("Workload", "Floor", "PgQueuer", "reconciler", "Of floor", "Times peer", "Longest transaction", "Peak memory")
+HEADER = (
+    *("Workload", "Floor", "PgQueuer", "reconciler", "Of floor", "Times peer", "Times the release's speed"),
+    *("Longest transaction", "Peak memory"),
+)
+NO_RELEASE = "skipped: this copy has no git history with the release"
+
+
+class Race:
+    """The runs of several contenders, and reconciler's speed as a ratio to each."""
+
+    def __init__(self):
+        self.runs = defaultdict(list)
+
+    def seconds(self, contender):
+        return [run.seconds for run in self.runs[contender]]
+
+    def of(self, floor):
+        return spread(ratios(self.seconds(floor), self.seconds("reconciler"), 100), "%", 0)
+
+    def times(self, other):
+        if other == "release" and not self.runs[other]:
+            return NO_RELEASE
+        return spread(ratios(self.seconds(other), self.seconds("reconciler")), "x")
+
+
+async def race(rig, backlog, contenders, repeats, peer_repeats):
+    backlogs = dict.fromkeys(contenders, backlog)
+    if backlogs.get("release"):
+        if await rig.install_release():
+            backlogs["release"] = await drain.prepare(rig, backlog.workload, "released_workload", released=True)
+        else:
+            del backlogs["release"]
+    result = Race()
+    for repeat, contender in in_turns(backlogs, repeats):
+        if contender != "peer" or repeat < peer_repeats:
+            result.runs[contender].append(await drain.run(rig, backlogs[contender], contender))
+    return result
 
 
 async def compare(rig, backlog, repeats, peer_repeats):
     workload = backlog.workload
     other_floors = ["plain floor"] * workload.look_ups + ["marking floor"] * workload.marking_floor
-    runs = defaultdict(list)
-    for repeat, contender in in_turns([*other_floors, "floor", "reconciler", *["peer"] * workload.peer], repeats):
-        if contender != "peer" or repeat < peer_repeats:
-            runs[contender].append(await drain.run(rig, backlog, contender))
-    seconds = {contender: [run.seconds for run in its_runs] for contender, its_runs in runs.items()}
-    ours, peer = seconds["reconciler"], seconds.get("peer")
-
-    def of(floor):
-        return spread(ratios(seconds[floor], ours, 100), "%", 0)
-
+    contenders = [*other_floors, "floor", "reconciler", *["release"] * workload.release, *["peer"] * workload.peer]
+    result = await race(rig, backlog, contenders, repeats, peer_repeats)
+    ours, peer = result.runs["reconciler"], result.seconds("peer")
     return [
         workload.name,
-        spread(seconds["floor"]),
+        spread(result.seconds("floor")),
         spread(peer) if peer else "-",
-        spread(ours),
-        "; ".join([of("floor"), *(f"{floor} {of(floor)}" for floor in other_floors)]),
-        spread(ratios(peer, ours), "x", 1) if peer else "-",
-        f"{max(run.transaction for run in runs['reconciler']):.2f} s",
-        f"{max(run.memory for run in runs['reconciler']):.0f} MiB",
+        spread(result.seconds("reconciler")),
+        "; ".join([result.of("floor"), *(f"{floor} {result.of(floor)}" for floor in other_floors)]),
+        result.times("peer") if peer else "-",
+        result.times("release") if workload.release else "-",
+        f"{max(run.transaction for run in ours):.2f} s",
+        f"{max(run.memory for run in ours):.0f} MiB",
     ]

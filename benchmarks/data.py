@@ -1,4 +1,4 @@
-"""The rows of each workload, in a template database that every run copies."""
+"""What a workload is, and its rows on Nodease's tables."""
 
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -13,15 +13,23 @@ class Workload:
     name: str
     documents: int
     chunks: int = 10
-    deletes: str = "documents"  # each in a KB of its own; or "kbs", of one document each; or "one kb"
+    # On Nodease: "documents", each in a KB of its own; "kbs", of one document each; or "one kb".
+    # With a model, where a document is a row of `file`: "rows", in one transaction each; or "one statement".
+    deletes: str = "documents"
     store: str = "volume"  # or "minio", or "minio+20ms"
     encoded: bool = False
     versioned: bool = False
     linked: bool = False
     dimensions: int = 3
+    one_object_in: int = 1  # the others are missing
     replicas: int = 1
     peer: bool = True
     marking_floor: bool = False
+    release: bool = False
+
+    @property
+    def model(self):
+        return self.deletes in ("rows", "one statement")
 
     @property
     def look_ups(self):

@@ -1,4 +1,4 @@
-"""One checked drain of a backlog, by the floor, the peer or `reconciler run`."""
+"""One checked drain of a backlog, by the floor, the peer, the release or `reconciler run`."""
 
 import asyncio
 import json
@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks import bare, data, peer
+from benchmarks import data, peer
+from benchmarks.hosts import host_of
 from benchmarks.rig import peak_memory, processor_seconds, started_at
 from reconciler.database.connection import connect
 from tests.support.process import until
@@ -25,25 +26,32 @@ class Backlog(NamedTuple):
 
 class Run(NamedTuple):
     seconds: float
-    # The rest is measured for reconciler only.
+    # The rest is measured for reconciler and the release only.
     memory: float = 0
     transaction: float = 0
     processor: float = 0
 
 
 async def live_template(rig, workload, template="workload"):
-    """Makes a template database in which nothing is deleted yet, and returns its organizations' manager."""
-    async with rig.copy("installed", template) as db:
-        manager = await data.add_organizations(db, 100)
-        await data.add_rows(db, workload, rig.root, manager)
+    """Makes a template database in which nothing is deleted yet. On Nodease, returns its organizations' manager."""
+    manager = await host_of(workload).fill(rig, workload, template, False)
+    async with connect(rig.postgres.url(template), None) as db:
         await db.execute("VACUUM (ANALYZE, FREEZE)")
     return manager
 
 
-async def prepare(rig, workload, template="workload"):
-    manager = await live_template(rig, workload, template)
+async def prepare(rig, workload, template="workload", released=False):
+    host = host_of(workload)
+    manager = await host.fill(rig, workload, template, released)
     async with connect(rig.postgres.url(template), None) as db:
-        await data.request_deletes(db, workload, manager)
+        await db.execute("VACUUM (ANALYZE, FREEZE)")
+        await host.request_deletes(db, workload, manager)
+    return await backlog_in(rig, workload, template)
+
+
+async def backlog_in(rig, workload, template):
+    """For a template in which the deletes have committed."""
+    async with connect(rig.postgres.url(template), None) as db:
         await db.execute("VACUUM (ANALYZE, FREEZE)")
         return Backlog(workload, template, await data.plan(db, workload))
 
@@ -51,23 +59,25 @@ async def prepare(rig, workload, template="workload"):
 @asynccontextmanager
 async def fresh(rig, backlog):
     async with rig.copy(backlog.template) as db:
-        await rig.put_objects(backlog.workload, [name for _, _, name in backlog.items])
+        await rig.put_objects(
+            backlog.workload, [name for _, _, name in backlog.items[:: backlog.workload.one_object_in]]
+        )
         await rig.settle(db)
         yield db
 
 
 async def run(rig, backlog, contender="reconciler"):
     async with fresh(rig, backlog) as db:
-        if contender == "reconciler":
-            result = await reconciler(rig, backlog.workload, db)
+        if contender in ("reconciler", "release"):
+            result = await reconciler(rig, backlog.workload, db, released=contender == "release")
         else:
             result = Run(await _other(rig, backlog.workload, db, backlog.items, contender))
-        await _require_all_gone(rig, backlog.workload, db, contender)
+        await require_all_gone(rig, backlog.workload, db, contender)
     return result
 
 
 async def reconciler(rig, workload, db, **settings):
-    events = await db.fetchval("SELECT count(*) FROM knowledge_ingestion_outbox")
+    events = await db.fetchval(f"SELECT count(*) FROM {host_of(workload).events}")
     daemons = [rig.start(workload.store, **settings) for _ in range(workload.replicas)]
 
     async def done():
@@ -85,16 +95,24 @@ async def reconciler(rig, workload, db, **settings):
         for daemon in daemons:
             await daemon.stop()
     last = max(line["timestamp"] for daemon in daemons for line in daemon.lines("batch"))
-    receipts = await db.fetchrow(
-        """SELECT sum((safe_metadata -> 'objects_deleted')::int), sum((safe_metadata -> 'chunks_deleted')::int)
-           FROM knowledge_ingestion_outbox WHERE status = 'succeeded'"""
-    )
-    assert tuple(receipts) == (workload.documents, workload.documents * workload.chunks)
+    await _require_receipts(workload, db)
     return Run((datetime.fromisoformat(last) - started).total_seconds(), memory, rig.longest_transaction(), processor)
 
 
+async def _require_receipts(workload, db):
+    host, objects = host_of(workload), workload.documents // workload.one_object_in
+    expected = {
+        "objects_deleted": objects,
+        "objects_missing": workload.documents - objects,
+        host.chunks_receipt: workload.documents * workload.chunks,
+    }
+    total = f"SELECT coalesce(sum((safe_metadata -> $1)::int), 0) FROM {host.events} WHERE status = 'succeeded'"
+    receipts = {name: await db.fetchval(total, name) for name in expected}
+    assert receipts == expected, receipts
+
+
 async def _other(rig, workload, db, items, contender):
-    await db.execute(bare.FUNCTION)
+    await db.execute(host_of(workload).bare_functions)
     if contender == "peer":
         await peer.enqueue(db, items)
     job = {
@@ -119,13 +137,9 @@ async def _other(rig, workload, db, items, contender):
             process.kill()
 
 
-async def _require_all_gone(rig, workload, db, contender):
-    tables = [
-        "documents",
-        "document_versions",
-        "document_chunks",
-        *["knowledge_bases"] * (workload.deletes != "documents"),
-    ]
+async def require_all_gone(rig, workload, db, contender):
+    host = host_of(workload)
+    tables = [*host.emptied(workload), *(host.captured_values if contender == "reconciler" else ())]
     for table in tables:
         assert not await db.fetchval(f"SELECT count(*) FROM {table}"), f"{contender} left rows in {table}"
     if contender == "plain floor" and workload.versioned:

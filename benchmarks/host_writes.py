@@ -25,7 +25,7 @@ _UPDATE = "UPDATE documents SET status = 'processing', updated_at = now() WHERE 
 # What an insert meets, and the statement that removes each.
 _PARTS = {
     "guard": "DROP TRIGGER reconciler_new_document_needs_live_kb ON documents",
-    "fingerprint": "DROP INDEX ix_reconciler_documents_fingerprint",
+    "locator": "DROP INDEX ix_reconciler_documents_locator",
     "page": "DROP INDEX ix_reconciler_documents_page",
 }
 

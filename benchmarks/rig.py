@@ -15,9 +15,11 @@ from benchmarks.data import BUCKET
 from reconciler.database.connection import connect
 from reconciler.database.migrate import migrate
 from reconciler.sandbox.postgres import Postgres
+from reconciler.storage.locators import MARKER
 from tests.support import servers
 from tests.support.bucket import Bucket, s3_client
-from tests.support.process import Daemon, until
+from tests.support.process import COMMAND, Daemon, until
+from tests.support.release import NoHistory, extract_release
 from tests.support.uploads import allow_unsigned_uploads, upload
 
 DURABLE = {
@@ -45,6 +47,19 @@ class Rig:
         self._uploaded = {}
         self._daemons = []
         self.bucket = None
+        self._release = None
+
+    async def install_release(self):
+        """Makes the template `released`, once. Returns False in a copy without git history."""
+        if not self._release:
+            try:
+                release = extract_release(self.postgres.folder / "release")
+            except NoHistory:
+                return False
+            async with self.copy("template0", "released"):
+                await release.cli(self.postgres.url("released"), "migrate", "--with-host-schema")
+            self._release = release
+        return True
 
     @asynccontextmanager
     async def copy(self, template, name="run"):
@@ -60,8 +75,10 @@ class Rig:
         if workload.store == "volume":
             shutil.rmtree(self.root, ignore_errors=True)
             self.root.mkdir()
-            for name in names:
-                (self.root / name).write_bytes(b"x")
+            _write_files(self.root, names)
+            if workload.one_object_in > 1:
+                # Or the missing objects would look like a volume that is not mounted.
+                (self.root / MARKER).touch()
             return
         if self.bucket is None or self.bucket.versioned != workload.versioned:
             if self.bucket:
@@ -99,12 +116,13 @@ class Rig:
     def longest_transaction(self):
         return max(map(float, re.findall(r"duration: ([\d.]+) ms .*CALL", self.postgres.log.read_text()))) / 1000
 
-    def start(self, store="volume", **settings):
+    def start(self, store="volume", released=False, **settings):
         stores = {"local_root": self.root}
         if store != "volume":
             stores = {"s3_bucket": BUCKET, "s3_endpoint_url": self.endpoints[store]}
         tuning = {name.lower()[6:]: value for name, value in os.environ.items() if name.startswith("BENCH_")}
-        self._daemons.append(Daemon({"database_url": self.dsn} | stores | tuning | settings))
+        command, tuning = (self._release.command, {}) if released else (COMMAND, tuning)
+        self._daemons.append(Daemon({"database_url": self.dsn} | stores | tuning | settings, (*command, "run")))
         return self._daemons[-1]
 
     def kill_daemons(self):
@@ -115,6 +133,15 @@ class Rig:
         """Processor time. The postmaster's count includes the children that have ended."""
         postmaster = psutil.Process(int((self.postgres.data / "postmaster.pid").read_text().split()[0]))
         return processor_seconds([postmaster, *postmaster.children()]) + sum(postmaster.cpu_times()[2:4])
+
+
+def _write_files(root, names):
+    folder = os.open(root, os.O_RDONLY)
+    for name in names:
+        file = os.open(name, os.O_WRONLY | os.O_CREAT, 0o644, dir_fd=folder)
+        os.write(file, b"x")
+        os.close(file)
+    os.close(folder)
 
 
 def processor_seconds(processes):

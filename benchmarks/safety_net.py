@@ -9,12 +9,11 @@ from statistics import median
 import psutil
 
 from benchmarks import data, drain
+from benchmarks.comparison import NO_RELEASE
 from benchmarks.figures import in_turns, ratios, spread
 from benchmarks.rig import processor_seconds
 from reconciler.database import safety
-from reconciler.database.connection import connect
 from tests.support.process import COMMAND, environment, until
-from tests.support.release import extract_release
 
 _DAY = 86_400
 _CALLS = 1000
@@ -23,11 +22,11 @@ _SCRAPE_SECONDS = 15
 
 async def against_release(rig, repeats):
     """The two take turns call by call, so that both meet the same machine."""
-    (folder := rig.postgres.folder / "release").mkdir()
-    async with rig.copy("template0", "released"):
-        await extract_release(folder).cli(rig.postgres.url("released"), "migrate", "--with-host-schema")
+    if not await rig.install_release():
+        yield "`delete_document` against the release", NO_RELEASE
+        return
     call = "SELECT knowledge_lifecycle.delete_document(md5('o' || $2::int % 100)::uuid, $1, md5('d' || $2::int)::uuid)"
-    async with rig.copy("installed") as ours, connect(rig.postgres.url("released"), None) as released:
+    async with rig.copy("installed") as ours, rig.copy("released", "released_workload") as released:
         managers = {db: await data.add_organizations(db, 100) for db in (ours, released)}
         for db, manager in managers.items():
             await data.add_rows(db, data.Workload("", max(20_000, repeats * _CALLS), chunks=1), rig.root, manager)

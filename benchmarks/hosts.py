@@ -1,0 +1,50 @@
+"""What differs between a drain on Nodease's tables and one with a model."""
+
+from benchmarks import bare, data, model_data
+from reconciler.database.connection import connect
+from reconciler.model.install import migrate
+from tests.support import library
+
+
+class Nodease:
+    events = "knowledge_ingestion_outbox"
+    chunks_receipt = "chunks_deleted"
+    captured_values = ()
+    bare_functions = bare.NODEASE_FUNCTIONS
+
+    async def fill(self, rig, workload, template, released):
+        async with rig.copy("released" if released else "installed", template) as db:
+            manager = await data.add_organizations(db, 100)
+            await data.add_rows(db, workload, rig.root, manager)
+        return manager
+
+    async def request_deletes(self, db, workload, manager):
+        await data.request_deletes(db, workload, manager)
+
+    def emptied(self, workload):
+        kbs = ["knowledge_bases"] * (workload.deletes != "documents")
+        return ["documents", "document_versions", "document_chunks", *kbs]
+
+
+class Model:
+    events = library.EVENTS
+    chunks_receipt = "rows_deleted"
+    captured_values = library.VALUE_TABLES
+    bare_functions = bare.MODEL_FUNCTIONS
+
+    async def fill(self, rig, workload, template, _released):
+        async with rig.copy("template0", template) as db:
+            await db.execute(model_data.TABLES)
+        await migrate(rig.postgres.url(template), lambda _: None, model_data.MODEL)
+        async with connect(rig.postgres.url(template), None) as db:
+            await model_data.add_rows(db, workload)
+
+    async def request_deletes(self, db, workload, _manager):
+        await model_data.request_deletes(db, workload)
+
+    def emptied(self, _workload):
+        return ["file", "chunk"]
+
+
+def host_of(workload):
+    return Model() if workload.model else Nodease()
