@@ -56,7 +56,7 @@ leaks: applications
 drill: servers
 	$(BIN)/python -m tests.drill $(ARGS)
 
-bench: servers
+bench: servers environment-django
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
 

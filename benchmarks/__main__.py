@@ -4,11 +4,14 @@ import argparse
 import asyncio
 import sys
 import traceback
+from functools import partial
 
 from benchmarks import (
     bulk_delete,
+    capture_costs,
     comparison,
     drain,
+    headline,
     host_costs,
     host_writes,
     journal_costs,
@@ -24,38 +27,48 @@ from tests.support import servers
 MEASURES = {
     measure.__name__: measure
     for measure in (
-        *(scaling.tenfold, scaling.replicas),
+        *(scaling.tenfold, scaling.model_tenfold, scaling.replicas),
         *(queue_costs.idle, queue_costs.fairness, queue_costs.claims),
         *(host_costs.deletes, host_writes.writes, host_costs.retrieval),
         *(journal_costs.journal, journal_costs.long_journal),
         *(safety_net.against_release, safety_net.undo, safety_net.waiting),
-        bulk_delete.model_million,
+        *(bulk_delete.model_million, capture_costs.django),
     )
 }
-NAMES = [*MEASURES, *WORKLOADS]
+NAMES = ["headline", *MEASURES, *WORKLOADS]
+_HEADLINE_HELP = """`headline` prints the main figures beside their targets, within ten minutes on two idle cores, and
+chooses its own repeats. It leaves out ten times the load, which does not fit: for that, run `tenfold model_tenfold`."""
 
 
-async def rows_of(rig, name, options):
-    if name in MEASURES:
-        async for label, result in MEASURES[name](rig, options.repeats):
-            yield label, result
-    else:
-        backlog = await drain.prepare(rig, WORKLOADS[name])
-        cells = await comparison.compare(rig, backlog, options.repeats, options.peer_repeats)
-        yield *cells, await profile(rig, backlog)
+async def _compared(rig, workload, options):
+    backlog = await drain.prepare(rig, workload)
+    cells = await comparison.compare(rig, backlog, options.repeats, options.peer_repeats)
+    yield *cells, await profile(rig, backlog)
+
+
+def _tables(options):
+    """Each table's header, and by name the functions that take the rig and yield its rows."""
+    chosen = options.names or [*MEASURES, *WORKLOADS]
+    measures = {name: partial(each, repeats=options.repeats) for name, each in MEASURES.items() if name in chosen}
+    drains = {
+        name: partial(_compared, workload=each, options=options) for name, each in WORKLOADS.items() if name in chosen
+    }
+    yield headline.HEADER, headline.ROWS if "headline" in chosen else {}
+    yield ("Measure", "Result"), measures
+    yield (*comparison.HEADER, "Profile"), drains
 
 
 async def main(options):
     """Returns the names that failed. One failure does not cost the others their hour."""
-    chosen, failed = options.names or NAMES, []
-    print(f"Medians of up to {options.repeats}, with the least and the most.")
+    failed = []
+    print("Medians of the repeats, with the least and the most.")
     async with open_rig() as rig:
-        for names, header in ((MEASURES, ("Measure", "Result")), (WORKLOADS, (*comparison.HEADER, "Profile"))):
-            if names := [name for name in names if name in chosen]:
+        for header, sources in _tables(options):
+            if sources:
                 print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|", flush=True)
-            for name in names:
+            for name, rows in sources.items():
                 try:
-                    async for cells in rows_of(rig, name, options):
+                    async for cells in rows(rig):
                         print(f"| {' | '.join(cells)} |", flush=True)
                 except Exception:
                     traceback.print_exc()
@@ -65,7 +78,7 @@ async def main(options):
     return failed
 
 
-parser = argparse.ArgumentParser(prog="make bench ARGS=...")
+parser = argparse.ArgumentParser(prog="make bench ARGS=...", epilog=_HEADLINE_HELP)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of: {', '.join(NAMES)}")
 parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--peer-repeats", type=int, default=3, help="at most; the peer takes most of the time")

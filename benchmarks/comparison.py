@@ -32,7 +32,7 @@ class Race:
 
 async def race(rig, backlog, contenders, repeats, peer_repeats):
     backlogs = dict.fromkeys(contenders, backlog)
-    if backlogs.get("release"):
+    if "release" in backlogs:
         if await rig.install_release():
             backlogs["release"] = await drain.prepare(rig, backlog.workload, "released_workload", released=True)
         else:

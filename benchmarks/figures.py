@@ -18,3 +18,9 @@ def spread(values, unit=" s", digits=2):
 def ratios(above, below, factor=1):
     """One for each repeat in which both ran."""
     return [factor * a / b for a, b in zip(above, below, strict=False)]
+
+
+def overhead(ours, without):
+    """Takes milliseconds, one figure for each repeat."""
+    more = [ratio - 100 for ratio in ratios(ours, without, 100)]
+    return f"{spread(more, '% more', 1)}: {spread(ours, ' ms', 3)} against {spread(without, ' ms', 3)}"

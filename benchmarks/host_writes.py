@@ -13,7 +13,7 @@ from sqlalchemy import Table, create_engine
 from sqlalchemy.orm import Session, registry
 
 from benchmarks import data, drain
-from benchmarks.figures import in_turns, ratios, spread
+from benchmarks.figures import in_turns, overhead
 from reconciler.database.uninstall import uninstall
 
 _PLAIN = data.Workload("", 20_000, chunks=1)
@@ -39,7 +39,7 @@ async def writes(rig, repeats):
         statement = _INSERT.format(locator) if locator else _UPDATE
         yield f"pgbench {label}", _overhead(_through_pgbench(rig, statement, ("run", "without"), 3 * repeats, "on"))
 
-    await _fresh_copies(rig)
+    await _fresh_copies(rig, _PARTS)
     times = _through_pgbench(rig, _INSERT.format(encoded), ("run", "without", *_PARTS), 3 * repeats, "off")
     yield "pgbench inserts an encoded URL and does not wait for the disk", _overhead(times)
     for part in _PARTS:
@@ -47,8 +47,17 @@ async def writes(rig, repeats):
         yield f"Of that, by itself: {part}", f"{median(added):.0f} microseconds"
 
 
-async def _fresh_copies(rig):
-    for part in _PARTS:
+async def pgbench_inserts(rig, repeats):
+    await drain.live_template(rig, _PLAIN)
+    await _fresh_copies(rig)
+    for label, workload in (("a document", _PLAIN), ("an encoded URL", _ENCODED)):
+        statement = _INSERT.format(workload.locator_pattern(rig.root))
+        times = _through_pgbench(rig, statement, ("run", "without"), 3 * repeats, "on")
+        yield f"pgbench inserts {label}", _overhead(times)
+
+
+async def _fresh_copies(rig, parts=()):
+    for part in parts:
         async with rig.copy("workload", part) as db:
             await db.execute(";".join(statement for name, statement in _PARTS.items() if name != part))
     async with rig.copy("workload"), rig.copy("workload", "without") as db:
@@ -57,8 +66,7 @@ async def _fresh_copies(rig):
 
 
 def _overhead(times):
-    more = [ratio - 100 for ratio in ratios(times["run"], times["without"], 100)]
-    return f"{spread(times['run'], ' ms', 3)} against {spread(times['without'], ' ms', 3)}: {spread(more, '% more', 0)}"
+    return overhead(times["run"], times["without"])
 
 
 def _through_pgbench(rig, statement, databases, repeats, durable):

@@ -1,4 +1,4 @@
-"""The first workload with ten times the documents, and with more replicas."""
+"""Ten times the load on each host, and more replicas."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -9,9 +9,16 @@ from benchmarks.profile import profile
 from benchmarks.workloads import WORKLOADS
 
 
-async def tenfold(rig, repeats):
+def tenfold(rig, repeats):
+    return _tenfold(rig, repeats, WORKLOADS["documents"], "200,000 documents", "document")
+
+
+def model_tenfold(rig, repeats):
+    return _tenfold(rig, repeats, WORKLOADS["model-rows"], "Model: 200,000 rows", "row")
+
+
+async def _tenfold(rig, repeats, first, label, each):
     """Each large drain is compared with the mean of the small ones just before and after it."""
-    first = WORKLOADS["documents"]
     small = await drain.prepare(rig, first)
     large = await drain.prepare(rig, replace(first, documents=10 * first.documents), "tenfold")
     runs = defaultdict(list)
@@ -25,10 +32,10 @@ async def tenfold(rig, repeats):
         return f"{spread(values[1::2], unit, 1)}; {spread(ratios(values[1::2], around, factor), 'x')} that of 20,000"
 
     for contender in runs:
-        yield f"200,000 documents, {contender}", f"{growth(contender, 'seconds', ' s', 0.1)} for each document"
-    yield "200,000 documents, peak memory", growth("reconciler", "memory", " MiB", 1)
-    yield "200,000 documents, longest transaction", f"{max(run.transaction for run in runs['reconciler'][1::2]):.2f} s"
-    yield "200,000 documents, profile", await profile(rig, large)
+        yield f"{label}, {contender}", f"{growth(contender, 'seconds', ' s', 0.1)} for each {each}"
+    yield f"{label}, peak memory", growth("reconciler", "memory", " MiB", 1)
+    yield f"{label}, longest transaction", f"{max(run.transaction for run in runs['reconciler'][1::2]):.2f} s"
+    yield f"{label}, profile", await profile(rig, large)
 
 
 async def replicas(rig, repeats):

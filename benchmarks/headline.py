@@ -1,0 +1,51 @@
+"""The figures that have a target, with only the contenders that each target names, within ten minutes on two cores."""
+
+from benchmarks import capture_costs, comparison, drain, host_writes
+from benchmarks.figures import spread
+from benchmarks.workloads import WORKLOADS
+
+HEADER = ("Headline", "Result", "Target")
+_AGAINST = {
+    "floor": "against the plain floor",
+    "marking floor": "against the floor with the two outbox updates",
+    "peer": "times PgQueuer's speed",
+    "release": "times the release's speed",
+}
+
+
+def _drain(name, repeats, targets):
+    async def rows(rig):
+        workload = WORKLOADS[name]
+        first, *others = targets
+        backlog = await drain.prepare(rig, workload)
+        race = await comparison.race(rig, backlog, [first, "reconciler", *others], repeats, peer_repeats=1)
+        for other, target in targets.items():
+            result = race.of(other) if other.endswith("floor") else race.times(other)
+            if race.seconds(other):
+                result += f": {spread(race.seconds('reconciler'))} against {spread(race.seconds(other))}"
+            yield f"{workload.name}, {_AGAINST[other]}", result, target
+
+    return rows
+
+
+async def _django(rig):
+    async for label, result in capture_costs.django(rig, 3):
+        yield label, result, "10% more" if "delete" in label else "5% more"
+
+
+async def _pgbench(rig):
+    async for label, result in host_writes.pgbench_inserts(rig, 3):
+        yield label, result, "15% more"
+
+
+ROWS = {
+    "documents": _drain("documents", 3, {"marking floor": "85%", "peer": "3.6x"}),
+    "large-kb": _drain("large-kb", 1, {"floor": "80%"}),
+    "model-statement": _drain("model-statement", 1, {"floor": "85%"}),
+    "model-rows": _drain("model-rows", 3, {"floor": "65%", "peer": "3.6x"}),
+    "django": _django,
+    "writes": _pgbench,
+    # Last, so that MinIO's housekeeping disturbs none of the above.
+    "encoded": _drain("encoded", 3, {"release": "1.6x"}),
+    "versioned": _drain("versioned", 3, {"release": "1.6x"}),
+}
