@@ -1,5 +1,6 @@
 """The upload volume as a Store."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Collection
@@ -15,11 +16,14 @@ from reconciler.storage.local.names import linked_paths, named_files, respelling
 from reconciler.storage.local.threads import Threads
 from reconciler.storage.local.volume import Volume, outage
 from reconciler.storage.locators import LocalPath, LocatorParser, Written
-from reconciler.storage.store import Misspelled, NotPermitted, Outage, Outcome, Permit, Result
+from reconciler.storage.store import Misspelled, NotPermitted, Outage, Outcome, Permit, Result, for_each
 
 T = TypeVar("T")
 
-_THREADS = 4
+# An unlink mostly waits for the disk or the file server, so the files of one call are divided between threads.
+_THREADS_PER_DELETE = 4
+_FILES_PER_THREAD = 50
+_THREADS = 4 * _THREADS_PER_DELETE
 _PATHS_AT_ONCE = 2000
 _OPEN_FOLDERS = 100
 _NEVER_THE_FILE = (Reason.OBJECT_NOT_A_FILE, Reason.LOCATOR_IS_ROOT)
@@ -100,19 +104,17 @@ class LocalStore:
         return ages
 
     async def delete(self, objects: Collection[LocalPath], permit: Permit, results: dict[LocalPath, Result]) -> None:
-        files = deque(sorted(objects, key=lambda file: file.path))
-        unproven: list[LocalPath] = []
-        second_look = False
-        while files:
-            if not permit():
-                raise NotPermitted
-            done = await self._run(partial(self._delete_some, files, permit))
-            results.update(done)
-            unproven += [file for file, result in done.items() if result in _UNPROVEN]
-            if unproven and not files and not second_look:
-                # A later file may have vouched for the volume, or for their mount.
-                files.extend(unproven)
-                second_look = True
+        async def delete_share(files: deque[LocalPath]) -> None:
+            while files:
+                if not permit():
+                    raise NotPermitted
+                results.update(await self._run(partial(self._delete_some, files, permit)))
+
+        files = sorted(objects, key=lambda file: file.path)
+        size = max(math.ceil(len(files) / _THREADS_PER_DELETE), _FILES_PER_THREAD)
+        await for_each((deque(files[start : start + size]) for start in range(0, len(files), size)), delete_share)
+        # Another file may have vouched for the volume, or for their mount.
+        await delete_share(deque(file for file in files if results[file] in _UNPROVEN))
 
     async def probe(self) -> None:
         await self._run(Volume.require_writable)
