@@ -11,7 +11,8 @@ from reconciler.reasons import Reason
 from reconciler.storage.links import Links
 from reconciler.storage.locators import Locator, Written
 
-CALLS_AT_ONCE = 32
+# Enough to keep a core busy with look-ups that take 20 ms each. Every TLS connection costs a quarter of a MiB.
+CALLS_AT_ONCE = 64
 
 
 class Outcome(StrEnum):

@@ -85,6 +85,16 @@ async def test_a_live_bare_key_that_was_encoded_keeps_its_object(world, bucket):
     assert (await world.events("status = 'succeeded'"), bucket.keys()) == (2, set(stored))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("key", "unversioned", "versioned"), [("uploads/a b", 1, 2), (COMPOSED, 2, 2)])
+async def test_the_look_ups_that_an_encoded_url_costs(world, bucket, proxy, key, unversioned, versioned):
+    bucket.put(key)
+    await world.deleted(bucket.url(key))
+    await world.drain()
+    assert (proxy.count("head_object"), proxy.count("list_versions")) in [(unversioned, 0), (0, versioned)]
+    assert bucket.versions() == []
+
+
 async def test_a_korean_key_that_exists_costs_one_look_up(world, bucket, proxy):
     bucket.put(COMPOSED)
     await world.deleted(COMPOSED)

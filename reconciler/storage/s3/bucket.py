@@ -104,10 +104,9 @@ class Bucket:
 
     async def head(self, key: str, permit: Permit) -> float:
         """Returns the seconds since the object was written, by the store's own clock, or 0 if it does not say."""
-        reply = await self.client.call("head_object", permit, Key=key)
+        headers = await self.client.head(key, permit)
         self.has_shown_an_object = True
-        self.has_shown_replication |= "ReplicationStatus" in reply
-        headers = reply["ResponseMetadata"]["HTTPHeaders"]
+        self.has_shown_replication |= "x-amz-replication-status" in headers
         now, written = (parsedate_tz(headers.get(name, "")) for name in ("date", "last-modified"))
         # Both times are cut to whole seconds.
         return max(mktime_tz(now) - mktime_tz(written) - 1, 0) if now and written else 0

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -10,10 +11,14 @@ import anyio
 from aiobotocore.config import AioConfig
 from aiobotocore.session import AioSession
 from botocore import exceptions
+from botocore.handlers import add_retry_headers
 from prometheus_client import Histogram
 
 from reconciler.reasons import Reason
+from reconciler.storage.s3.shortcut import HEAD, LIST_VERSIONS, Operation, Shortcut
 from reconciler.storage.store import CALLS_AT_ONCE, NotPermitted, Outage, Permit
+
+VERSIONS_PAGE = 200
 
 _NO_CREDENTIALS = (
     exceptions.NoCredentialsError,
@@ -125,17 +130,39 @@ class S3Client:
         self._opening = anyio.Lock()
         self._stack = AsyncExitStack()
         self._client: Any = None
+        self._shortcuts: dict[Operation, Shortcut] = {}
         # The store lists versions in its own way, so it may not understand the ids that we send back.
         self.lists_oddly = False
 
     async def call(self, operation: str, permit: Permit, **parameters: object) -> Any:
+        return await self._request(lambda client: getattr(client, operation)(Bucket=self._bucket, **parameters), permit)
+
+    async def head(self, key: str, permit: Permit) -> Mapping[str, str]:
+        """The object's headers, under names in lower case."""
+        reply = await self._request(lambda _: self._shortcuts[HEAD].look_up(key), permit)
+        headers: Mapping[str, str] = reply["ResponseMetadata"]["HTTPHeaders"]
+        return headers
+
+    async def list_versions(self, prefix: str, permit: Permit, **position: str) -> Any:
+        """One page."""
+        if position:
+            return await self.call("list_object_versions", permit, Prefix=prefix, MaxKeys=VERSIONS_PAGE, **position)
+        return await self._request(lambda _: self._shortcuts[LIST_VERSIONS].look_up(prefix), permit)
+
+    async def close(self) -> None:
+        """The next call gets a new client, which looks for its credentials anew."""
+        self._client = None
+        with anyio.move_on_after(1, shield=True):
+            await self._stack.pop_all().aclose()
+
+    async def _request(self, send: Callable[[Any], Awaitable[Any]], permit: Permit) -> Any:
         async with self._turns:
             try:
                 with self._latency.time(), anyio.fail_after(self._timeout):
                     client = self._client or await self._open()
                     if not permit():
                         raise NotPermitted
-                    return await getattr(client, operation)(Bucket=self._bucket, **parameters)
+                    return await send(client)
             except (NotPermitted, S3Error):
                 raise
             except exceptions.ClientError as error:
@@ -145,12 +172,6 @@ class S3Client:
             except Exception as error:
                 # Transport and parser errors have no common base class.
                 raise S3Error from error
-
-    async def close(self) -> None:
-        """The next call gets a new client, which looks for its credentials anew."""
-        self._client = None
-        with anyio.move_on_after(1, shield=True):
-            await self._stack.pop_all().aclose()
 
     def _rename_listing(self, response_dict: dict[str, Any], **_: object) -> None:
         """botocore drops elements that it does not know, and the versions would pass for absent."""
@@ -182,5 +203,11 @@ class S3Client:
                 # The wildcard puts it before botocore's own handler, which changes the status.
                 client.meta.events.register("before-parse.*.DeleteObjects", _read_odd_batch_reply)
                 client.meta.events.register("before-parse.s3.ListObjectVersions", self._rename_listing)
+                # These headers only number the SDK's retries.
+                client.meta.events.unregister("request-created", add_retry_headers)
+                self._shortcuts = {
+                    HEAD: Shortcut(client, HEAD, Bucket=self._bucket),
+                    LIST_VERSIONS: Shortcut(client, LIST_VERSIONS, Bucket=self._bucket, MaxKeys=VERSIONS_PAGE),
+                }
                 self._client = client
             return self._client

@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field
 from urllib.parse import unquote_plus
 
-from reconciler.storage.s3.client import S3Client, S3Error
+from reconciler.storage.s3.client import VERSIONS_PAGE, S3Client, S3Error
 from reconciler.storage.s3.deletes import Entry
 from reconciler.storage.store import Permit
 
-_PAGE = 200
 _MAX_PAGES = 1000
 
 
@@ -29,7 +28,7 @@ async def list_versions(client: S3Client, key: str, permit: Permit) -> Versions:
     found = Versions()
     position: dict[str, str] = {}
     for _ in range(_MAX_PAGES):
-        page = await client.call("list_object_versions", permit, Prefix=key, MaxKeys=_PAGE, **position)
+        page = await client.list_versions(key, permit, **position)
         if "IsTruncated" not in page:
             if "Name" not in page:
                 raise S3Error  # An empty or foreign reply must not pass for an empty listing.
@@ -42,7 +41,7 @@ async def list_versions(client: S3Client, key: str, permit: Permit) -> Versions:
         if any(not item.get("VersionId") for item in page.get("Versions", ())):
             client.lists_oddly = True
         found.objects += objects
-        if len(found.markers) < _PAGE:
+        if len(found.markers) < VERSIONS_PAGE:
             found.markers += markers
         elif markers:
             found.more_markers = True
@@ -50,7 +49,7 @@ async def list_versions(client: S3Client, key: str, permit: Permit) -> Versions:
         past_key = len(objects) + len(markers) < len(page.get("Versions", ())) + len(page.get("DeleteMarkers", ()))
         if not page["IsTruncated"] or (past_key and page.get("NextKeyMarker") != key):
             return found
-        if len(found.objects) >= _PAGE:
+        if len(found.objects) >= VERSIONS_PAGE:
             found.more_objects = True
             return found
         following = {name: page[f"Next{name}"] for name in ("KeyMarker", "VersionIdMarker") if page.get(f"Next{name}")}
