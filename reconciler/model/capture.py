@@ -46,6 +46,10 @@ BEGIN
         IF TG_OP = 'DELETE' THEN
             v_releases := EXISTS (SELECT {columns} FROM old_rows t WHERE {applies});
         ELSIF TG_OP = 'UPDATE' THEN
+            -- The usual update, of one row that keeps what it owns, is the cheapest to recognize.
+            IF ARRAY(SELECT {values} FROM old_rows t LIMIT 2) = ARRAY(SELECT {bare_values} FROM new_rows LIMIT 1) THEN
+                RETURN NULL;
+            END IF;
             v_releases := EXISTS (SELECT {values} FROM old_rows t EXCEPT SELECT {values} FROM new_rows t)
                 AND EXISTS (SELECT {columns} FROM old_rows t);
         END IF;
@@ -83,9 +87,9 @@ class Capture:
             erases=False,
         )
 
-    def rendered(self) -> str:
-        """All that the rules render for the row `t`."""
-        return sql.array(value for rule in self.rules for value in statements.captured_values(rule, "t."))
+    def rendered(self, row: str = "t.") -> str:
+        """All that the rules render for a row."""
+        return sql.array(value for rule in self.rules for value in statements.captured_values(rule, row))
 
     def function(self) -> str:
         values = [statements.captured_values(rule, "t.") for rule in self.rules]
@@ -102,6 +106,7 @@ class Capture:
             ),
             applies=" OR ".join(f"num_nulls({', '.join(each)}) = 0" for each in values),
             values=self.rendered(),
+            bare_values=self.rendered(""),
             source=sql.literal(self.table.sql),
             on_delete=self.on_delete(),
             on_update=self.on_update(),

@@ -7,14 +7,15 @@
 -- it names nothing outside pg_catalog.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.locator_key(p_locator text)
 RETURNS uuid LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on AS $$
+SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     v_path text COLLATE "C" := p_locator;
     v_bytes bytea;
     v_segments text[];
 BEGIN
     IF strpos(v_path, '://') > 0 AND v_path ~ '^[A-Za-z][A-Za-z0-9+.-]*://' THEN
-        v_path := regexp_replace(split_part(substr(v_path, strpos(v_path, '://') + 3), '?', 1), '^[^/]*', '');
+        v_path := split_part(substr(v_path, strpos(v_path, '://') + 3), '?', 1);
+        v_path := substr(v_path, strpos(v_path || '/', '/'));
     END IF;
     IF strpos(v_path, '=') > 0 THEN
         v_path := regexp_replace(v_path, '[?#][A-Za-z0-9_-]+=.*', '');
@@ -22,6 +23,9 @@ BEGIN
 
     IF strpos(v_path, '%') = 0 THEN
         v_bytes := convert_to(v_path, 'UTF8');
+    ELSIF v_path !~ E'[^ -[\\]-~]|%25|%[^1-9A-Fa-f]|%.[^0-9A-Fa-f]|%.?$' AND getdatabaseencoding() = 'UTF8' THEN
+        -- An ordinary URL needs no query: each escape becomes the Latin-1 character whose code is that byte.
+        v_bytes := convert_to(unistr(replace(v_path, '%', E'\\00')), 'LATIN1');
     ELSE
         -- A name may itself hold an escape, and its URL then has that escaped again.
         SELECT string_agg(CASE
@@ -34,9 +38,8 @@ BEGIN
     END IF;
 
     -- The escape format is ASCII, so it can be edited as text whatever the bytes are.
-    v_path := lower(encode(v_bytes, 'escape') COLLATE "C");
-    v_segments := array_remove(array_remove(
-        string_to_array(replace(replace(replace(v_path, '\\', '/'), ' ', ''), '+', ''), '/'), ''), '.');
+    v_segments := array_remove(array_remove(string_to_array(
+        replace(replace(replace(lower(encode(v_bytes, 'escape') COLLATE "C"), E'\\\\', '/'), ' ', ''), '+', ''), '/'), ''), '.');
     RETURN encode(
         substr(sha256(decode(coalesce(v_segments[cardinality(v_segments)], ''), 'escape')), 1, 8)
             || substr(sha256(decode(CASE WHEN '..' = ANY (v_segments) THEN '..'

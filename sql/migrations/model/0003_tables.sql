@@ -54,7 +54,8 @@ CREATE TABLE knowledge_lifecycle.cleanup_events (
     rows             bigint NOT NULL,
     items            bigint NOT NULL,
     actor            name NOT NULL DEFAULT session_user,
-    cause            text NOT NULL CHECK (cause IN ('statement', 'truncate', 'chain', 'last_mention', 'sweep')),
+    -- One of statement, truncate, chain, last_mention and sweep. Each delete would pay for compiling a constraint.
+    cause            text NOT NULL,
     needs_approval   boolean NOT NULL DEFAULT false,
     status           text NOT NULL DEFAULT 'pending',
     owner_token      text,

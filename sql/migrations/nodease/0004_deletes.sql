@@ -15,7 +15,8 @@ CREATE TABLE knowledge_lifecycle.cleanup_deletes (
     ownerless_in      uuid,
     -- What undo puts back, while it still can.
     before            jsonb
-) WITH (fillfactor = 85);
+    -- A claim marks all rows of a page at once, and with room there for their new versions it touches no index.
+) WITH (fillfactor = 50);
 CREATE INDEX ON knowledge_lifecycle.cleanup_deletes (target);
 CREATE INDEX ON knowledge_lifecycle.cleanup_deletes (organization_id, at) WHERE counted;
 CREATE INDEX ON knowledge_lifecycle.cleanup_deletes (version) WHERE version IS NOT NULL;

@@ -42,9 +42,14 @@ BEGIN
         IF NEW.knowledge_base_id = OLD.knowledge_base_id THEN
             RETURN NULL;
         END IF;
+        -- Waits for a KB delete in progress, which holds the row FOR UPDATE, and then reads what it wrote.
+        PERFORM FROM public.knowledge_bases kb
+        WHERE kb.id = NEW.knowledge_base_id AND kb.lifecycle_state <> 'deleted' FOR KEY SHARE;
+        IF FOUND THEN
+            RETURN NULL;
+        END IF;
     EXCEPTION WHEN undefined_column OR datatype_mismatch THEN
     END;
-    -- Waits for a KB delete in progress, which holds the row FOR UPDATE, and then reads what it wrote.
     SELECT row_has(to_jsonb(kb), 'lifecycle_state', 'deleted') INTO v_deleted
     FROM public.knowledge_bases kb WHERE kb.id = (to_jsonb(NEW) ->> 'knowledge_base_id')::uuid FOR KEY SHARE;
     IF v_deleted AND row_changed(to_jsonb(OLD), to_jsonb(NEW), 'knowledge_base_id') THEN
