@@ -8,7 +8,7 @@ DECLARE
     v_results item_result[];
 BEGIN
     PERFORM set_config('knowledge_lifecycle.purging', 'on', true);
-    v_results := ARRAY(SELECT r FROM purge_items(v_events, p_items, p_outcomes, p_budget) r);
+    v_results := ARRAY(SELECT r FROM purge_items(v_events, p_item_events, p_items, p_outcomes, p_budget) r);
     PERFORM set_config('knowledge_lifecycle.purging', '', true);
     PERFORM record_proofs(v_results, p_items, p_objects);
     PERFORM forget_items(v_results);
@@ -36,7 +36,7 @@ END $$;
 
 -- An item without an outcome is one whose object stays for now, and is left as it is.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_items(
-    p_events uuid[], p_items text[], p_outcomes text[], p_budget integer)
+    p_events uuid[], p_item_events uuid[], p_items text[], p_outcomes text[], p_budget integer)
 RETURNS SETOF knowledge_lifecycle.item_result LANGUAGE plpgsql AS $$
 DECLARE
     v_until timestamptz := clock_timestamp() + interval '250 ms';
@@ -48,10 +48,10 @@ DECLARE
 BEGIN
     FOR g IN
         SELECT c.rule, array_agg(c.item ORDER BY i.ordinality) AS items, array_agg(i.outcome ORDER BY i.ordinality) AS outcomes
-        FROM unnest(p_items, p_outcomes) WITH ORDINALITY i (id, outcome), LATERAL (
-            SELECT c.rule, c FROM captured_items c WHERE c.event = item_event(i.id) AND c.number = item_number(i.id) OFFSET 0
+        FROM unnest(p_item_events, p_items, p_outcomes) WITH ORDINALITY i (event, id, outcome), LATERAL (
+            SELECT c.rule, c FROM captured_items c WHERE c.event = i.event AND c.number = item_number(i.id) OFFSET 0
         ) c (rule, item)
-        WHERE i.outcome IS NOT NULL AND item_event(i.id) IN (SELECT unnest(p_events))
+        WHERE i.outcome IS NOT NULL AND (i.event IN (SELECT unnest(p_events))) IS TRUE
         GROUP BY c.rule ORDER BY min(i.ordinality)
     LOOP
         r := (SELECT u FROM model_rules u WHERE u.id = g.rule);
