@@ -1,33 +1,44 @@
-"""python -m tests.drill [--host NAME] [--seed N] [--deletes N] [--faults N]"""
+"""python -m tests.drill [--host NAME] [--seed N] [--deletes N] [--faults N] ..."""
 
 import argparse
 import asyncio
+import os
 import secrets
 import sys
 import time
 
 from tests.drill.drill import drill
 from tests.drill.hosts import HOSTS
+from tests.drill.plan import Plan
 from tests.support import servers
 from tests.support.bucket import s3_client
 
 parser = argparse.ArgumentParser(prog="make drill ARGS=...")
-parser.add_argument("--host", choices=HOSTS, default="nodease")
+parser.add_argument("--host", choices=HOSTS)
 parser.add_argument("--seed", type=int, default=secrets.randbelow(1_000_000))
-parser.add_argument("--deletes", type=int, default=100_000)
-parser.add_argument("--faults", type=int, default=200)
-options = parser.parse_args()
-if options.faults < 1:
+parser.add_argument("--deletes", type=int)
+parser.add_argument("--faults", type=int)
+parser.add_argument("--batch-size", type=int, help="of the replicas")
+parser.add_argument("--poll-seconds", type=float, help="of the replicas")
+parser.add_argument("--s3-share", type=float, help="how many of the objects are in the bucket")
+parser.set_defaults(**Plan._field_defaults)
+plan = Plan(**vars(parser.parse_args()))
+if plan.faults < 1:
     parser.error("--faults must be at least 1")
+if not 0 < plan.s3_share < 1:
+    parser.error("--s3-share must be between 0 and 1, so that both stores are used")
 
-print(f"seed {options.seed}", flush=True)
+sys.stdout.reconfigure(line_buffering=True)
+print(f"seed {plan.seed}")
 servers.isolate_environment()
+# MinIO would keep reading every object in the background.
+os.environ["MINIO_SCANNER_SPEED"] = "slowest"
 started = time.monotonic()
 with servers.minio_url() as url:
-    result = asyncio.run(drill(s3_client(url), options.seed, options.deletes, options.faults, options.host))
-print(f"{result.deletes:,} deletes and {sum(result.faults.values())} faults in {time.monotonic() - started:.0f} s")
-for name, count in (*sorted(result.faults.items()), *sorted(result.safety_net.items()), *result.violations.items()):
-    print(f"{count:8}  {name}")
-failed = any(result.violations.values())
-print(f"{'FAILED' if failed else 'passed'} with seed {options.seed}")
+    result = asyncio.run(drill(s3_client(url), plan, keep_failure=True))
+    print(f"{result.deletes:,} deletes and {sum(result.faults.values())} faults in {time.monotonic() - started:.0f} s")
+    for name, count in (*sorted(result.faults.items()), *sorted(result.safety_net.items()), *result.violations.items()):
+        print(f"{count:8}  {name}")
+    failed = any(result.violations.values())
+    print(f"{'FAILED' if failed else 'passed'} with seed {plan.seed}")
 sys.exit(failed)

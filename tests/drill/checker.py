@@ -1,21 +1,54 @@
 """Compares the end of a drill with its ledger.
 
-A host's checker has queries that count violations, ALWAYS and AT_THE_END. Its OBJECTS gives each object, and whether
-that should be gone. For a tenant or, with NULL, for all, DOOMED_ROWS counts the rows that only cleanup removes, by
-their owner, and DOOMED_OBJECTS gives the unshared objects that it is to remove. COUNTS are only reported.
+A host's checker has queries that give the id or object of each violation: AT_THE_END, and ALWAYS for what was written
+since $1. Its OBJECTS gives each object, and whether that should be gone. For what was written since $1 by the tenant $2
+or, with NULL, by all, DOOMED_ROWS counts the rows that only cleanup removes, by their owner, and DOOMED_OBJECTS gives
+the unshared objects that it is to remove. DELETES and COUNTS are only reported, and explanation.py runs EXPLAIN.
 """
 
+import itertools
+from datetime import UTC, datetime
 
-async def check(db, host, stored):
-    """`stored` is every object in either store. Returns the count of each kind of violation."""
+from reconciler.database.connection import connect
+from reconciler.database.verify import verify
+from tests.drill import journal
+
+LIMIT_SECONDS = 1800
+_VERIFY = "findings of verify"
+
+
+async def check(site, host, bucket, findings, counts):
+    objects = f"SELECT object FROM ({host.checker.OBJECTS}) o (object, deleted) WHERE"
+    is_stored = "EXISTS (SELECT FROM drill.stored s WHERE s.object = o.object)"
     queries = {
-        "unfinished events": f"""SELECT count(*) FROM {host.events}
+        "unfinished events": f"""SELECT id FROM {host.events}
             WHERE status NOT IN ('succeeded', 'dead_lettered') AND safe_reason_code IS DISTINCT FROM 'undone'""",
-        "dead letters": f"SELECT count(*) FROM {host.events} WHERE status = 'dead_lettered'",
-        "writes by stale owners": "SELECT count(*) FROM drill.unfenced",
+        "dead letters": f"SELECT id FROM {host.events} WHERE status = 'dead_lettered'",
+        "writes by stale owners": "SELECT event FROM drill.unfenced",
+        "orphaned objects": f"{objects} deleted AND {is_stored}",
+        "live objects lost": f"{objects} NOT deleted AND NOT {is_stored}",
+        **host.checker.AT_THE_END,
     }
-    findings = {name: await db.fetchval(query) for name, query in (queries | host.checker.AT_THE_END).items()}
-    objects = await db.fetch(host.checker.OBJECTS)
-    findings["orphaned objects"] = sum(deleted and object in stored for object, deleted in objects)
-    findings["live objects lost"] = sum(not deleted and object not in stored for object, deleted in objects)
-    return findings
+    async with connect(site.dsn, LIMIT_SECONDS) as db:
+        with findings.surviving("listing the stores"):
+            stored = ((object,) for object in itertools.chain(site.files(), bucket.keys()))
+            await db.copy_records_to_table("stored", schema_name="drill", records=stored)
+        if host.has_journal:
+            with findings.surviving("reading the journal"):
+                await journal.load(db, site)
+            with findings.surviving("replay"):
+                await journal.compare(site, findings)
+        # These read whole tables, and one wrong estimate must not make them quadratic.
+        await db.execute("ANALYZE; SET work_mem = '256MB'; SET enable_nestloop = off")
+        for name, query in queries.items():
+            with findings.surviving(name):
+                await findings.query(db, name, query)
+        for name, query in host.checker.ALWAYS.items():
+            with findings.surviving(name):
+                await findings.query(db, name, query, datetime.fromtimestamp(0, UTC))
+        for name, query in {"deletes": host.checker.DELETES, **host.checker.COUNTS}.items():
+            with findings.surviving(name):
+                counts[name] = await db.fetchval(query)
+        await db.execute("RESET ALL")
+        for each in await verify(db, LIMIT_SECONDS):
+            findings.add(_VERIFY, [f"{each.meaning} {each.causes or ''}"] if each.found else [], each.found)

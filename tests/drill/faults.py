@@ -1,38 +1,43 @@
 """Three replicas, and what is done to them and to what they depend on."""
 
 import asyncio
+import itertools
 import math
 import signal
 import time
 from collections import Counter
 
-from tests.support.process import Daemon, until
+from tests.drill.replica import Replica
 from tests.support.s3_proxy import error
 
 LEASE = 2
 KINDS = ("sigkill", "sigstop", "sigterm", "database_restart", "s3_outage", "volume_outage")
+UNCLEAN = "unclean exits"
 
 
 class Faults:
-    def __init__(self, random, settings, postgres, proxy, mount):
-        self.random, self.postgres, self.proxy, self.mount = random, postgres, proxy, mount
+    def __init__(self, random, settings, site, proxy, findings):
+        self.random, self.site, self.proxy, self.findings = random, site, proxy, findings
         self.settings = settings | {
             "lease_seconds": LEASE,
-            "batch_size": 50,
-            "poll_seconds": 0.05,
             "retry_base_seconds": 0.1,
             "retry_max_seconds": 1,
             "shutdown_seconds": 0.05,
         }
-        self.replicas = [Daemon(self.settings) for _ in range(3)]
+        self._numbers = itertools.count(1)
+        self.replicas = [self._start() for _ in range(3)]
         self.injected = Counter()
-        self.bad_exits = 0
+        # How many of the faults came during a call to S3.
+        self.mid_batch = 0
         self.thawed_at = -math.inf
+        # Whoever wants to know gives this a set, and gets the keys that the replicas ask S3 to delete.
+        self.s3_deletes = None
         self._s3_fault = None
         self._s3_called = asyncio.Event()
         proxy.rule = self._answer
+        findings.add(UNCLEAN, [])
 
-    async def inject(self, count):
+    async def inject(self, count, is_due):
         """Every six faults hold each kind once. Freezes and store outages overlap with those that follow."""
         async with asyncio.TaskGroup() as lasting:
             for n in range(count):
@@ -40,8 +45,11 @@ class Faults:
                     order = self.random.sample(KINDS, len(KINDS))
                 kind = order[n % len(KINDS)]
                 luck, replica = self.random.random(), self.random.randrange(3)
+                while not is_due(n):
+                    await asyncio.sleep(0.1)
                 await asyncio.sleep(self.random.uniform(0.2, 1))
                 await self._mid_batch()
+                self.site.note(f"{kind}, luck {luck:.2f}, {self.replicas[replica].log.name}")
                 fault = getattr(self, kind)(luck, replica)
                 if kind in ("sigstop", "s3_outage", "volume_outage"):
                     lasting.create_task(fault)
@@ -50,72 +58,72 @@ class Faults:
                 self.injected[kind] += 1
 
     async def sigkill(self, _luck, replica):
-        self.replicas[replica].process.kill()
-        await self._expect_exit(self.replicas[replica], -signal.SIGKILL)
-        self.replicas[replica] = Daemon(self.settings)
+        self._note_exit(await self.replicas[replica].kill())
+        self.replicas[replica] = self._start()
 
     async def sigterm(self, _luck, replica):
-        await self._stop(self.replicas[replica])
-        self.replicas[replica] = Daemon(self.settings)
+        self._note_exit(await self.replicas[replica].stop())
+        self.replicas[replica] = self._start()
 
     async def sigstop(self, luck, spared):
         frozen = [daemon for n, daemon in enumerate(self.replicas) if n != spared]
         for daemon in frozen:
             daemon.signal(signal.SIGSTOP)
-        await asyncio.sleep(LEASE * (0.75 + luck))
-        self.thawed_at = time.monotonic()
-        for daemon in frozen:
-            daemon.signal(signal.SIGCONT)
+        try:
+            await asyncio.sleep(LEASE * (0.75 + luck))
+        finally:
+            self._thaw(frozen)
 
     async def database_restart(self, luck, _replica):
-        await asyncio.to_thread(self.postgres.stop, "immediate" if luck < 0.5 else "fast")
-        await asyncio.to_thread(self.postgres.start)
+        await asyncio.to_thread(self.site.restart_database, "immediate" if luck < 0.5 else "fast")
 
     async def s3_outage(self, luck, flavour):
         self._s3_fault = [(503, "SlowDown"), (403, "AccessDenied"), (500, "InternalError")][flavour]
-        await asyncio.sleep(0.5 + 2 * luck)
-        self._s3_fault = None
+        try:
+            await asyncio.sleep(0.5 + 2 * luck)
+        finally:
+            self._s3_fault = None
 
     async def volume_outage(self, luck, _replica):
-        self._point_mount_at("unmounted")
-        await asyncio.sleep(0.5 + 2 * luck)
-        self._point_mount_at("volume")
+        self.site.point_mount_at("unmounted")
+        try:
+            await asyncio.sleep(0.5 + 2 * luck)
+        finally:
+            self.site.point_mount_at("volume")
 
     def close(self):
         for daemon in self.replicas:
-            daemon.kill()
+            daemon.close()
 
     async def stop_all(self):
         for daemon in self.replicas:
-            await self._stop(daemon)
+            self._note_exit(await daemon.stop())
 
-    async def _stop(self, daemon):
-        daemon.signal(signal.SIGCONT)
-        await until(lambda: daemon.lines("started") or daemon.process.poll() is not None)
-        daemon.signal(signal.SIGTERM)
-        await self._expect_exit(daemon, 0)
+    def _start(self):
+        return Replica(self.settings, self.site.logs / f"replica-{next(self._numbers):04}.log")
 
-    async def _expect_exit(self, daemon, expected_code):
-        code = await daemon.exit_code()
-        # One that stopped by itself may have done so with 0.
-        if code != expected_code or (code == 0 and not daemon.lines("stopping")):
-            self.bad_exits += 1
-            print(f"A replica exited with {code}:\n{daemon.output[-3000:]}", flush=True)
+    def _thaw(self, replicas):
+        self.thawed_at = time.monotonic()
+        self.site.note("sigcont")
+        for daemon in replicas:
+            daemon.signal(signal.SIGCONT)
 
-    def _point_mount_at(self, folder):
-        link = self.mount.with_name("next")
-        link.symlink_to(folder)
-        link.replace(self.mount)
+    def _note_exit(self, complaint):
+        if complaint:
+            self.findings.add_failure(UNCLEAN, complaint)
 
     async def _mid_batch(self):
         self._s3_called.clear()
         await asyncio.wait([waiting := asyncio.create_task(self._s3_called.wait())], timeout=1)
         waiting.cancel()
+        self.mid_batch += self._s3_called.is_set()
 
     async def _answer(self, request):
         self.proxy.requests.clear()
         if not request.is_probe:
             self._s3_called.set()
+        if self.s3_deletes is not None and request.operation.startswith("delete"):
+            self.s3_deletes.update(request.keys)
         # As far away as a real S3, so that faults find batches in flight.
         await asyncio.sleep(0.05)
         return error(*self._s3_fault) if self._s3_fault else None

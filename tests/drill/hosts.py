@@ -13,7 +13,9 @@ from tests.drill.nodease.writer import Writer as NodeaseWriter
 from tests.support import library
 from tests.support.world import OUTBOX
 
-_UNFINISHED = "SELECT count(*) FROM {} WHERE status IN ('pending', 'leased', 'retry_scheduled')"
+# In two parts, because each has an index.
+_UNFINISHED = """SELECT organization_id, created_at FROM {0} e WHERE knowledge_lifecycle.is_queued(e)
+    UNION ALL SELECT organization_id, created_at FROM {0} WHERE status = 'leased'"""
 
 
 class Host(NamedTuple):
@@ -21,6 +23,9 @@ class Host(NamedTuple):
     events: str
     writer: type
     checker: ModuleType
+    has_journal: bool
+    # A query for the events that have not ended.
+    unfinished: str
     # A query for how much work the replicas have left.
     backlog: str
     # Statements for a hold that stops the cleanup of the tenant $1.
@@ -34,7 +39,10 @@ HOSTS = {
         f"public.{OUTBOX}",
         NodeaseWriter,
         nodease_checker,
+        True,
         _UNFINISHED.format(OUTBOX),
+        f"""SELECT (SELECT count(*) FROM ({_UNFINISHED.format(OUTBOX)}) e)
+            + (SELECT pending::int FROM knowledge_lifecycle.journal_state())""",
         "SELECT knowledge_lifecycle.place_hold(id, created_by, NULL, NULL, 'a', true) FROM organization WHERE id = $1",
         "SELECT knowledge_lifecycle.release_hold(id, created_by, NULL, NULL, 'a') FROM organization WHERE id = $1",
     ),
@@ -43,7 +51,10 @@ HOSTS = {
         library.EVENTS,
         ModelWriter,
         model_checker,
-        f"""SELECT ({_UNFINISHED.format(library.EVENTS)}) + (SELECT count(*) FROM knowledge_lifecycle.captured_items)
+        False,
+        _UNFINISHED.format(library.EVENTS),
+        f"""SELECT (SELECT count(*) FROM ({_UNFINISHED.format(library.EVENTS)}) e)
+            + (SELECT count(*) FROM knowledge_lifecycle.captured_items)
             + (SELECT count(*) FROM knowledge_lifecycle.remembered WHERE checked_at < now() - interval '1 day')""",
         "SELECT knowledge_lifecycle.place_hold($1, 'a', NULL)",
         "SELECT knowledge_lifecycle.release_hold($1, 'a', NULL)",

@@ -1,24 +1,26 @@
 """An operator who keeps using the safety net, and looks whether anything is removed while cleanup is stopped."""
 
 import asyncio
+import os
 import time
 from collections import Counter
 from itertools import cycle
 
 from reconciler.database import safety
 from tests.drill.faults import LEASE
+from tests.drill.uploader import is_key
 
 KINDS = ("pause_all", "hold", "brake", "pause_tenant", "grace")
 WHILE_STOPPED = "rows or objects removed during a pause or hold"
 
 
 class Stops:
-    def __init__(self, host, faults, stored):
-        self.host, self.faults, self.stored = host, faults, stored
+    def __init__(self, host, site, faults, progress, findings):
+        self.host, self.site, self.faults, self.progress, self.findings = host, site, faults, progress, findings
         self.kinds = cycle(KINDS)
         self.done = Counter()
-        self.removed = 0
         self._tenants = set()
+        findings.add(WHILE_STOPPED, [])
 
     async def one(self, db):
         # A lost connection can have left the last one in place.
@@ -26,13 +28,13 @@ class Stops:
         await asyncio.sleep(1)
         # The tenant that has the most to lose.
         tenant = await db.fetchval(
-            f"""SELECT mode() WITHIN GROUP (ORDER BY organization_id) FROM {self.host.events}
-                WHERE status IN ('pending', 'leased', 'retry_scheduled')"""
+            f"SELECT mode() WITHIN GROUP (ORDER BY organization_id) FROM ({self.host.unfinished}) e"
         )
         if tenant is None:
             return
         self._tenants.add(tenant)
         kind = next(self.kinds)
+        self.site.note(f"{kind}, {tenant}")
         if kind == "grace":
             await safety.set_policy(db, {"grace_seconds": 0.5})
             await asyncio.sleep(1)
@@ -48,6 +50,7 @@ class Stops:
             await (db.execute(self.host.place_hold, tenant) if kind == "hold" else safety.pause(db, scope))
             await self._watch(db, scope)
         await self.lift(db)
+        self.site.note(f"{kind} lifted")
         self.done[kind] += 1
 
     async def lift(self, db):
@@ -60,15 +63,23 @@ class Stops:
 
     async def _watch(self, db, scope):
         await safety.await_standstill(db, scope)
-        began = time.monotonic()
-        rows = Counter(dict(await db.fetch(self.host.checker.DOOMED_ROWS, scope)))
-        objects = {row[0] for row in await db.fetch(self.host.checker.DOOMED_OBJECTS, scope)}
-        objects &= await asyncio.to_thread(self.stored)
+        self.site.note("standstill")
+        began, checker, since = time.monotonic(), self.host.checker, self.progress.since
+        rows = Counter(dict(await db.fetch(checker.DOOMED_ROWS, since, scope)))
+        objects = {row[0] for row in await db.fetch(checker.DOOMED_OBJECTS, since, scope)}
+        keys, files = set(filter(is_key, objects)), self._on_volume(objects)
+        self.faults.s3_deletes = asked = set()
         await asyncio.sleep(0.7)
-        gone = objects - await asyncio.to_thread(self.stored)
+        self.faults.s3_deletes = None
+        gone = (files - self._on_volume(files)) | (keys & asked)
         # A replica that was frozen within a storage call finishes that call when it wakes.
         if self.faults.thawed_at < began - LEASE:
-            self.removed += len(gone)
-            self.done["objects watched"] += len(objects)
-        self.removed += (rows - Counter(dict(await db.fetch(self.host.checker.DOOMED_ROWS, scope)))).total()
+            self.findings.add(WHILE_STOPPED, gone)
+            self.done["files watched"] += len(files)
+            self.done["keys watched"] += len(keys)
+        removed = rows - Counter(dict(await db.fetch(checker.DOOMED_ROWS, since, scope)))
+        self.findings.add(WHILE_STOPPED, removed, removed.total())
         self.done["rows watched"] += rows.total()
+
+    def _on_volume(self, objects):
+        return {object for object in objects if os.access(f"{self.site.volume}/{object}", os.F_OK)}

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.drill.drill import drill
+from tests.drill.plan import Plan
 
 
 def assert_passed(result):
@@ -11,10 +12,10 @@ def assert_passed(result):
 
 @pytest.mark.slow
 async def test_a_short_drill_finds_no_violation(s3):
-    assert_passed(result := await drill(s3, seed=1, deletes=2000, fault_count=18))
+    assert_passed(result := await drill(s3, Plan(seed=1, deletes=2000, faults=18)))
     assert result.safety_net["deletes undone"]
 
 
 @pytest.mark.slow
 async def test_a_short_drill_with_a_model_finds_no_violation(s3):
-    assert_passed(await drill(s3, seed=1, deletes=2000, fault_count=12, host_name="model"))
+    assert_passed(await drill(s3, Plan(seed=1, deletes=2000, faults=12, host="model")))

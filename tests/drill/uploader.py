@@ -1,5 +1,7 @@
 """What every host's writer does before it writes a row."""
 
+import math
+import os
 import uuid
 
 from tests.support.uploads import upload
@@ -8,27 +10,44 @@ NAMES = ("report.pdf", "보고서 (최종).pdf", "a+b #1.pdf", "100%.pdf", "old 
 SYLLABLES = [chr(code) for code in range(ord("가"), ord("힣") + 1)]
 
 
-class Uploader:
-    """An object is a key of the bucket if it starts with uploads/, and else a path on the volume."""
+def is_key(object):
+    """An object is a key of the bucket or else a path on the volume."""
+    return object.startswith("uploads/")
 
-    def __init__(self, random, volume, root, bucket):
-        self.random, self.volume, self.root, self.bucket = random, volume, root, bucket
+
+class Uploader:
+    def __init__(self, random, site, bucket, s3_share):
+        self.random, self.bucket, self.s3_share = random, bucket, s3_share
+        self.volume, self.root = site.volume, site.mount
+        self.cycles = self.deletes = 0
 
     def new_id(self):
-        return uuid.UUID(int=self.random.getrandbits(128))
+        """The ids of one cycle lie together, so that writing to an index does not get dearer as that grows."""
+        return uuid.UUID(int=self.cycles << 108 | self.random.getrandbits(108))
+
+    def wants_slow_row(self):
+        """Ever rarer, so that a long drill does not spend its time asleep."""
+        return math.isqrt(self.cycles) ** 2 == self.cycles
 
     def new_object(self):
         """Mostly a name as the host makes it, else one of Hangul letters only, or one of many namesakes."""
-        usual = f"{self.new_id().hex}_{self.random.choice(NAMES)}"
-        hangul = "".join(self.random.choices(SYLLABLES, k=8)) + self.random.choice(["", ".pdf"])
-        [name] = self.random.choices([usual, hangul, f"{self.new_id().hex}/scan.pdf"], [6, 2, 2])
-        return f"uploads/{name}" if self.random.random() < 0.25 else name
+        kind, unique = self.random.random(), self.random.randbytes(16).hex()
+        if kind < 0.6:
+            name = f"{unique}_{self.random.choice(NAMES)}"
+        elif kind < 0.8:
+            name = "".join(self.random.choices(SYLLABLES, k=8)) + self.random.choice(["", ".pdf"])
+        else:
+            name = f"{unique}/scan.pdf"
+        return f"uploads/{name}" if self.random.random() < self.s3_share else name
 
     async def new_objects(self, count):
         objects = [self.new_object() for _ in range(count)]
-        await upload(self.bucket, [object for object in objects if object.startswith("uploads/")])
+        if keys := list(filter(is_key, objects)):
+            await upload(self.bucket, keys)
         for object in objects:
-            if not object.startswith("uploads/"):
-                (self.volume / object).parent.mkdir(exist_ok=True)
-                (self.volume / object).touch()
+            if not is_key(object):
+                path = f"{self.volume}/{object}"
+                if "/" in object:
+                    os.mkdir(os.path.dirname(path))
+                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o644))
         return objects

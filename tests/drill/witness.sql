@@ -1,9 +1,12 @@
 CREATE SCHEMA drill;
 
+-- What is in either store at the end.
+CREATE TABLE drill.stored (object text NOT NULL);
+
 -- Every change to an event that only a stale owner could have made.
-CREATE TABLE drill.unfenced (event uuid NOT NULL);
+CREATE TABLE drill.unfenced (event uuid NOT NULL, at timestamptz NOT NULL, old jsonb NOT NULL, new jsonb NOT NULL);
 CREATE FUNCTION drill.witness() RETURNS trigger LANGUAGE plpgsql
-AS $$ BEGIN INSERT INTO drill.unfenced VALUES (OLD.id); RETURN NULL; END $$;
+AS $$ BEGIN INSERT INTO drill.unfenced VALUES (OLD.id, statement_timestamp(), to_jsonb(OLD), to_jsonb(NEW)); RETURN NULL; END $$;
 CREATE TRIGGER witness AFTER UPDATE ON @events@ FOR EACH ROW
 WHEN (
     (NEW.status, NEW.safe_metadata, NEW.lease_expires_at, NEW.attempt_count)

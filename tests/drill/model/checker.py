@@ -2,16 +2,20 @@
 
 ALWAYS = {
     "succeeded events with work left": """
-        SELECT count(*) FROM knowledge_lifecycle.cleanup_events
-        WHERE status = 'succeeded' AND id IN (SELECT event FROM knowledge_lifecycle.captured_items)""",
+        SELECT event FROM (SELECT DISTINCT event FROM knowledge_lifecycle.captured_items) c WHERE (
+            SELECT status = 'succeeded' AND updated_at >= $1 FROM knowledge_lifecycle.cleanup_events
+            WHERE id = c.event)""",
 }
+# Objects pass on also while the drill only waits, so that does not count.
+DELETES = "SELECT count(*) FROM drill.names WHERE released_by <> 'passing'"
 OBJECTS = "SELECT object, bool_and(released_by IS NOT NULL) FROM drill.names GROUP BY 1"
-DOOMED_ROWS = """
-    SELECT l.id, count(*) FROM drill.files l JOIN chunk c ON c.file_id = l.id
-    WHERE $1::text IS NULL OR l.tenant = $1 GROUP BY 1"""
-DOOMED_OBJECTS = """
-    SELECT object FROM drill.names GROUP BY 1
-    HAVING count(*) = 1 AND bool_and(released_by IS NOT NULL AND ($1::text IS NULL OR tenant = $1))"""
+_IN_SCOPE = "l.at >= $1 AND ($2::text IS NULL OR l.tenant = $2)"
+DOOMED_ROWS = f"""
+    SELECT l.id, c.count FROM drill.files l, LATERAL (SELECT count(*) FROM chunk WHERE file_id = l.id) c
+    WHERE {_IN_SCOPE} AND c.count > 0"""
+DOOMED_OBJECTS = f"""
+    SELECT object FROM drill.names l
+    WHERE released_by <> 'passing' AND {_IN_SCOPE} AND (SELECT count(*) = 1 FROM drill.names WHERE object = l.object)"""
 COUNTS = {"brakes tripped": "SELECT count(*) FROM knowledge_lifecycle.cleanup_history WHERE action = 'brake.trip'"}
 
 _FILES = """(
@@ -21,14 +25,13 @@ _FILES = """(
     ) c (id, chunks, needed) USING (id)) files"""
 
 AT_THE_END = {
-    "orphaned rows": f"SELECT coalesce(sum(present::int + chunks_left), 0)::int FROM {_FILES} WHERE fate <> 'live'",
-    "live rows lost": f"""
-        SELECT coalesce(sum((NOT present)::int + needed - needed_left), 0)::int FROM {_FILES} WHERE fate = 'live'""",
+    "orphaned rows": f"SELECT id FROM {_FILES} WHERE fate <> 'live' AND (present OR chunks_left > 0)",
+    "live rows lost": f"SELECT id FROM {_FILES} WHERE fate = 'live' AND (NOT present OR needed <> needed_left)",
     "captured values left": """
-        SELECT (SELECT count(*) FROM knowledge_lifecycle.captured_items)
-            + (SELECT count(*) FROM knowledge_lifecycle.mention_questions)
-            + (SELECT count(*) FROM knowledge_lifecycle.remembered
-               WHERE key NOT IN (SELECT jsonb_array_elements_text(body) FROM note))""",
+        SELECT event::text FROM knowledge_lifecycle.captured_items
+        UNION ALL SELECT key FROM knowledge_lifecycle.mention_questions
+        UNION ALL SELECT key FROM knowledge_lifecycle.remembered
+            WHERE key NOT IN (SELECT jsonb_array_elements_text(body) FROM note)""",
     # The events of a chain share its rows between them, so each tenant's receipts are added up.
     "false receipts": f"""
         WITH claimed AS (
@@ -46,7 +49,33 @@ AT_THE_END = {
                 SELECT *, count(*) OVER same AS names, bool_or(released_by IS NULL) OVER same AS named
                 FROM drill.names WINDOW same AS (PARTITION BY object)) n
             WHERE released_by IS NOT NULL GROUP BY 1)
-        SELECT count(*) FROM claimed c FULL JOIN removed r USING (tenant) FULL JOIN released o USING (tenant)
+        SELECT jsonb_build_object('claimed', c, 'removed', r, 'released', o)
+        FROM claimed c FULL JOIN removed r USING (tenant) FULL JOIN released o USING (tenant)
         WHERE coalesce(c.rows, 0) <> coalesce(r.rows, 0) OR coalesce(c.objects, 0) <> coalesce(o.objects, 0)
             OR coalesce(c.shared, 0) NOT BETWEEN coalesce(o.must_be_shared, 0) AND coalesce(o.may_be_shared, 0)""",
+}
+
+# The files that $1 concerns and all that share their objects, with the subjects and events of their proofs.
+RELATED = """
+    WITH files AS (
+        SELECT file FROM drill.names
+        WHERE object IN (SELECT object FROM drill.names WHERE $1 IN (file, object)) LIMIT 12),
+    subjects AS (
+        SELECT knowledge_lifecycle.row_subject(t.name, file, NULL) AS subject
+        FROM files, knowledge_lifecycle.model_tables t)
+    TABLE files UNION SELECT subject::text FROM subjects
+    UNION SELECT event::text FROM knowledge_lifecycle.cleanup_proofs WHERE subject IN (TABLE subjects)"""
+EXPLAIN = {
+    "ledger": """
+        SELECT l.*, f.path, (SELECT count(*) FROM chunk WHERE file_id = l.id) AS chunks_left,
+            EXISTS (SELECT FROM link WHERE file_id = l.id) AS linked,
+            EXISTS (SELECT FROM note WHERE body ? l.id) AS mentioned
+        FROM drill.files l LEFT JOIN file f USING (id) WHERE l.id = ANY ($1)""",
+    "name": """
+        SELECT *, EXISTS (SELECT FROM drill.stored s WHERE s.object = n.object) AS stored
+        FROM drill.names n WHERE file = ANY ($1)""",
+    "event and receipt": "SELECT * FROM knowledge_lifecycle.cleanup_events WHERE id::text = ANY ($1)",
+    "item": "SELECT * FROM knowledge_lifecycle.captured_items WHERE event::text = ANY ($1) OR rendered && $1",
+    "remembered": "SELECT * FROM knowledge_lifecycle.remembered WHERE key = ANY ($1)",
+    "proof": "SELECT * FROM knowledge_lifecycle.cleanup_proofs WHERE subject::text = ANY ($1) ORDER BY at",
 }

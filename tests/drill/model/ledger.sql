@@ -4,11 +4,19 @@ CREATE TABLE drill.files (
     -- How many chunks were ever written for it, and how many of those must stay while it lives.
     chunks integer NOT NULL, needed integer NOT NULL,
     -- It is 'live', or 'deleted' by the application, or 'unlinked' and so left for the cleanup to delete.
-    fate text NOT NULL DEFAULT 'live');
+    fate text NOT NULL DEFAULT 'live',
+    at timestamptz NOT NULL DEFAULT now());
+CREATE INDEX ON drill.files (at);
 
 -- One for each time that a row named an object. `released_by` is the scene in which it ceased to.
-CREATE TABLE drill.names (file text NOT NULL, tenant text NOT NULL, object text NOT NULL, released_by text);
+CREATE TABLE drill.names (
+    file text NOT NULL, tenant text NOT NULL, object text NOT NULL, released_by text, at timestamptz NOT NULL DEFAULT now());
+CREATE INDEX ON drill.names (at);
+CREATE INDEX ON drill.names USING hash (object);
 CREATE INDEX ON drill.names (file);
+
+-- For the writer's deletes. A B-tree would take the place of the index that the model has made.
+CREATE INDEX ON public.link USING hash (file_id);
 
 -- Files whose last mention is to go in a later cycle.
 CREATE TABLE drill.fading (files text[] NOT NULL, cycle integer NOT NULL);

@@ -4,9 +4,7 @@ A lost connection can end a scene after any transaction, so each transaction not
 add a case, write a method and list it in SCENES.
 """
 
-import math
-
-from tests.drill.uploader import Uploader
+from tests.drill.uploader import Uploader, is_key
 
 CHUNKS = 3
 SCENES = ("bulk", "single", "cascade", "update", "shared", "comes_back", "chain", "rollback", "passing")
@@ -18,7 +16,6 @@ class Writer(Uploader):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.tenants = [f"tenant {n}" for n in range(20)]
-        self.cycles = 0
         self.held = None
 
     async def cycle(self, db):
@@ -28,18 +25,13 @@ class Writer(Uploader):
         await self.let_a_day_pass(db, "SKIP LOCKED")
         self.cycles += 1
 
-    async def deletes(self, db):
-        """Objects pass on also while the drill only waits, so that does not count."""
-        return await db.fetchval("SELECT count(*) FROM drill.names WHERE released_by <> 'passing'")
-
     async def finish(self, db):
         await self.let_a_day_pass(db)
 
     async def bulk(self, db, tenant):
         """One statement, with the rows of two tenants."""
         files = await self.upload(db, tenant, 90) + await self.upload(db, self.random.choice(self.tenants), 10)
-        # Ever rarer, so that a long drill does not spend its time asleep.
-        if math.isqrt(self.cycles) ** 2 == self.cycles:
+        if self.wants_slow_row():
             slow = "UPDATE chunk SET content = 'slow' WHERE ctid = (SELECT max(ctid) FROM chunk WHERE file_id = $1)"
             await db.execute(slow, files[40])
         await self.delete(db, files[5:], "bulk")
@@ -103,6 +95,9 @@ class Writer(Uploader):
             "WITH old AS (DELETE FROM note WHERE body ? $1 RETURNING body) INSERT INTO note TABLE old", mentioned[0]
         )
         await db.execute("INSERT INTO drill.fading VALUES ($1, $2)", forgotten, self.cycles)
+        # Every scan reads all notes, so ever fewer of them stay for good.
+        if self.cycles.bit_count() > 1:
+            await db.execute("INSERT INTO drill.fading VALUES ($1, $2)", mentioned, self.cycles + 20)
         async with db.transaction():
             for (old,) in await db.fetch("DELETE FROM drill.fading WHERE cycle < $1 RETURNING files", self.cycles - 1):
                 await db.execute("DELETE FROM note WHERE body ? $1", old[0])
@@ -132,7 +127,7 @@ class Writer(Uploader):
             self.held = (tenant, files, objects)
 
     def spell(self, object):
-        if object.startswith("uploads/"):
+        if is_key(object):
             return self.random.choice([f"s3://{self.bucket.name}/{object}", self.bucket.url(object)])
         return self.random.choice([object, f"{self.root}/{object}"])
 
@@ -157,12 +152,19 @@ class Writer(Uploader):
         await db.execute(
             f"WITH {_END}, gone AS (DELETE FROM file WHERE id = ANY ($1)) {_RELEASE}", files, scene, "deleted"
         )
+        self.count(files, scene)
 
     async def note_end(self, db, files, scene, fate="deleted"):
         await db.execute(f"WITH {_END} {_RELEASE}", files, scene, fate)
+        self.count(files, scene)
 
     async def note_release(self, db, files, scene):
         await db.execute(_RELEASE, files, scene)
+        self.count(files, scene)
+
+    def count(self, files, scene):
+        if scene not in ("passing", "rollback"):
+            self.deletes += len(files)
 
     async def note_names(self, db, tenant, files, objects):
         await db.execute(

@@ -1,12 +1,11 @@
 """The host: uploads, ingests, deletes, undoes, rolls back, and writes to what it has deleted."""
 
-import math
 from contextlib import suppress
 
 import asyncpg
 
 from reconciler.sandbox.host import Organization
-from tests.drill.uploader import Uploader
+from tests.drill.uploader import Uploader, is_key
 
 HANDED_OVER = 6
 
@@ -15,11 +14,10 @@ class Writer(Uploader):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.organizations = []
-        self.cycles = 0
         self.held = None
 
     def spell(self, object):
-        if object.startswith("uploads/"):
+        if is_key(object):
             url = self.bucket.url(object)
             # Amazon's console writes a space as a plus. Other clients leave a real plus as it is.
             plus = url.replace("%20", "+") if " " in object else url.replace("%2B", "+")
@@ -42,9 +40,8 @@ class Writer(Uploader):
             passing = sorted(objects[:35], key=lambda object: not object.endswith("/scan.pdf"))
             passing = passing[: HANDED_OVER // 2] + passing[-HANDED_OVER // 2 :]
             holders = await self.add(other, [sharing] * HANDED_OVER, passing)
-            # Ever rarer, so that a long drill does not spend its time asleep.
-            if math.isqrt(self.cycles) ** 2 == self.cycles:
-                await db.execute("INSERT INTO drill.slow VALUES ($1)", documents[70])
+            if self.wants_slow_row():
+                await db.execute("UPDATE documents SET filename = 'slow' WHERE id = $1", documents[70])
             self.cycles += 1
             for document in documents[-3:] * 2:
                 await org.ingest(document, 2)
@@ -53,6 +50,7 @@ class Writer(Uploader):
         await db.execute("BEGIN")
         await self.delete(org, "document", documents[140:150])
         await db.execute("ROLLBACK")
+        self.deletes -= 10
         for start in range(0, 140, 35):
             await self.delete(org, "document", documents[start : start + 35])
             await self.write_late(org, documents[start])
@@ -64,9 +62,6 @@ class Writer(Uploader):
         await self.write_late(org, documents[-1])
         await self.undo(org, [kbs[-2], self.random.choice([large, kbs[-1]]), *self.random.sample(documents[:140], 3)])
         self.held = (other, sharing, holders, passing)
-
-    async def deletes(self, db):
-        return await db.fetchval("SELECT count(*) FROM drill.deletes")
 
     async def finish(self, db):
         """Nothing of this host's waits for a later day."""
@@ -93,7 +88,7 @@ class Writer(Uploader):
         await org.connection.execute(
             """WITH new (id, kb, object, locator) AS (
                    SELECT * FROM unnest($3::uuid[], $4::uuid[], $5::text[], $6::text[])),
-               ledger AS (INSERT INTO drill.documents SELECT id, kb, object, 3 FROM new),
+               ledger AS (INSERT INTO drill.documents (id, kb, object, chunks) SELECT id, kb, object, 3 FROM new),
                kbs AS (
                    INSERT INTO knowledge_bases (id, name, embedding_model, top_k, similarity_threshold, user_id,
                        organization_id, created_at, updated_at)
@@ -122,6 +117,7 @@ class Writer(Uploader):
                 FROM unnest($3::uuid[]) target""",
             *(org.id, org.manager, targets),
         )
+        self.deletes += len(targets)
 
     async def undo(self, org, targets):
         """Each races the replicas' claims, and the ledger changes only if it wins."""

@@ -1,0 +1,15 @@
+"""The size of a drill, and the settings that decide what it costs."""
+
+from typing import NamedTuple
+
+
+class Plan(NamedTuple):
+    seed: int
+    deletes: int = 100_000
+    faults: int = 200
+    host: str = "nodease"
+    # The replicas' settings. Small batches and quick polls make the most of a short drill.
+    batch_size: int = 50
+    poll_seconds: float = 0.05
+    # How many of the objects are in the bucket. One there costs several times as much as one on the volume.
+    s3_share: float = 0.25
