@@ -21,6 +21,7 @@ parser.add_argument("--faults", type=int)
 parser.add_argument("--batch-size", type=int, help="of the replicas")
 parser.add_argument("--poll-seconds", type=float, help="of the replicas")
 parser.add_argument("--s3-share", type=float, help="how many of the objects are in the bucket")
+parser.add_argument("--rest-seconds", type=float, help="between two uses of the safety net")
 parser.set_defaults(**Plan._field_defaults)
 plan = Plan(**vars(parser.parse_args()))
 if plan.faults < 1:

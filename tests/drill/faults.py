@@ -114,7 +114,8 @@ class Faults:
 
     async def _mid_batch(self):
         self._s3_called.clear()
-        await asyncio.wait([waiting := asyncio.create_task(self._s3_called.wait())], timeout=1)
+        patience = max(1, 3 * self.settings["poll_seconds"])
+        await asyncio.wait([waiting := asyncio.create_task(self._s3_called.wait())], timeout=patience)
         waiting.cancel()
         self.mid_batch += self._s3_called.is_set()
 

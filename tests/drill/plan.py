@@ -13,3 +13,5 @@ class Plan(NamedTuple):
     poll_seconds: float = 0.05
     # How many of the objects are in the bucket. One there costs several times as much as one on the volume.
     s3_share: float = 0.25
+    # The operator's rest between two uses of the safety net, each of which parks the backlog and unparks it.
+    rest_seconds: float = 1

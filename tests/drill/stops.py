@@ -25,7 +25,7 @@ class Stops:
     async def one(self, db):
         # A lost connection can have left the last one in place.
         await self.lift(db)
-        await asyncio.sleep(1)
+        await asyncio.sleep(self.progress.plan.rest_seconds)
         # The tenant that has the most to lose.
         tenant = await db.fetchval(
             f"SELECT mode() WITHIN GROUP (ORDER BY organization_id) FROM ({self.host.unfinished}) e"
