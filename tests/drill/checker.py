@@ -38,14 +38,15 @@ async def check(site, host, bucket, findings, counts):
                 await journal.load(db, site)
             with findings.surviving("replay"):
                 await journal.compare(site, findings)
-        # These read whole tables, and one wrong estimate must not make them quadratic.
-        await db.execute("ANALYZE; SET work_mem = '256MB'; SET enable_nestloop = off")
-        for name, query in queries.items():
-            with findings.surviving(name):
-                await findings.query(db, name, query)
+        await db.execute("ANALYZE")
         for name, query in host.checker.ALWAYS.items():
             with findings.surviving(name):
                 await findings.query(db, name, query, datetime.fromtimestamp(0, UTC))
+        # These read whole tables, and one wrong estimate must not make them quadratic.
+        await db.execute("SET work_mem = '256MB'; SET enable_nestloop = off")
+        for name, query in queries.items():
+            with findings.surviving(name):
+                await findings.query(db, name, query)
         for name, query in {"deletes": host.checker.DELETES, **host.checker.COUNTS}.items():
             with findings.surviving(name):
                 counts[name] = await db.fetchval(query)

@@ -5,7 +5,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 # The writer waits above this, so that the faults meet the cleanup of all of its deletes.
-_MAX_BACKLOG = 5000
+_MAX_BACKLOG = 2500
 # How many faults may come before their share of the deletes.
 _FAULTS_AHEAD = 2
 _STALL_SECONDS = 600

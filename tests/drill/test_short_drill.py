@@ -13,7 +13,7 @@ def assert_passed(result):
 @pytest.mark.slow
 async def test_a_short_drill_finds_no_violation(s3):
     assert_passed(result := await drill(s3, Plan(seed=1, deletes=2000, faults=18)))
-    assert result.safety_net["deletes undone"]
+    assert result.safety_net["deletes undone"] and result.safety_net["deletes in the journal"]
 
 
 @pytest.mark.slow

@@ -32,6 +32,9 @@ AT_THE_END = {
         UNION ALL SELECT key FROM knowledge_lifecycle.mention_questions
         UNION ALL SELECT key FROM knowledge_lifecycle.remembered
             WHERE key NOT IN (SELECT jsonb_array_elements_text(body) FROM note)""",
+    "objects with two proofs from one event": """
+        SELECT subject FROM knowledge_lifecycle.cleanup_proofs WHERE outcome IN ('deleted', 'missing', 'shared')
+        GROUP BY subject, event HAVING count(*) > 1""",
     # The events of a chain share its rows between them, so each tenant's receipts are added up.
     "false receipts": f"""
         WITH claimed AS (
