@@ -62,7 +62,8 @@ async def drill(s3, plan, keep_failure=False):
 
         for step in (load.run, load.drain, faults.stop_all):
             with findings.surviving(step.__name__):
-                await step()
+                # A task group that fails can leave its task marked as cancelled.
+                await asyncio.create_task(step())
         counts = {"deletes": progress.deletes, "faults during a call to S3": faults.mid_batch, **stops.done}
         with findings.surviving("check"):
             await check(site, host, bucket, findings, counts)
