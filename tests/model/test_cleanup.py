@@ -1,5 +1,6 @@
 """Only what nothing live claims goes."""
 
+import asyncio
 import os
 import time
 
@@ -253,3 +254,17 @@ async def test_a_link_keeps_its_row_whatever_its_type_with_or_without_an_index(a
     await app.app.execute("SET bytea_output = escape; REINDEX TABLE link5; DELETE FROM owner")
     await app.clean()
     assert [await app.values(f"SELECT id::text FROM file{n}") for n in range(len(cases))] == [{c[2]} for c in cases]
+
+
+async def test_an_item_that_gets_its_key_while_it_is_finished_is_counted_once(application):
+    app = application
+    await app.install('[tables.post]\nfiles = [{ at = "{image}", store = "local" }]', PATHS)
+    app.put("a.png")
+    await app.app.execute("INSERT INTO post VALUES (1, 'a.png'); DELETE FROM post")
+    await app.db.execute("BEGIN; SELECT knowledge_lifecycle.key_items(NULL)")
+    cleaning = asyncio.create_task(app.drain())
+    await until(lambda: app.count("pg_locks", "NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))"))
+    await app.db.execute("COMMIT")
+    await cleaning
+    await app.clean()
+    assert await app.totals() == {"objects_deleted": 1}

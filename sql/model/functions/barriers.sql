@@ -79,10 +79,15 @@ $$;
 -- Whether an item that is held back claims the same rows. Its row may still be restored.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.is_claimed(p_claim text, p_rendered text[])
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN EXISTS (SELECT FROM stopped_events(ARRAY(
+DECLARE
+    v_events uuid[] := ARRAY(
         SELECT c.event FROM captured_items c
-        WHERE c.key = item_key(p_claim, p_rendered) AND EXISTS (SELECT FROM model_rules r WHERE r.id = c.rule))));
+        WHERE c.key = item_key(p_claim, p_rendered) AND EXISTS (SELECT FROM model_rules r WHERE r.id = c.rule));
+BEGIN
+    IF v_events = '{}' THEN
+        RETURN false;
+    END IF;
+    RETURN EXISTS (SELECT FROM stopped_events(v_events));
 END $$;
 
 -- A model has no journal, and a replica that has one gets no work.

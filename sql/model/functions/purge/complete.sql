@@ -80,6 +80,8 @@ END $$;
 -- Drops the values of the items that are done, and remembers the rows that only a mention has kept.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.forget_items(p_results knowledge_lifecycle.item_result[])
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    v_rows tid[];
 BEGIN
     IF EXISTS (SELECT FROM mention_questions) THEN
         WITH answered AS (
@@ -92,7 +94,9 @@ BEGIN
         FROM answered a WHERE a.mentioned
         ON CONFLICT (rule, key_hash) DO UPDATE SET rendered = excluded.rendered WHERE m.rendered <> excluded.rendered;
     END IF;
-    DELETE FROM captured_items WHERE ctid = ANY (ARRAY(
+    v_rows := ARRAY(
         SELECT (SELECT c.ctid FROM captured_items c WHERE c.event = r.event AND c.number = r.number FOR UPDATE)
-        FROM unnest(p_results) r WHERE r.state IS NULL));
+        FROM unnest(p_results) r WHERE r.state IS NULL);
+    -- A row that key_items() changed while we waited for its lock shows only in a new snapshot.
+    DELETE FROM captured_items WHERE ctid = ANY (v_rows);
 END $$;
