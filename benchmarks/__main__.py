@@ -36,24 +36,28 @@ MEASURES = {
     )
 }
 NAMES = ["headline", *MEASURES, *WORKLOADS]
-_HEADLINE_HELP = """`headline` prints the main figures beside their targets, within ten minutes on two idle cores, and
-chooses its own repeats. It leaves out ten times the load, which does not fit: for that, run `tenfold model_tenfold`."""
+_HEADLINE_HELP = """`headline` prints the main figures beside their targets, within ten minutes on two idle cores. It
+drains each backlog once, and --repeats adds to the small ones. For ten times the load, run `tenfold model_tenfold`."""
 
 
-async def _compared(rig, workload, options):
+async def _compared(rig, workload, repeats, peer_repeats):
     backlog = await drain.prepare(rig, workload)
-    cells = await comparison.compare(rig, backlog, options.repeats, options.peer_repeats)
+    cells = await comparison.compare(rig, backlog, repeats, peer_repeats)
     yield *cells, await profile(rig, backlog)
 
 
 def _tables(options):
     """Each table's header, and by name the functions that take the rig and yield its rows."""
     chosen = options.names or [*MEASURES, *WORKLOADS]
-    measures = {name: partial(each, repeats=options.repeats) for name, each in MEASURES.items() if name in chosen}
+    headlines = {name: partial(each, repeats=options.repeats or 1) for name, each in headline.ROWS.items()}
+    repeats = options.repeats or 3
+    measures = {name: partial(each, repeats=repeats) for name, each in MEASURES.items() if name in chosen}
     drains = {
-        name: partial(_compared, workload=each, options=options) for name, each in WORKLOADS.items() if name in chosen
+        name: partial(_compared, workload=each, repeats=repeats, peer_repeats=options.peer_repeats)
+        for name, each in WORKLOADS.items()
+        if name in chosen
     }
-    yield headline.HEADER, headline.ROWS if "headline" in chosen else {}
+    yield headline.HEADER, headlines if "headline" in chosen else {}
     yield ("Measure", "Result"), measures
     yield (*comparison.HEADER, "Profile"), drains
 
@@ -80,10 +84,10 @@ async def main(options):
 
 parser = argparse.ArgumentParser(prog="make bench ARGS=...", epilog=_HEADLINE_HELP)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of: {', '.join(NAMES)}")
-parser.add_argument("--repeats", type=int, default=3)
+parser.add_argument("--repeats", type=int, help="3 by default, and 1 for the headline")
 parser.add_argument("--peer-repeats", type=int, default=3, help="at most; the peer takes most of the time")
 options = parser.parse_args()
-if set(options.names) - set(NAMES) or options.repeats < 1:
+if set(options.names) - set(NAMES) or (options.repeats is not None and options.repeats < 1):
     parser.error(f"--repeats is at least 1, and the names are: {', '.join(NAMES)}")
 servers.isolate_environment()
 if failed := asyncio.run(main(options)):

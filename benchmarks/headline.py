@@ -13,12 +13,12 @@ _AGAINST = {
 }
 
 
-def _drain(name, repeats, targets):
-    async def rows(rig):
+def _drain(name, targets, once=False):
+    async def rows(rig, repeats):
         workload = WORKLOADS[name]
         first, *others = targets
         backlog = await drain.prepare(rig, workload)
-        race = await comparison.race(rig, backlog, [first, "reconciler", *others], repeats, peer_repeats=1)
+        race = await comparison.race(rig, backlog, [first, "reconciler", *others], 1 if once else repeats, 1)
         for other, target in targets.items():
             result = race.of(other) if other.endswith("floor") else race.times(other)
             if race.seconds(other):
@@ -28,24 +28,24 @@ def _drain(name, repeats, targets):
     return rows
 
 
-async def _django(rig):
+async def _django(rig, _repeats):
     async for label, result in capture_costs.django(rig, 3):
         yield label, result, "10% more" if "delete" in label else "5% more"
 
 
-async def _pgbench(rig):
+async def _pgbench(rig, _repeats):
     async for label, result in host_writes.pgbench_inserts(rig, 3):
         yield label, result, "15% more"
 
 
 ROWS = {
-    "documents": _drain("documents", 3, {"marking floor": "85%", "peer": "3.6x"}),
-    "large-kb": _drain("large-kb", 1, {"floor": "80%"}),
-    "model-statement": _drain("model-statement", 1, {"floor": "85%"}),
-    "model-rows": _drain("model-rows", 3, {"floor": "65%", "peer": "3.6x"}),
+    "documents": _drain("documents", {"marking floor": "85%", "peer": "3.6x"}),
+    "large-kb": _drain("large-kb", {"floor": "80%"}, once=True),
+    "model-statement": _drain("model-statement", {"floor": "85%"}, once=True),
+    "model-rows": _drain("model-rows", {"floor": "65%", "peer": "3.6x"}),
     "django": _django,
     "writes": _pgbench,
     # Last, so that MinIO's housekeeping disturbs none of the above.
-    "encoded": _drain("encoded", 3, {"release": "1.6x"}),
-    "versioned": _drain("versioned", 3, {"release": "1.6x"}),
+    "encoded": _drain("encoded", {"release": "1.6x"}),
+    "versioned": _drain("versioned", {"release": "1.6x"}),
 }
