@@ -1,6 +1,9 @@
+import asyncio
 import os
+import resource
 import sys
 import tracemalloc
+from collections import Counter
 from unicodedata import normalize
 
 import psutil
@@ -254,3 +257,16 @@ async def test_one_file_that_hangs_holds_up_only_itself(world, start_faulty):
     start_faulty("hang a_stuck.pdf", storage_timeout_seconds=1)
     await world.reaches(mate, "succeeded")
     assert (await world.state(stuck))[1] == "volume_unavailable"
+
+
+async def test_many_folders_at_once_stay_within_the_usual_limit_of_open_files(world, store):
+    files = [world.file(f"{number}/a.pdf") for number in range(2000)]
+    (world.root / MARKER).touch()
+    paths, results = [LocalPath(str(file.relative_to(world.root))) for file in files], {}
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 800, limits[1]))
+    try:
+        await asyncio.gather(*(store.delete(paths[start::4], always, results) for start in range(4)))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert Counter(results.values()) == {Outcome.DELETED: 2000}

@@ -25,7 +25,8 @@ _THREADS_PER_DELETE = 4
 _FILES_PER_THREAD = 50
 _THREADS = 4 * _THREADS_PER_DELETE
 _PATHS_AT_ONCE = 2000
-_OPEN_FOLDERS = 100
+# For each thread. Together they stay well below the usual limit of 1,024 open files.
+_OPEN_FOLDERS = 480 // _THREADS
 _NEVER_THE_FILE = (Reason.OBJECT_NOT_A_FILE, Reason.LOCATOR_IS_ROOT)
 _UNPROVEN = (Reason.VOLUME_NOT_TRUSTED, Reason.VOLUME_MOUNT_AWAY)
 
