@@ -8,7 +8,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from reconciler.cli.common import AsJson, has_model, print_json, with_database
+from reconciler.cli.common import AsJson, has_model, print_json, printable, with_database
 from reconciler.database import journal
 from reconciler.database.connection import Connection
 from reconciler.errors import ReconcilerError, UsageError
@@ -25,6 +25,9 @@ _UNFINISHED = "What was replayed stands, and cleanup stays stopped: run it again
 
 def replay(
     apply: Annotated[bool, typer.Option("--apply", help="Make the lost changes again. This cannot be undone.")] = False,
+    accept_gaps: Annotated[
+        bool, typer.Option("--accept-gaps", help="Apply although segments are missing from the journal.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """After a restore: compare the database with the journal. Exits 1 while it is behind. For Nodease.
@@ -45,7 +48,7 @@ def replay(
             if apply and not await journal.may_replay(db):
                 raise ReconcilerError("--apply needs the owner's login. Nothing was done.")
             try:
-                return await _replay(db, location, apply)
+                return await _replay(db, location, apply, accept_gaps)
             except (asyncpg.LockNotAvailableError, asyncpg.DeadlockDetectedError):
                 raise ReconcilerError(f"another transaction holds a lock that this needs. {_UNFINISHED}") from None
 
@@ -60,10 +63,15 @@ def replay(
     raise typer.Exit(1 if result["behind"] else 0)
 
 
-async def _replay(db: Connection, location: Location, apply: bool) -> dict[str, Any]:
+async def _replay(db: Connection, location: Location, apply: bool, accept_gaps: bool) -> dict[str, Any]:
     tables = journal.JournalTables.on(db)
     state = await tables.state()
     found = await compare(tables, location, state, whole=True)
+    if apply and found.gaps and not accept_gaps:
+        raise ReconcilerError(
+            f"segments are missing from the journal ({found.gaps:,}). One may hold an undo or a hold, and a replay"
+            " without it would delete what was to be kept. Put them back, or add --accept-gaps. Nothing was done."
+        )
     with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
         task = progress.add_task("Replaying" if apply else "Reading", total=len(found.lost) * (1 + apply))
         replay = Replay(location, found, lambda: progress.advance(task))
@@ -108,7 +116,12 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
         yield "Replayed:"
         yield from _counts(applied)
         for kb in applied["knowledge_bases_kept"]:
-            yield f"Knowledge base {kb} was kept, because it now holds other documents or was created again."
+            yield f"Knowledge base {kb} was kept, because its documents, organization or creation time differ."
+        for document in applied["documents_kept"]:
+            yield f"Document {document} was kept, because this database has it in another organization."
+        for hold in applied["released_holds"]:
+            scope = "knowledge base {knowledge_base}" if hold["knowledge_base"] else "organization {organization}"
+            yield f'The hold "{printable(hold["name"])}" on {scope.format(**hold)} was released again.'
         for event, cause in applied["undos_refused"].items():
             yield f"The delete {event} could not be undone again: {cause}."
         for organization in applied["organizations_missing"]:

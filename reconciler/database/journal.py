@@ -97,6 +97,11 @@ async def replay_documents(connection: Connection, entries: list[str]) -> int:
     return int(await call(connection, query, f"[{','.join(entries)}]"))
 
 
+async def documents_elsewhere(connection: Connection, entries: list[str]) -> list[UUID]:
+    query = "SELECT knowledge_lifecycle.documents_elsewhere($1::text::jsonb)"
+    return list(await call(connection, query, f"[{','.join(entries)}]"))
+
+
 async def replay_knowledge_base(connection: Connection, entry: str) -> tuple[int | None, bool]:
     documents, kept = await call(connection, "SELECT knowledge_lifecycle.replay_knowledge_base($1::text::jsonb)", entry)
     return documents, kept

@@ -35,6 +35,9 @@ class Applied:
     holds_placed: int = 0
     holds_released: int = 0
     knowledge_bases_kept: set[UUID] = field(default_factory=set)
+    documents_kept: set[UUID] = field(default_factory=set)
+    # Placing a hold that the backup has changes nothing, so somebody may have come to rely on one of these.
+    released_holds: list[dict[str, object]] = field(default_factory=list)
     undos_refused: dict[str, str] = field(default_factory=dict)
     organizations_missing: set[UUID] = field(default_factory=set)
 
@@ -68,10 +71,12 @@ class Replay:
     async def apply(self, db: Connection, lost: Lost) -> Applied:
         """Undos come before deletes, because what was brought back may have been deleted again."""
         applied = self._applied
-        for (organization, _, _), changes in lost.holds.items():
+        for (organization, kb, name), changes in lost.holds.items():
             results = await sql.replay_hold(db, [change.model_dump_json() for change in changes])
             applied.holds_placed += "placed" in results
             applied.holds_released += "released" in results
+            if results[-1] == "released":
+                applied.released_holds.append({"organization": organization, "knowledge_base": kb, "name": name})
             if "no_organization" in results:
                 applied.organizations_missing.add(organization)
         for event, undo in lost.undos.items():
@@ -127,4 +132,5 @@ class Replay:
         if self._waiting:
             entries = [each.model_dump_json() for each in self._waiting]
             self._applied.documents_deleted += await sql.replay_documents(db, entries)
+            self._applied.documents_kept.update(await sql.documents_elsewhere(db, entries))
             self._waiting.clear()

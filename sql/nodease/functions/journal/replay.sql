@@ -79,6 +79,24 @@ RETURNS boolean LANGUAGE sql STABLE AS $$
     SELECT EXISTS (SELECT FROM public.knowledge_ingestion_outbox e WHERE e.id = (p_entry ->> 'event')::uuid)
 $$;
 
+-- The documents of these entries that the database has, unless it has their delete too.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.recorded_documents(p_entries jsonb)
+RETURNS TABLE (entry jsonb, id uuid, kb uuid, organization uuid) LANGUAGE sql STABLE AS $$
+    SELECT entry - 'documents', d.id, d.kb, d.organization
+    FROM jsonb_array_elements(p_entries) entry, jsonb_each_text(entry -> 'documents') recorded, LATERAL (
+        SELECT d.id, kb.id, kb.organization_id
+        FROM public.documents d JOIN public.knowledge_bases kb ON kb.id = d.knowledge_base_id
+        WHERE d.id = recorded.key::uuid AND d.created_at = recorded.value::timestamptz OFFSET 0) d (id, kb, organization)
+    WHERE NOT knowledge_lifecycle.survived(entry)
+$$;
+
+-- Those that a replay keeps, because the organization that has them now did not ask for their delete.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.documents_elsewhere(p_entries jsonb)
+RETURNS uuid[] LANGUAGE sql STABLE SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
+    SELECT ARRAY(
+        SELECT d.id FROM recorded_documents(p_entries) d WHERE d.organization IS DISTINCT FROM (d.entry ->> 'organization')::uuid)
+$$;
+
 -- Deletes the recorded documents of these entries one by one, and returns how many.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.replay_documents(p_entries jsonb)
 RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET lock_timeout = '5s' AS $$
@@ -89,12 +107,8 @@ DECLARE
     v_deleted bigint := 0;
 BEGIN
     FOR r IN
-        SELECT entry - 'documents' AS entry, d.id, d.kb, d.organization
-        FROM jsonb_array_elements(p_entries) entry, jsonb_each_text(entry -> 'documents') recorded, LATERAL (
-            SELECT d.id, kb.id, kb.organization_id
-            FROM public.documents d JOIN public.knowledge_bases kb ON kb.id = d.knowledge_base_id
-            WHERE d.id = recorded.key::uuid AND d.created_at = recorded.value::timestamptz OFFSET 0) d (id, kb, organization)
-        WHERE d.organization = (entry ->> 'organization')::uuid AND NOT survived(entry)
+        SELECT * FROM recorded_documents(p_entries) d
+        WHERE d.organization = (d.entry ->> 'organization')::uuid
             AND NOT EXISTS (
                 SELECT FROM cleanup_deletes k JOIN public.knowledge_ingestion_outbox e ON e.id = k.event
                 WHERE k.target = d.kb AND k.state = 'started' AND e.event_type = 'knowledge_base.purge'
@@ -122,7 +136,7 @@ BEGIN
 END $$;
 
 -- Takes the entries of a KB's delete, merged into one. It deletes the KB and gives how many `documents` that hid, unless
--- the KB is `kept`, because it is another of the same id or holds documents that were not recorded.
+-- the KB is `kept`, because it is another of the same id, is in another organization or holds documents that were not recorded.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.replay_knowledge_base(p_entry jsonb, OUT documents bigint, OUT kept boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET lock_timeout = '5s' AS $$
 DECLARE
@@ -135,9 +149,9 @@ BEGIN
     IF survived(p_entry) THEN
         RETURN;
     END IF;
-    SELECT * INTO kb FROM public.knowledge_bases k
-    WHERE k.id = (p_entry #>> '{knowledge_base,id}')::uuid AND k.organization_id = (p_entry ->> 'organization')::uuid FOR UPDATE;
-    IF NOT FOUND THEN
+    SELECT * INTO kb FROM public.knowledge_bases k WHERE k.id = (p_entry #>> '{knowledge_base,id}')::uuid FOR UPDATE;
+    IF kb.organization_id IS DISTINCT FROM (p_entry ->> 'organization')::uuid THEN
+        kept := FOUND;
         RETURN;
     END IF;
     -- A document whose own delete came first may have gone before the KB's was recorded.
