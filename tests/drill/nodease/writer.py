@@ -37,7 +37,7 @@ class Writer(Uploader):
             documents = await self.add(org, kbs, objects)
             sharers = await self.add(other, [sharing] * 10, self.random.sample(objects, 10))
             # These objects lose their first document and pass between live ones. About half are namesakes.
-            passing = sorted(objects[:35], key=lambda object: not object.endswith("/scan.pdf"))
+            passing = sorted(objects[:35], key=lambda object: "/scan" not in object)
             passing = passing[: HANDED_OVER // 2] + passing[-HANDED_OVER // 2 :]
             holders = await self.add(other, [sharing] * HANDED_OVER, passing)
             if self.wants_slow_row():
