@@ -92,14 +92,10 @@ async def replay_undo(connection: Connection, entry: str) -> str | None:
     return result
 
 
-async def replay_documents(connection: Connection, entries: list[str]) -> int:
-    query = "SELECT knowledge_lifecycle.replay_documents($1::text::jsonb)"
-    return int(await call(connection, query, f"[{','.join(entries)}]"))
-
-
-async def documents_elsewhere(connection: Connection, entries: list[str]) -> list[UUID]:
-    query = "SELECT knowledge_lifecycle.documents_elsewhere($1::text::jsonb)"
-    return list(await call(connection, query, f"[{','.join(entries)}]"))
+async def replay_documents(connection: Connection, entries: list[str]) -> tuple[int, list[UUID]]:
+    query = "SELECT to_json(knowledge_lifecycle.replay_document_deletes($1::text::jsonb))"
+    result = json.loads(await call(connection, query, f"[{','.join(entries)}]"))
+    return result["deleted"], [UUID(each) for each in result["kept"]]
 
 
 async def replay_knowledge_base(connection: Connection, entry: str) -> tuple[int | None, bool]:

@@ -130,7 +130,7 @@ class Replay:
 
     async def _flush(self, db: Connection) -> None:
         if self._waiting:
-            entries = [each.model_dump_json() for each in self._waiting]
-            self._applied.documents_deleted += await sql.replay_documents(db, entries)
-            self._applied.documents_kept.update(await sql.documents_elsewhere(db, entries))
+            deleted, kept = await sql.replay_documents(db, [each.model_dump_json() for each in self._waiting])
+            self._applied.documents_deleted += deleted
+            self._applied.documents_kept.update(kept)
             self._waiting.clear()

@@ -2,7 +2,7 @@
 
 from reconciler.database import safety
 from reconciler.sandbox.host import Organization
-from tests.journal.test_restore import documents, hold, holds, restore, undo
+from tests.journal.actions import documents, hold, holds, restore, undo
 from tests.support import backups
 
 

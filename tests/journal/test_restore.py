@@ -7,35 +7,15 @@ import signal
 
 import pytest
 
-from reconciler.database import operations, safety
+from reconciler.database import safety
 from reconciler.database.migrate import migrate
 from reconciler.journal.faults import JournalError
 from reconciler.sandbox.postgres import Postgres
+from tests.journal.actions import documents, hold, holds, restore, undo
 from tests.support import backups, host_rows
 from tests.support.docs import snippets
 from tests.support.process import until
 from tests.support.world import World
-
-
-async def restore(world, backup):
-    await backups.restore(world.dsn, backup)
-    await backups.reconnect(world)
-
-
-async def hold(world, kb, name=None, stop=False, place=True):
-    assert await operations.change_hold(world.db, place, world.org.id, world.org.manager, kb, None, name, stop)
-
-
-async def holds(world):
-    return {tuple(row) for row in await world.db.fetch("SELECT * FROM knowledge_lifecycle.legal_holds")}
-
-
-async def documents(world):
-    return dict(await world.db.fetch("SELECT id, status FROM documents"))
-
-
-async def undo(world, event):
-    await safety.undo(world.db, world.org.id, world.org.manager, event, None)
 
 
 async def test_a_restore_stops_cleanup_until_the_runbook_has_made_every_lost_change_again(world, journal):

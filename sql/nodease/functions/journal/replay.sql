@@ -79,41 +79,33 @@ RETURNS boolean LANGUAGE sql STABLE AS $$
     SELECT EXISTS (SELECT FROM public.knowledge_ingestion_outbox e WHERE e.id = (p_entry ->> 'event')::uuid)
 $$;
 
--- The documents of these entries that the database has, unless it has their delete too.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.recorded_documents(p_entries jsonb)
-RETURNS TABLE (entry jsonb, id uuid, kb uuid, organization uuid) LANGUAGE sql STABLE AS $$
-    SELECT entry - 'documents', d.id, d.kb, d.organization
-    FROM jsonb_array_elements(p_entries) entry, jsonb_each_text(entry -> 'documents') recorded, LATERAL (
-        SELECT d.id, kb.id, kb.organization_id
-        FROM public.documents d JOIN public.knowledge_bases kb ON kb.id = d.knowledge_base_id
-        WHERE d.id = recorded.key::uuid AND d.created_at = recorded.value::timestamptz OFFSET 0) d (id, kb, organization)
-    WHERE NOT knowledge_lifecycle.survived(entry)
-$$;
-
--- Those that a replay keeps, because the organization that has them now did not ask for their delete.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.documents_elsewhere(p_entries jsonb)
-RETURNS uuid[] LANGUAGE sql STABLE SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
-    SELECT ARRAY(
-        SELECT d.id FROM recorded_documents(p_entries) d WHERE d.organization IS DISTINCT FROM (d.entry ->> 'organization')::uuid)
-$$;
-
--- Deletes the recorded documents of these entries one by one, and returns how many.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.replay_documents(p_entries jsonb)
-RETURNS bigint LANGUAGE plpgsql SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET lock_timeout = '5s' AS $$
+-- Deletes the recorded documents of these entries one by one, unless the database has their delete too. One is `kept`
+-- if the organization that has it now did not ask for its delete.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.replay_document_deletes(p_entries jsonb, OUT deleted bigint, OUT kept uuid[])
+LANGUAGE plpgsql SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET lock_timeout = '5s' AS $$
 DECLARE
     r record;
     v_status text;
     v_event uuid;
-    v_deleted bigint := 0;
 BEGIN
+    deleted := 0;
+    kept := '{}';
     FOR r IN
-        SELECT * FROM recorded_documents(p_entries) d
-        WHERE d.organization = (d.entry ->> 'organization')::uuid
-            AND NOT EXISTS (
-                SELECT FROM cleanup_deletes k JOIN public.knowledge_ingestion_outbox e ON e.id = k.event
-                WHERE k.target = d.kb AND k.state = 'started' AND e.event_type = 'knowledge_base.purge'
-                    AND e.status NOT IN ('succeeded', 'cancelled') OFFSET 0)
+        SELECT entry - 'documents' AS entry, d.id, d.kb, d.organization, EXISTS (
+            SELECT FROM cleanup_deletes k JOIN public.knowledge_ingestion_outbox e ON e.id = k.event
+            WHERE k.target = d.kb AND k.state = 'started' AND e.event_type = 'knowledge_base.purge'
+                AND e.status NOT IN ('succeeded', 'cancelled') OFFSET 0) AS goes_with_its_kb
+        FROM jsonb_array_elements(p_entries) entry, jsonb_each_text(entry -> 'documents') recorded, LATERAL (
+            SELECT d.id, kb.id, kb.organization_id
+            FROM public.documents d JOIN public.knowledge_bases kb ON kb.id = d.knowledge_base_id
+            WHERE d.id = recorded.key::uuid AND d.created_at = recorded.value::timestamptz OFFSET 0) d (id, kb, organization)
+        WHERE NOT survived(entry)
     LOOP
+        IF r.organization IS DISTINCT FROM (r.entry ->> 'organization')::uuid THEN
+            kept := kept || r.id;
+            CONTINUE;
+        END IF;
+        CONTINUE WHEN r.goes_with_its_kb;
         PERFORM FROM public.knowledge_bases kb WHERE kb.id = r.kb FOR NO KEY UPDATE;
         SELECT d.status INTO v_status FROM public.documents d WHERE d.id = r.id AND d.knowledge_base_id = r.kb FOR NO KEY UPDATE;
         IF NOT FOUND THEN
@@ -130,9 +122,8 @@ BEGIN
             CONTINUE WHEN v_event IS NULL;
         END IF;
         PERFORM mark_replayed(v_event, r.entry);
-        v_deleted := v_deleted + 1;
+        deleted := deleted + 1;
     END LOOP;
-    RETURN v_deleted;
 END $$;
 
 -- Takes the entries of a KB's delete, merged into one. It deletes the KB and gives how many `documents` that hid, unless
