@@ -86,6 +86,8 @@ def explain(sqlstate: str | None, error: BaseException | None = None) -> str:
         return "the database did not answer in time: check RECONCILER_DATABASE_URL, the server, and its locks"
     if isinstance(error, OSError) and error.errno == errno.ENOSPC:
         return "there is no space left for the output"
+    if isinstance(error, asyncpg.InternalClientError):
+        return f"the database driver failed, because the connection broke or it could not read an answer ({facts})"
     if sqlstate is None or sqlstate.startswith(("08", "57P")):
         return f"cannot reach the database: check RECONCILER_DATABASE_URL and the server ({facts})"
     return f"the database reported an error ({facts})"
