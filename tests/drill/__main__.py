@@ -22,10 +22,11 @@ parser.add_argument("--batch-size", type=int, help="of the replicas")
 parser.add_argument("--poll-seconds", type=float, help="of the replicas")
 parser.add_argument("--s3-share", type=float, help="how many of the objects are in the bucket")
 parser.add_argument("--rest-seconds", type=float, help="between two uses of the safety net")
+parser.add_argument("--deletes-per-name", type=int, help="after which the common file name changes")
 parser.set_defaults(**Plan._field_defaults)
 plan = Plan(**vars(parser.parse_args()))
-if plan.faults < 1:
-    parser.error("--faults must be at least 1")
+if min(plan.faults, plan.deletes_per_name) < 1:
+    parser.error("--faults and --deletes-per-name must be at least 1")
 if not 0 < plan.s3_share < 1:
     parser.error("--s3-share must be between 0 and 1, so that both stores are used")
 

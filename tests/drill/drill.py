@@ -56,7 +56,7 @@ async def drill(s3, plan, keep_failure=False):
         stack.callback(faults.close)
         progress = Progress(plan, faults)
         stack.callback(asyncio.create_task(progress.keep_reporting()).cancel)
-        writer = host.writer(Random(f"writer {plan.seed}"), site, bucket, plan.s3_share)
+        writer = host.writer(Random(f"writer {plan.seed}"), site, bucket, plan)
         stops = Stops(host, site, faults, progress, findings)
         load = Load(site, host, writer, faults, stops, progress, findings)
 

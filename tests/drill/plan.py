@@ -15,3 +15,5 @@ class Plan(NamedTuple):
     s3_share: float = 0.25
     # The operator's rest between two uses of the safety net, each of which parks the backlog and unparks it.
     rest_seconds: float = 1
+    # The common file name changes after this many deletes, which limits how many live files a survey reads.
+    deletes_per_name: int = 1_000_000

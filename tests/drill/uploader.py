@@ -8,8 +8,6 @@ from tests.support.uploads import upload
 
 NAMES = ("report.pdf", "보고서 (최종).pdf", "a+b #1.pdf", "100%.pdf", "old report.pdf", "c++.pdf")
 SYLLABLES = [chr(code) for code in range(ord("가"), ord("힣") + 1)]
-# New deletes of a common name cost a survey of all its live files, so a single name would slow a long drill ever more.
-_DELETES_PER_COMMON_NAME = 10_000
 
 
 def is_key(object):
@@ -18,8 +16,8 @@ def is_key(object):
 
 
 class Uploader:
-    def __init__(self, random, site, bucket, s3_share):
-        self.random, self.bucket, self.s3_share = random, bucket, s3_share
+    def __init__(self, random, site, bucket, plan):
+        self.random, self.bucket, self.plan = random, bucket, plan
         self.volume, self.root = site.volume, site.mount
         self.cycles = self.deletes = 0
 
@@ -39,8 +37,8 @@ class Uploader:
         elif kind < 0.8:
             name = "".join(self.random.choices(SYLLABLES, k=8)) + self.random.choice(["", ".pdf"])
         else:
-            name = f"{unique}/scan{self.deletes // _DELETES_PER_COMMON_NAME}.pdf"
-        return f"uploads/{name}" if self.random.random() < self.s3_share else name
+            name = f"{unique}/scan{self.deletes // self.plan.deletes_per_name}.pdf"
+        return f"uploads/{name}" if self.random.random() < self.plan.s3_share else name
 
     async def new_objects(self, count):
         objects = [self.new_object() for _ in range(count)]
