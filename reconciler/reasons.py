@@ -149,6 +149,11 @@ class Reason(StrEnum):
         "It waits for the next scan of the columns under `unless_mentioned`. If this lasts, look for `scan_failed` in "
         "the daemon's log.",
     )
+    AWAITING_SURVEY = (
+        "awaiting_survey",
+        Action.WAIT,
+        "None: thousands of live files have its file's name, and it goes on after the next survey of their links.",
+    )
     OBJECT_TOO_YOUNG = (
         "object_too_young",
         Action.WAIT,

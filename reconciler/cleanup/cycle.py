@@ -19,7 +19,7 @@ from reconciler.cleanup.items import Item, Page, Progress, State, read_pages
 from reconciler.cleanup.lease import Lease
 from reconciler.cleanup.purge import Purge
 from reconciler.cleanup.report import Report
-from reconciler.cleanup.sharing import Fenced
+from reconciler.cleanup.sharing import Fenced, Owner
 from reconciler.cleanup.verdict import after_abandoning, reason_for, verdict
 from reconciler.cleanup.worker import Worker
 from reconciler.database.connection import DatabaseError
@@ -176,13 +176,12 @@ class Batch:
         objects = await store.identify({item.locator for item in items}, permit)
         identified = {item: found for item in items if isinstance(found := objects[item.locator], Locator)}
         self._purge.note_objects(identified)
-        requested_at = max(self._pages[item.event][0].requested_at for item in items)
-        fenced = Fenced(self._lease, permit, {item.event for item in items}, requested_at)
+        fenced = Fenced(self._lease, permit, {item.event for item in items})
         fates: dict[Locator, Result] = {}
         try:
             # Step 3. An object that a live row names too is kept. The item's rows still go, and its receipt says
             # "shared". The object goes with the last row that names it.
-            owners = [(item.id, found) for item, found in identified.items()]
+            owners = [self._owner(item, found) for item, found in identified.items()]
             kept, unshared = await self._worker.sharing.check(store, owners, fenced)
             fates |= kept
             # Step 4.
@@ -192,11 +191,17 @@ class Batch:
             misspelled = _hand_out(items, objects, fates, results)
 
         # An object that is absent counts as missing only if live rows account for its other spellings.
-        strays = [(item.id, found) for item, result in misspelled.items() for found in result.found]
+        strays = [self._owner(item, found) for item, result in misspelled.items() for found in result.found]
         kept, _ = await self._worker.sharing.check(store, strays, fenced)
         for item, result in misspelled.items():
-            accounted_for = all(kept.get(found) is Outcome.SHARED for found in result.found)
-            results[item] = Outcome.MISSING if accounted_for else Reason.OBJECT_MISSPELLED
+            answers = {kept.get(found) for found in result.found}
+            if Reason.AWAITING_SURVEY in answers:
+                results[item] = Reason.AWAITING_SURVEY
+            else:
+                results[item] = Outcome.MISSING if answers == {Outcome.SHARED} else Reason.OBJECT_MISSPELLED
+
+    def _owner(self, item: Item, found: Locator) -> Owner:
+        return Owner(item.id, found, self._pages[item.event][0].requested_at)
 
     async def _too_young(
         self, items: list[Item], objects: set[Locator], store: Store[Any], permit: Permit

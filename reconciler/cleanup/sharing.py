@@ -32,20 +32,31 @@ _SURVEY_PREFIXES = 64
 _PATH_MAX = 4096
 # A survey serves for this many times as long as it took, so surveys take a small share of the time at any size.
 _SURVEY_REUSE = 20
+_SURVEY_REUSE_SECONDS = 300
+# A survey that read more rows is not repeated until it expires, so newer deletes wait for that.
+_LARGE_SURVEY = 5000
 
 
 class Fenced(NamedTuple):
-    """On whose behalf a check runs. `requested_at` is the time of the newest of these deletes."""
+    """On whose behalf a check runs."""
 
     lease: Lease
     permit: Permit
     events: Collection[str]
+
+
+class Owner(NamedTuple):
+    """A deleted item and its object."""
+
+    item: str | None
+    found: Locator
     requested_at: float
 
 
 class _Survey(NamedTuple):
     began: float
     expires: float
+    large: bool
     links: Links
 
 
@@ -56,9 +67,9 @@ class SharingCheck:
     _surveying: anyio.Lock = field(default_factory=anyio.Lock)
 
     async def check(
-        self, store: Store[Any], owners: Sequence[tuple[str | None, Locator]], fenced: Fenced
+        self, store: Store[Any], owners: Sequence[Owner], fenced: Fenced
     ) -> tuple[dict[Locator, Outcome | Reason], set[Locator]]:
-        """For pairs of an item and its object. Returns why some objects stay, and the objects that may go.
+        """Returns why some objects stay, and the objects that may go.
 
         An object is in neither if one of its items has changed since it was prepared.
         """
@@ -67,10 +78,10 @@ class SharingCheck:
 
         async def decide(prefixes: dict[Locator, set[str]], rows: int) -> list[Locator]:
             """Returns the objects for which the answer was incomplete."""
-            items = [item for item, found in owners if item and found in prefixes]
+            items = [item for item, found, _ in owners if item and found in prefixes]
             live = await self._ask(fenced, items, list(set().union(*prefixes.values())), rows)
             changed_items = set(live.changed)
-            objects = prefixes.keys() - {found for item, found in owners if item in changed_items}
+            objects = prefixes.keys() - {found for item, found, _ in owners if item in changed_items}
             shared = await store.named_by(objects, _written(live), fenced.permit)
             kept.update(dict.fromkeys(shared, Outcome.SHARED))
             cut = set(live.cut)
@@ -78,10 +89,13 @@ class SharingCheck:
             unshared.update((objects - shared).difference(undecided))
             return undecided
 
-        names = {found: name_prefixes(found.path) for _, found in owners}
+        names = {owner.found: name_prefixes(owner.found.path) for owner in owners}
         if not names or not (crowded := await decide(names, _NAMESAKES)):
             return kept, unshared
-        links = await self._links(store, set().union(*(names[found] for found in crowded)), fenced)
+        links: set[Links] = set()
+        if store.has_links:
+            links, too_new = await self._links(store, owners, {found: names[found] for found in crowded}, fenced)
+            kept.update(dict.fromkeys(too_new, Reason.AWAITING_SURVEY))
 
         async def by_exact_paths(objects: Sequence[Locator]) -> Reason | None:
             keys = {
@@ -97,30 +111,40 @@ class SharingCheck:
         unknown = await bisect(crowded, by_exact_paths)
         return kept | unknown, unshared
 
-    async def _links(self, store: Store[Any], names: set[str], fenced: Fenced) -> set[Links]:
-        """The links through which live rows of these names reach files, as surveyed after the delete's request."""
-        if not store.has_links:
-            return set()
-        async with self._surveying:
-            began = time.monotonic()
-            self._surveys = {name: each for name, each in self._surveys.items() if each.expires > began}
-            due = [
-                name for name in names if name not in self._surveys or self._surveys[name].began < fenced.requested_at
-            ]
-            links = await self._survey(store, list(due), fenced)
-            expires = began + (time.monotonic() - began) * _SURVEY_REUSE
-            self._surveys.update(dict.fromkeys(due, _Survey(began, expires, links)))
-            return {self._surveys[name].links for name in names}
+    async def _links(
+        self, store: Store[Any], owners: Sequence[Owner], names: dict[Locator, set[str]], fenced: Fenced
+    ) -> tuple[set[Links], set[Locator]]:
+        """The links through which live rows of these names reach files, and the objects that must wait.
 
-    async def _survey(self, store: Store[Any], prefixes: list[str], fenced: Fenced) -> Links:
+        A survey speaks only for the deletes that were requested before it began.
+        """
+        needs = [(name, owner) for owner in owners for name in names.get(owner.found, ())]
+        async with self._surveying:
+            now = time.monotonic()
+            surveys = self._surveys = {name: each for name, each in self._surveys.items() if each.expires > now}
+            if due := {
+                name
+                for name, owner in needs
+                if name not in surveys or (surveys[name].began < owner.requested_at and not surveys[name].large)
+            }:
+                surveys.update(dict.fromkeys(due, await self._survey(store, list(due), fenced)))
+            too_new = {
+                owner.found for name, owner in needs if name not in due and surveys[name].began < owner.requested_at
+            }
+            return {surveys[name].links for name, _ in needs}, too_new
+
+    async def _survey(self, store: Store[Any], prefixes: list[str], fenced: Fenced) -> _Survey:
         """Reads every live row under the prefixes, by narrowing those that hold too many for one answer."""
-        links = Links()
+        began, links, rows = time.monotonic(), Links(), 0
         while prefixes:
             some, prefixes = prefixes[-_SURVEY_PREFIXES:], prefixes[:-_SURVEY_PREFIXES]
             live = await self._ask(fenced, [], some, _ANSWER_ROWS // _SURVEY_PREFIXES * 2, _PATH_MAX)
             await store.find_links(_written(live), fenced.permit, links)
+            rows += len(live.locators)
             prefixes += [f"{prefix}{digit:x}" for prefix in live.cut if len(prefix) < KEY_DIGITS for digit in range(16)]
-        return links
+        ended = time.monotonic()
+        expires = ended + min((ended - began) * _SURVEY_REUSE, _SURVEY_REUSE_SECONDS)
+        return _Survey(began, expires, rows > _LARGE_SURVEY, links)
 
     async def _ask(
         self, fenced: Fenced, items: list[str], prefixes: list[str], rows: int, longest: int | None = None

@@ -2,11 +2,13 @@
 
 import asyncio
 import tracemalloc
+from datetime import datetime
 
 import pytest
 
 from reconciler.storage.locators import MARKER
 from tests.support.bulk import add_documents, delete_each_document
+from tests.support.process import until
 
 REPLACE = """
     WITH old AS (DELETE FROM documents WHERE knowledge_base_id = $1 RETURNING *)
@@ -72,6 +74,27 @@ async def test_a_link_that_is_made_while_the_daemon_runs_protects_later_deletes(
     await world.document("link/scan.pdf")
     await world.reaches(await world.deleted(file), "succeeded")
     assert file.exists()
+
+
+async def test_a_large_survey_is_not_repeated_for_each_delete_and_serves_only_older_ones(world):
+    await namesakes(world, 6000)
+    older = await world.deleted(world.file("older/scan.pdf"))
+    postpone = f"UPDATE {world.events_table} SET status = 'retry_scheduled', next_retry_at = $2 WHERE id = $1"
+    await world.db.execute(postpone, older, datetime.max)
+    linked, unused = world.file("linked/scan.pdf"), world.file("unused/scan.pdf")
+    world.start()
+    await world.reaches(await world.deleted(world.file("first/scan.pdf")), "succeeded")
+
+    (world.root / "link").symlink_to("linked")
+    async with world.db.transaction():
+        await world.document("link/scan.pdf")
+        newer = [await world.deleted(file) for file in (linked, unused)]
+        await world.make_due()
+    await world.reaches(older, "succeeded")
+    await until(lambda: world.events("id = $1 AND safe_reason_code = 'awaiting_survey'", newer[1]), 20)
+    for event in newer:
+        await world.reaches(event, "succeeded", 120)
+    assert (linked.exists(), unused.exists()) == (True, False)
 
 
 async def test_among_many_namesakes_a_key_is_kept_in_any_spelling(world, bucket):

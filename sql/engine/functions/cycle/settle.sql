@@ -14,7 +14,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.settle(
 RETURNS TABLE (event uuid, event_type text, status text) LANGUAGE plpgsql AS $$
 DECLARE
     -- A store that is back wakes its events. Nothing is sure to do that for these, so their backoff stays short.
-    c_unwatched CONSTANT text[] := '{row_busy,row_slow,database_fault,awaiting_scan}';
+    c_unwatched CONSTANT text[] := '{row_busy,row_slow,database_fault,awaiting_scan,awaiting_survey}';
     c_unwatched_max CONSTANT float8 := 30;
     v_now timestamptz := clock_timestamp();
     v_events uuid[] := ARRAY(SELECT jsonb_object_keys(p_verdicts)::uuid);
