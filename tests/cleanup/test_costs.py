@@ -10,19 +10,7 @@ from benchmarks.data import add_events
 from reconciler.reasons import EventType
 from reconciler.storage.keys import name_prefixes
 from tests.support.bulk import add_documents, delete_each_document
-from tests.support.steps import call_step
-
-EXPLAIN = "EXPLAIN (ANALYZE, BUFFERS, FORMAT YAML)"
-CLAIM = {
-    "owner": "o",
-    "types": list(EventType),
-    "size": 100,
-    "after_lane": "",
-    "alone": False,
-    "lease_seconds": 600,
-    "retries_before": None,
-    "permit": None,
-}
+from tests.support.steps import CLAIM, EXPLAIN, pages_in, work
 
 
 @pytest.mark.parametrize("encoded", [False, True])
@@ -47,19 +35,6 @@ async def test_a_batch_in_a_versioned_bucket_costs_one_listing_for_each_object_a
     await world.drain()
     assert (proxy.count("list_versions"), proxy.count("delete_objects"), bucket.versions()) == (50, 1, [])
     assert len(proxy.requests) <= 53
-
-
-def pages_in(plan):
-    return sum(int(plan.partition(f"Shared {kind} Blocks: ")[2].split()[0]) for kind in ("Hit", "Read"))
-
-
-async def work(db, step, **arguments):
-    """Returns the step's rows and the pages that it read. A trial run, rolled back, has loaded the catalogs."""
-    for query in ("", EXPLAIN):
-        await db.execute("BEGIN")
-        plan = await call_step(db, step, query, **arguments)
-        await db.execute("ROLLBACK")
-    return (await call_step(db, step, **arguments))["result"], pages_in(plan)
 
 
 async def without_autovacuum(db):

@@ -8,6 +8,7 @@ from reconciler.errors import ReconcilerError
 from reconciler.model.install import host_for, migrate
 from reconciler.model.resolve import resolve
 from tests.support.databases import new_database
+from tests.support.library import APPROVE
 
 TABLES = """
 CREATE TABLE owner (id int PRIMARY KEY);
@@ -24,7 +25,6 @@ tenant = "owner"
 files = [{ at = "{path}", store = "local" }]
 rows = [{ table = "chunk", where = { file = "file-{id}" } }, { table = "chunk", where = { "meta.id" = "{id}" } }]
 """
-APPROVE = "SELECT knowledge_lifecycle.resume(approve => true)"
 
 
 def pdfs(*numbers):

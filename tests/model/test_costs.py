@@ -4,8 +4,8 @@ import pytest
 
 from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.storage.keys import name_prefixes
-from tests.cleanup.test_costs import CLAIM, work
 from tests.support import library
+from tests.support.steps import CLAIM, work
 
 BATCH = 50
 

@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 from reconciler.errors import ReconcilerError
-from tests.model.test_capture import APPROVE
+from tests.support.library import APPROVE
 from tests.support.process import until
 
 TABLES = """

@@ -5,8 +5,7 @@ import re
 import pytest
 from aiohttp import web
 
-from tests.storage.test_s3_replies import deleted_kb, keys, per_key
-from tests.storage.test_s3_versions import history
+from tests.support.s3_cases import deleted_kb, history, keys, per_key
 from tests.support.s3_proxy import error
 
 pytestmark = pytest.mark.slow

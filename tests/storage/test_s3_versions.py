@@ -1,16 +1,10 @@
 import pytest
 
 from tests.support.bucket import Bucket
+from tests.support.s3_cases import history
 from tests.support.s3_proxy import error
 
 pytestmark = pytest.mark.slow
-
-
-def history(bucket, key):
-    """Two versions under a delete marker."""
-    bucket.put(key)
-    bucket.put(key)
-    bucket.client.delete_object(Bucket=bucket.name, Key=key)
 
 
 @pytest.mark.parametrize("status", ["Enabled", "Suspended"])

@@ -11,6 +11,7 @@ from reconciler.model.install import migrate
 from tests.support.databases import new_database
 
 EVENTS = "knowledge_lifecycle.cleanup_events"
+APPROVE = "SELECT knowledge_lifecycle.resume(approve => true)"
 # The only tables of ours that may hold an application's values.
 VALUE_TABLES = tuple(f"knowledge_lifecycle.{name}" for name in ("captured_items", "mention_questions", "remembered"))
 TABLE_NAMES = ("folder", "file", "chunk", "link", "pin", "note")

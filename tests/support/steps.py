@@ -1,6 +1,19 @@
 """Calling the daemon's steps from a test."""
 
 from reconciler.database.catalog import SCHEMA_VERSION
+from reconciler.reasons import EventType
+
+EXPLAIN = "EXPLAIN (ANALYZE, BUFFERS, FORMAT YAML)"
+CLAIM = {
+    "owner": "o",
+    "types": list(EventType),
+    "size": 100,
+    "after_lane": "",
+    "alone": False,
+    "lease_seconds": 600,
+    "retries_before": None,
+    "permit": None,
+}
 
 
 async def call_step(db, step, prefix="", **arguments):
@@ -13,3 +26,16 @@ async def call_step(db, step, prefix="", **arguments):
 
 def claim(queue, size=10, lane=""):
     return queue.claim(size, lane, alone=False, retries_before=None)
+
+
+def pages_in(plan):
+    return sum(int(plan.partition(f"Shared {kind} Blocks: ")[2].split()[0]) for kind in ("Hit", "Read"))
+
+
+async def work(db, step, **arguments):
+    """Returns the step's rows and the pages that it read. A trial run, rolled back, has loaded the catalogs."""
+    for query in ("", EXPLAIN):
+        await db.execute("BEGIN")
+        plan = await call_step(db, step, query, **arguments)
+        await db.execute("ROLLBACK")
+    return (await call_step(db, step, **arguments))["result"], pages_in(plan)
