@@ -56,7 +56,7 @@ async def run(settings: Settings, *, once: bool, handle_signals: bool = True) ->
                 stores=[breaker.store.name for breaker in stores.values()],
                 event_types=[event_type.value for event_type in settings.event_types],
             )
-            worker = Worker(settings, queue, stores, metrics)
+            worker = Worker(settings, queue, stores, metrics, once)
             await _until_stopped(partial(_once if once else _forever, worker, runner, journal), runner, queue)
     except ExceptionGroup as group:
         error: Exception = group
@@ -70,7 +70,7 @@ async def _forever(worker: Worker, runner: Runner, journal: JournalKeeper) -> No
     queue, metrics = worker.queue, worker.metrics
     async with anyio.create_task_group() as tasks:
         passes: dict[str, Pass] = {
-            "claim": Claims(worker, tasks, runner.health, journal, once=False).one_pass,
+            "claim": Claims(worker, tasks, runner.health, journal).one_pass,
             "recovery": partial(recover, queue, metrics),
             "retention": partial(retain, queue, metrics),
             "metrics": partial(take_snapshot, worker),
@@ -101,7 +101,7 @@ async def _once(worker: Worker, runner: Runner, journal: JournalKeeper) -> None:
     await exhaust(partial(recover, worker.queue, worker.metrics))
     scans = Scans(worker.queue)
     async with anyio.create_task_group() as batches:
-        claims = Claims(worker, batches, runner.health, journal, once=True)
+        claims = Claims(worker, batches, runner.health, journal)
         try:
             await exhaust(claims.one_pass)
             while not runner.stop.is_set() and not claims.failure and await scans.finish_one():

@@ -17,7 +17,7 @@ from reconciler.bisection import bisect
 from reconciler.cleanup.lease import Lease
 from reconciler.database.queue import LiveLocators, Queue
 from reconciler.reasons import Reason
-from reconciler.storage.keys import KEY_DIGITS, name_prefixes, path_keys
+from reconciler.storage.keys import KEY_DIGITS, NAME_DIGITS, name_prefixes, path_keys
 from reconciler.storage.links import Links
 from reconciler.storage.locators import Locator, Written, as_written
 from reconciler.storage.store import NotPermitted, Outcome, Permit, Store
@@ -33,8 +33,6 @@ _PATH_MAX = 4096
 # A survey serves for this many times as long as it took, so surveys take a small share of the time at any size.
 _SURVEY_REUSE = 20
 _SURVEY_REUSE_SECONDS = 300
-# A survey that read more rows is not repeated until it expires, so newer deletes wait for that.
-_LARGE_SURVEY = 5000
 
 
 class Fenced(NamedTuple):
@@ -56,13 +54,16 @@ class Owner(NamedTuple):
 class _Survey(NamedTuple):
     began: float
     expires: float
-    large: bool
+    # The names of so many rows that they are not surveyed again until this expires, so newer deletes wait for that.
+    resting: set[str]
     links: Links
 
 
 @dataclass
 class SharingCheck:
     queue: Queue
+    # A single run waits for no retry, so it repeats a survey whenever a delete needs one.
+    may_rest: bool
     _surveys: dict[str, _Survey] = field(default_factory=dict)
     _surveying: anyio.Lock = field(default_factory=anyio.Lock)
 
@@ -125,7 +126,8 @@ class SharingCheck:
             if due := {
                 name
                 for name, owner in needs
-                if name not in surveys or (surveys[name].began < owner.requested_at and not surveys[name].large)
+                if name not in surveys
+                or (surveys[name].began < owner.requested_at and name not in surveys[name].resting)
             }:
                 surveys.update(dict.fromkeys(due, await self._survey(store, list(due), fenced)))
             too_new = {
@@ -135,16 +137,17 @@ class SharingCheck:
 
     async def _survey(self, store: Store[Any], prefixes: list[str], fenced: Fenced) -> _Survey:
         """Reads every live row under the prefixes, by narrowing those that hold too many for one answer."""
-        began, links, rows = time.monotonic(), Links(), 0
+        began, links, large = time.monotonic(), Links(), set[str]()
         while prefixes:
             some, prefixes = prefixes[-_SURVEY_PREFIXES:], prefixes[:-_SURVEY_PREFIXES]
             live = await self._ask(fenced, [], some, _ANSWER_ROWS // _SURVEY_PREFIXES * 2, _PATH_MAX)
             await store.find_links(_written(live), fenced.permit, links)
-            rows += len(live.locators)
+            # Even a sixteenth of such a name's rows is too much for one answer.
+            large.update(prefix[:NAME_DIGITS] for prefix in live.cut if len(prefix) > NAME_DIGITS)
             prefixes += [f"{prefix}{digit:x}" for prefix in live.cut if len(prefix) < KEY_DIGITS for digit in range(16)]
         ended = time.monotonic()
         expires = ended + min((ended - began) * _SURVEY_REUSE, _SURVEY_REUSE_SECONDS)
-        return _Survey(began, expires, rows > _LARGE_SURVEY, links)
+        return _Survey(began, expires, large if self.may_rest else set(), links)
 
     async def _ask(
         self, fenced: Fenced, items: list[str], prefixes: list[str], rows: int, longest: int | None = None

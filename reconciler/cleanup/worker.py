@@ -20,6 +20,8 @@ class Worker:
     queue: Queue
     stores: Stores
     metrics: Metrics
+    # Whether this is a single run, which ends when nothing is due.
+    once: bool
     # Whether the database reports a fault of the host, and so hands out no work.
     host_has_fault: bool = False
     # Whether the last purge failed for a fault of the whole database. Until one works again, each purge is
@@ -33,7 +35,7 @@ class Worker:
             self.metrics.objects.labels(outcome)
         self.metrics.store_paused.labels("database").set_function(lambda: self.host_has_fault or self.purges_fail)
         self.parser = LocatorParser.of(self.settings)
-        self.sharing = SharingCheck(self.queue)
+        self.sharing = SharingCheck(self.queue, may_rest=not self.once)
         self.rate_limiter = RateLimiter(self.settings.max_rows_per_second)
         # One batch at a time may wait for slow rows, so that they can never take every slot.
         self.slow_lane = anyio.Lock()

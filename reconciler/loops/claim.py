@@ -26,14 +26,12 @@ _LOCKED_SECONDS = 3
 
 
 class Claims:
-    def __init__(
-        self, worker: Worker, batches: TaskGroup, health: Health, journal: JournalKeeper, *, once: bool
-    ) -> None:
+    def __init__(self, worker: Worker, batches: TaskGroup, health: Health, journal: JournalKeeper) -> None:
         self._journal = journal
         self._worker = worker
         self._batches = batches
         self._health = health
-        self._once = once
+        self._once = worker.once
         # Replicas, and restarts of one, begin at different lanes.
         self._lane = str(uuid.uuid4())
         self._retries_before: datetime | None = None

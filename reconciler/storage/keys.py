@@ -9,6 +9,7 @@ from urllib.parse import unquote_to_bytes
 from reconciler.storage.spellings import other_spellings
 
 KEY_DIGITS = 32
+NAME_DIGITS = KEY_DIGITS // 2
 
 
 def name_prefixes(path: str) -> set[str]:
@@ -41,4 +42,4 @@ def _segments(path: bytes) -> list[bytes]:
 
 
 def _hash(part: bytes) -> str:
-    return sha256(part).hexdigest()[: KEY_DIGITS // 2]
+    return sha256(part).hexdigest()[:NAME_DIGITS]

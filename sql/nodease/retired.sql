@@ -1,5 +1,5 @@
--- Routines that an earlier release's triggers or indexes use, or that a delete may still call if it began before the
--- functions were replaced. `migrate` runs this last.
+-- Routines that are no longer part of the schema. An earlier release's triggers or indexes may use one, or a call that
+-- began before the functions were replaced, so `migrate` runs this last.
 DROP FUNCTION IF EXISTS
     knowledge_lifecycle.guard_refuse(), knowledge_lifecycle.hide_document(uuid, uuid),
     knowledge_lifecycle.hide_knowledge_base(uuid), knowledge_lifecycle.change_hold(boolean, uuid, uuid, uuid, text),

@@ -77,21 +77,26 @@ async def test_a_link_that_is_made_while_the_daemon_runs_protects_later_deletes(
 
 
 async def test_a_large_survey_is_not_repeated_for_each_delete_and_serves_only_older_ones(world):
-    await namesakes(world, 6000)
+    await namesakes(world, 10_000)
+    await namesakes(world, 25, "{}/report.pdf")
     older = await world.deleted(world.file("older/scan.pdf"))
     postpone = f"UPDATE {world.events_table} SET status = 'retry_scheduled', next_retry_at = $2 WHERE id = $1"
     await world.db.execute(postpone, older, datetime.max)
     linked, unused = world.file("linked/scan.pdf"), world.file("unused/scan.pdf")
+    first = [await world.deleted(world.file(f"first/{name}.pdf")) for name in ("scan", "report")]
     world.start()
-    await world.reaches(await world.deleted(world.file("first/scan.pdf")), "succeeded")
+    for event in first:
+        await world.reaches(event, "succeeded")
 
     (world.root / "link").symlink_to("linked")
     async with world.db.transaction():
         await world.document("link/scan.pdf")
         newer = [await world.deleted(file) for file in (linked, unused)]
+        less_common = await world.deleted(world.file("unused/report.pdf"))
         await world.make_due()
     await world.reaches(older, "succeeded")
     await until(lambda: world.events("id = $1 AND safe_reason_code = 'awaiting_survey'", newer[1]), 20)
+    assert not await world.events("id = $1 AND safe_reason_code = 'awaiting_survey'", less_common)
     for event in newer:
         await world.reaches(event, "succeeded", 120)
     assert (linked.exists(), unused.exists()) == (True, False)

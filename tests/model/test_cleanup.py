@@ -59,6 +59,26 @@ async def test_an_object_stays_while_any_rule_of_any_table_names_it(application)
     assert app.files() == {"default.png", "thumbs/live.png"}
 
 
+async def test_a_single_run_finishes_a_chain_of_files_with_a_very_common_name(application):
+    app = application
+    await app.install(
+        """[tables.post]
+           files = [{ at = "{image}", store = "local" }]
+           rows = [{ table = "profile", where = { id = "{id}" } }]
+           [tables.profile]
+           files = [{ at = "{avatar}", store = "local" }]""",
+        PATHS,
+    )
+    app.put("0/scan.pdf", "child/scan.pdf", "1/scan.pdf")
+    await app.app.execute(
+        """INSERT INTO post SELECT n, n || '/scan.pdf' FROM generate_series(0, 10000) n;
+           INSERT INTO profile VALUES (0, 'child/scan.pdf');
+           DELETE FROM post WHERE id = 0"""
+    )
+    await app.drain()
+    assert app.files() == {"1/scan.pdf"}
+
+
 async def test_one_bad_locator_holds_up_only_itself_and_none_leads_out_of_its_store(application, tmp_path):
     app = application
     await app.install('[tables.post]\nfiles = [{ at = "{image}", store = "local" }, { at = "{meta.file}" }]', PATHS)
