@@ -28,13 +28,13 @@ def _drain(name, targets, once=False):
     return rows
 
 
-async def _django(rig, _repeats):
-    async for label, result in capture_costs.django(rig, 3):
+async def _django(rig, repeats):
+    async for label, result in capture_costs.django(rig, max(repeats, 3)):
         yield label, result, "10% more" if "delete" in label else "5% more"
 
 
-async def _pgbench(rig, _repeats):
-    async for label, result in host_writes.pgbench_inserts(rig, 3):
+async def _pgbench(rig, repeats):
+    async for label, result in host_writes.pgbench_inserts(rig, max(repeats, 3)):
         yield label, result, "15% more"
 
 
