@@ -46,12 +46,16 @@ async def _compared(rig, workload, repeats, peer_repeats):
     yield *cells, await profile(rig, backlog)
 
 
+def _repeated(measure, repeats):
+    return lambda rig: measure(rig, repeats)
+
+
 def _tables(options):
     """Each table's header, and by name the functions that take the rig and yield its rows."""
     chosen = options.names or [*MEASURES, *WORKLOADS]
-    headlines = {name: partial(each, repeats=options.repeats or 1) for name, each in headline.ROWS.items()}
+    headlines = {name: _repeated(each, options.repeats or 1) for name, each in headline.ROWS.items()}
     repeats = options.repeats or 3
-    measures = {name: partial(each, repeats=repeats) for name, each in MEASURES.items() if name in chosen}
+    measures = {name: _repeated(each, repeats) for name, each in MEASURES.items() if name in chosen}
     drains = {
         name: partial(_compared, workload=each, repeats=repeats, peer_repeats=options.peer_repeats)
         for name, each in WORKLOADS.items()

@@ -44,8 +44,9 @@ BEGIN
     UPDATE public.knowledge_bases
     SET lifecycle_state = 'deleted', active_document_version_id = NULL, updated_at = v_now
     WHERE id = p_kb;
-    SELECT coalesce(jsonb_object_agg(s.status, s.ids), '{}') INTO v_documents FROM (
-        SELECT d.status, jsonb_agg(d.id) FROM (
+    -- Not jsonb_object_agg(), whose time grows with the square of a value's length.
+    SELECT coalesce(json_object_agg(s.status, s.ids)::jsonb, '{}') INTO v_documents FROM (
+        SELECT d.status, array_agg(d.id) FROM (
             SELECT d.id, d.status FROM public.documents d
             WHERE d.knowledge_base_id = p_kb AND d.status <> 'delete_pending' FOR NO KEY UPDATE) d
         GROUP BY d.status) s (status, ids);
