@@ -12,18 +12,10 @@ from benchmarks.data import add_events
 from benchmarks.figures import spread
 from benchmarks.rig import processor_seconds, started_at
 from reconciler.database.connection import connect
-from reconciler.reasons import EventType
 from tests.support.process import until
-from tests.support.steps import call_step
+from tests.support.steps import CLAIM, call_step
 
-_CLAIM = {
-    "owner": "b",
-    "lease_seconds": 60,
-    "types": list(EventType),
-    "size": 500,
-    "alone": False,
-    "retries_before": None,
-}
+_CLAIM = CLAIM | {"size": 500}
 _NO_ITEMS = {"item_events": [], "items": [], "stamps": [], "outcomes": [], "objects": [], "budget": 1}
 
 
@@ -73,7 +65,7 @@ async def _claims(db, count):
     """Full batches, each finished before the next is claimed."""
     times, lane = [], ""
     for _ in range(count):
-        took, claim = await _timed(db, "claim", **_CLAIM, after_lane=lane)
+        took, claim = await _timed(db, "claim", **_CLAIM | {"after_lane": lane})
         lease = {"owner": "b", "fence": claim["fence"], "events": claim["events"]}
         _, done = await _timed(db, "complete", **lease, closing=claim["events"], **_NO_ITEMS)
         assert len(done["succeeded"]) == 500
