@@ -66,7 +66,7 @@ async def _claims(db, count):
     times, lane = [], ""
     for _ in range(count):
         took, claim = await _timed(db, "claim", **_CLAIM | {"after_lane": lane})
-        lease = {"owner": "b", "fence": claim["fence"], "events": claim["events"]}
+        lease = {"owner": CLAIM["owner"], "fence": claim["fence"], "events": claim["events"]}
         _, done = await _timed(db, "complete", **lease, closing=claim["events"], **_NO_ITEMS)
         assert len(done["succeeded"]) == 500
         times.append(took)
