@@ -143,11 +143,17 @@ class Reason(StrEnum):
         "A table was truncated. Once it has been reloaded, or is meant to stay empty, run "
         "`reconciler resume --approve`.",
     )
+    NEEDS_REVIEW = (
+        "needs_review",
+        Action.WAIT,
+        "The database shows a reference that the model has not answered. `reconciler doctor` names it, with the lines "
+        "to add to the model. Then run `reconciler migrate --model FILE`.",
+    )
     AWAITING_SCAN = (
         "awaiting_scan",
         Action.WAIT,
-        "It waits for the next scan of the columns under `unless_mentioned`. If this lasts, look for `scan_failed` in "
-        "the daemon's log.",
+        "It waits for the next scan, for mentions or for references that the model lacks. If this lasts, look for "
+        "`scan_failed` in the daemon's log.",
     )
     AWAITING_SURVEY = (
         "awaiting_survey",

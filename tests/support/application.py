@@ -38,7 +38,7 @@ class Application(World):
 
     def files(self):
         found = (os.path.join(folder, name) for folder, _, names in os.walk(self.root) for name in names)
-        return {os.path.relpath(path, self.root) for path in found} - {MARKER}
+        return {name for path in found if not (name := os.path.relpath(path, self.root)).startswith(".reconciler-")}
 
     async def values(self, query):
         return {row[0] for row in await self.db.fetch(query)}
