@@ -85,6 +85,7 @@ class DeclaredFiles(_Section):
     at: Annotated[Text, AfterValidator(_locator_template)]
     store: Literal["local", "s3"] | None = None
     keep: list[Text] = []
+    optional: bool = False
 
     @model_validator(mode="after")
     def _has_a_store(self) -> Self:

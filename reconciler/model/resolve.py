@@ -66,7 +66,9 @@ class _Resolver:
     def _add_files(self, path: KeyPath, owner: Relation, declared: file.DeclaredFiles) -> None:
         if at := self._template((*path, "at"), owner, declared.at):
             self._once(path, "rule", (owner, at, declared.store))
-            self.rules.append(FilesRule(place(path), owner.table, at, declared.store, tuple(declared.keep)))
+            self.rules.append(
+                FilesRule(place(path), owner.table, at, declared.store, tuple(declared.keep), declared.optional)
+            )
 
     def _add_rows(self, path: KeyPath, owner: Relation | None, declared: file.DeclaredRows) -> None:
         target = None

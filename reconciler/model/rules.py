@@ -37,6 +37,8 @@ class FilesRule:
     at: Template
     store: Literal["local", "s3"] | None
     keep: tuple[str, ...]
+    # Whether its objects may never have been made, as thumbnails that are made on demand.
+    optional: bool = False
 
 
 @dataclass(frozen=True)
