@@ -5,7 +5,8 @@ from statistics import median
 
 from benchmarks.figures import overhead
 from benchmarks.hosts import Model
-from reconciler.model.install import migrate
+from reconciler.model.migrate import migrate
+from reconciler.settings import Settings
 from tests.apps.rig import installed, run
 from tests.support.docs import ROOT, page
 from tests.support.process import environment
@@ -29,7 +30,7 @@ async def django(rig, repeats):
         )
         await db.execute("VACUUM (ANALYZE, FREEZE)")
     async with rig.copy("without") as db:
-        await migrate(rig.dsn, lambda _: None, page("examples/django.toml"))
+        await migrate(Settings(database_url=rig.dsn), lambda _: None, page("examples/django.toml"))
         await rig.settle(db)
         output = run(python, "-m", "benchmarks.django_app", calls, rig.dsn, without, env=variables, cwd=ROOT)
         assert await db.fetchval(f"SELECT sum(items) FROM {Model.events}") == calls, "each delete captures one file"

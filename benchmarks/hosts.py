@@ -2,8 +2,10 @@
 
 from benchmarks import bare, data, model_data
 from reconciler.database.connection import connect
-from reconciler.model.install import migrate
+from reconciler.model.migrate import migrate
+from reconciler.settings import Settings
 from tests.support import library
+from tests.support.databases import end_grace
 
 
 class Nodease:
@@ -35,7 +37,8 @@ class Model:
     async def fill(self, rig, workload, template, _released):
         async with rig.copy("template0", template) as db:
             await db.execute(model_data.TABLES)
-        await migrate(rig.postgres.url(template), lambda _: None, model_data.MODEL)
+        await migrate(Settings(database_url=rig.postgres.url(template)), lambda _: None, model_data.MODEL)
+        await end_grace(rig.postgres.url(template))
         async with connect(rig.postgres.url(template), None) as db:
             await model_data.add_rows(db, workload)
 

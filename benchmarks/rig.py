@@ -16,8 +16,10 @@ from reconciler.database.connection import connect
 from reconciler.database.migrate import migrate
 from reconciler.sandbox.postgres import Postgres
 from reconciler.storage.locators import MARKER
+from reconciler.storage.markers import PREFIX
 from tests.support import servers
 from tests.support.bucket import Bucket, s3_client
+from tests.support.databases import end_grace
 from tests.support.process import COMMAND, Daemon, until
 from tests.support.release import NoHistory, extract_release
 from tests.support.uploads import allow_unsigned_uploads, upload
@@ -68,6 +70,12 @@ class Rig:
             strategy = "STRATEGY file_copy" if db.get_server_version().major >= 15 else ""
             await db.execute(f"CREATE DATABASE {name} TEMPLATE {template} {strategy}")
         async with connect(self.postgres.url(name), None) as db:
+            if await db.fetchval("SELECT to_regclass('knowledge_lifecycle.installation')"):
+                # Or it would be a copy, which removes nothing.
+                await db.execute(
+                    """UPDATE knowledge_lifecycle.installation SET id = gen_random_uuid(), original = NULL;
+                       DELETE FROM knowledge_lifecycle.store_owners"""
+                )
             yield db
 
     async def put_objects(self, workload, names):
@@ -80,6 +88,9 @@ class Rig:
                 # Or the missing objects would look like a volume that is not mounted.
                 (self.root / MARKER).touch()
             return
+        if self.bucket:
+            # The last run's marker is still there.
+            shutil.rmtree(self._bucket_folder / "uploads", ignore_errors=True)
         if self.bucket is None or self.bucket.versioned != workload.versioned:
             if self.bucket:
                 self.s3.delete_bucket(Bucket=BUCKET)
@@ -103,7 +114,9 @@ class Rig:
     def objects_left(self, workload):
         if workload.store == "volume":
             return len(list(self.root.glob("*.pdf")))
-        return len(self.bucket.versions()) + len(list(self._bucket_folder.rglob("xl.meta")))
+        return len(self.bucket.versions()) + sum(
+            PREFIX not in str(path) for path in self._bucket_folder.rglob("xl.meta")
+        )
 
     async def settle(self, db):
         """So that no run pays for the writes that set it up, or for what MinIO has left of the last one."""
@@ -186,6 +199,7 @@ async def open_rig():
         async with connect(postgres.url()) as db:
             await db.execute("CREATE DATABASE installed")
         await migrate(postgres.url("installed"), lambda _: None, with_host_schema=True)
+        await end_grace(postgres.url("installed"))
         (postgres.folder / "minio").mkdir()
         url = stack.enter_context(servers.local_minio(postgres.folder / "minio"))
         proxy = await _delaying_proxy(int(url.rpartition(":")[2]))

@@ -3,27 +3,32 @@
 import math
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
 import anyio
 from anyio.abc import TaskStatus
 
 from reconciler.cleanup.worker import Worker
-from reconciler.database.connection import explain
+from reconciler.database.backlog import describe_waits
+from reconciler.database.connection import DatabaseError, explain
 from reconciler.database.queue import Queue, open_queue
 from reconciler.database.trust import StoredTrust
 from reconciler.errors import ReconcilerError
 from reconciler.journal.location import open_location
+from reconciler.journal.owners import all_owners
 from reconciler.loops.claim import Claims
 from reconciler.loops.journal import JournalKeeper
 from reconciler.loops.mentions import Scans
 from reconciler.loops.metrics import take_snapshot
 from reconciler.loops.mounts import MountWatch
+from reconciler.loops.ownership import OwnerWatch
 from reconciler.loops.probe import Probe
 from reconciler.loops.recovery import recover
 from reconciler.loops.retention import retain
 from reconciler.loops.runner import Pass, Runner
+from reconciler.loops.schema import SchemaWatch
+from reconciler.ownership.owner import JOURNAL
 from reconciler.settings import Settings
 from reconciler.storage.local.store import LocalStore
 from reconciler.storage.stores import open_stores
@@ -33,6 +38,7 @@ from reconciler.telemetry.logs import describe, log
 from reconciler.telemetry.metrics import Metrics
 
 _RELEASE_SECONDS = 3
+_SNAPSHOT_SECONDS = 2
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -48,39 +54,54 @@ async def run(settings: Settings, *, once: bool, handle_signals: bool = True) ->
                 await stack.enter_async_context(_stopping_on_signal(runner))
             queue = await stack.enter_async_context(open_queue(settings, health))
             stores = await stack.enter_async_context(open_stores(settings, metrics, StoredTrust(settings)))
-            journal = JournalKeeper(queue, await stack.enter_async_context(open_location(settings)), metrics)
-            if not once:
-                await stack.enter_async_context(serve(settings.http_host, settings.http_port, metrics, health))
+            location = await stack.enter_async_context(open_location(settings))
+            owners = all_owners(stores, location, queue.ownership)
+            journal = JournalKeeper(queue, location, owners.get(JOURNAL), metrics)
             log.info(
                 "started",
                 stores=[breaker.store.name for breaker in stores.values()],
                 event_types=[event_type.value for event_type in settings.event_types],
+                **({} if once else await _what_waits(queue)),
             )
-            worker = Worker(settings, queue, stores, metrics, once)
+            if not once:
+                await stack.enter_async_context(serve(settings.http_host, settings.http_port, metrics, health))
+            worker = Worker(settings, queue, stores, owners, metrics, once)
             await _until_stopped(partial(_once if once else _forever, worker, runner, journal), runner, queue)
+            waits = await _what_waits(queue) if once and not runner.stop.is_set() else {}
     except ExceptionGroup as group:
         error: Exception = group
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
         raise error from error.__cause__
-    log.info("stopped")
+    log.info("stopped", **waits)
+
+
+async def _what_waits(queue: Queue) -> dict[str, object]:
+    """For a log line, which does not wait long for a database that is down."""
+    with anyio.move_on_after(_SNAPSHOT_SECONDS), suppress(DatabaseError):
+        backlog, _ = await queue.snapshot()
+        return describe_waits(backlog)
+    return {"remedy": "`reconciler status` says what waits, and `reconciler policy set --grace` changes for how long"}
 
 
 async def _forever(worker: Worker, runner: Runner, journal: JournalKeeper) -> None:
     queue, metrics = worker.queue, worker.metrics
+    breakers = {breaker.store.name: breaker for breaker in worker.stores.values()}
     async with anyio.create_task_group() as tasks:
         passes: dict[str, Pass] = {
             "claim": Claims(worker, tasks, runner.health, journal).one_pass,
             "recovery": partial(recover, queue, metrics),
             "retention": partial(retain, queue, metrics),
             "metrics": partial(take_snapshot, worker),
-            **{f"probe_{breaker.store.name}": Probe(breaker, queue).one_pass for breaker in worker.stores.values()},
+            **{f"probe_{name}": Probe(each, worker.owners[name], queue).one_pass for name, each in breakers.items()},
+            **{f"owner_{name}": OwnerWatch(worker.owners[name], queue).one_pass for name in breakers},
             **_mount_watch(worker),
             **({"journal": journal.one_pass} if worker.settings.journal else {}),
         }
         for name, one_pass in passes.items():
             tasks.start_soon(runner.repeat, name, one_pass)
         tasks.start_soon(runner.repeat, "mentions", Scans(queue).one_pass, math.inf)
+        tasks.start_soon(runner.repeat, "schema", SchemaWatch(queue, metrics).one_pass, math.inf)
 
 
 def _mount_watch(worker: Worker) -> dict[str, Pass]:
@@ -101,8 +122,12 @@ async def _once(worker: Worker, runner: Runner, journal: JournalKeeper) -> None:
     await exhaust(partial(recover, worker.queue, worker.metrics))
     scans = Scans(worker.queue)
     async with anyio.create_task_group() as batches:
+        # Beside the batches, so that a store that hangs holds up no other.
+        for breaker in worker.stores.values():
+            batches.start_soon(OwnerWatch(worker.owners[breaker.store.name], worker.queue).check)
         claims = Claims(worker, batches, runner.health, journal)
         try:
+            await exhaust(SchemaWatch(worker.queue, worker.metrics).one_pass)
             await exhaust(claims.one_pass)
             while not runner.stop.is_set() and not claims.failure and await scans.finish_one():
                 await exhaust(claims.one_pass)
@@ -111,6 +136,10 @@ async def _once(worker: Worker, runner: Runner, journal: JournalKeeper) -> None:
             claims.failure = error
     if claims.failure:
         raise claims.failure
+    # The run may have shown a store to be ours, and the journal's marker names the stores.
+    for owner in worker.owners.values():
+        if owner.unmarked or owner.name == JOURNAL:
+            await OwnerWatch(owner, worker.queue).check()
     if worker.purges_fail:
         raise ReconcilerError(explain("KL503"))
     await exhaust(partial(retain, worker.queue, worker.metrics))

@@ -97,6 +97,18 @@ class Reason(StrEnum):
         Action.WAIT,
         "S3 refuses our requests. Repair the credentials or the IAM policy; `reconciler doctor` tests them.",
     )
+    STORE_NOT_OURS = (
+        "store_not_ours",
+        Action.WAIT,
+        "The store or the journal belongs to another database. Give a copy, such as a staging system, stores of its "
+        "own. After a restore or a major upgrade, run `reconciler adopt-volume --take-over`.",
+    )
+    MARKER_UNREADABLE = (
+        "marker_unreadable",
+        Action.WAIT,
+        "The store's `.reconciler-owner-` marker is damaged, so its owner is unknown. In the database that should own "
+        "the store, run `reconciler adopt-volume --take-over`.",
+    )
     STORE_SLOW = (
         "store_slow",
         Action.WAIT,
@@ -124,7 +136,8 @@ class Reason(StrEnum):
     GRACE_PERIOD = (
         "grace_period",
         Action.WAIT,
-        "None: the delete waits for the end of its grace period, and can be undone until then.",
+        "None: the delete waits for the end of its grace period, so that a mistake can be put right. "
+        "`reconciler policy set --grace` changes that period.",
     )
     BRAKE_TRIPPED = (
         "brake_tripped",
@@ -163,7 +176,8 @@ class Reason(StrEnum):
     OBJECT_TOO_YOUNG = (
         "object_too_young",
         Action.WAIT,
-        "None: the object was written less than the model's `min_age` ago, and is checked again once it is that old.",
+        "None: the object was written during its cleanup, or less than the model's `min_age` ago. "
+        "It is checked again later.",
     )
 
     OBJECT_DENIED = (
@@ -227,7 +241,7 @@ class Reason(StrEnum):
     LOCATOR_RELATIVE = (
         "locator_relative",
         Action.DEAD_LETTER,
-        f"It is relative, and its rule has no `store`. Add one for later deletes. {_ABANDON}",
+        f"It is relative, and its rule has no `store`. Add one, run `migrate --model` and redrive. Or: {_ABANDON}",
     )
     LOCATOR_QUERY = ("locator_query", Action.DEAD_LETTER, f"It has a query string. {_ABANDON}")
     LOCATOR_IS_ROOT = (

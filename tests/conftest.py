@@ -9,7 +9,7 @@ from reconciler.database.migrate import migrate
 from tests.support import library, servers
 from tests.support.application import Application
 from tests.support.bucket import Bucket, s3_client
-from tests.support.databases import new_database
+from tests.support.databases import end_grace, new_database
 from tests.support.installation import Installation
 from tests.support.s3_proxy import s3_proxy
 from tests.support.tcp_proxy import tcp_proxy
@@ -28,6 +28,7 @@ def server_url():
         async with connect(f"{url}/postgres") as connection:
             await connection.execute("CREATE DATABASE installed")
         await migrate(f"{url}/installed", print, with_host_schema=True)
+        await end_grace(f"{url}/installed")
 
     with servers.postgres_url() as url:
         asyncio.run(install(url))

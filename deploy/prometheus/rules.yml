@@ -17,7 +17,7 @@ groups:
           summary: A cleanup has been due for over 15 minutes
           runbook_url: docs/operations.md#the-backlog-is-ageing
       - alert: ReconcilerEventsWaiting
-        expr: max by (reason) (reconciler_waiting_events{reason=~"row_busy|row_slow|database_fault|awaiting_scan|store_slow|s3_.*|volume_.*"}) > 0
+        expr: max by (reason) (reconciler_waiting_events{reason=~"row_busy|row_slow|database_fault|awaiting_scan|store_slow|marker_unreadable|s3_.*|volume_.*"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -49,6 +49,12 @@ groups:
         annotations:
           summary: A table was truncated, and its cleanup waits for approval
           runbook_url: docs/mistaken-delete.md#a-table-was-truncated
+      - alert: ReconcilerNeedsReview
+        expr: max(reconciler_rules_in_review) > 0 or max(reconciler_waiting_events{reason="needs_review"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The database shows a reference that the model lacks, and its rules have stopped
+          runbook_url: docs/model.md#after-migrate
       - alert: ReconcilerJournalStopped
         expr: max by (reason) (reconciler_journal_stopped) == 1
         for: 2m
@@ -56,6 +62,13 @@ groups:
         annotations:
           summary: "The journal has stopped cleanup: {{ $labels.reason }}"
           runbook_url: docs/restore.md#the-journal-has-stopped-cleanup
+      - alert: ReconcilerStoreNotOurs
+        expr: max by (store) (reconciler_store_not_ours) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.store }} store belongs to another database"
+          runbook_url: docs/one-owner.md#a-store-is-not-ours
       - alert: ReconcilerSnapshotStale
         expr: max(reconciler_snapshot_age_seconds) > 300
         for: 5m

@@ -131,3 +131,30 @@ tests:
             exp_annotations:
               summary: "The journal has stopped cleanup: behind"
               runbook_url: docs/restore.md#the-journal-has-stopped-cleanup
+  - name: the loss of a store alerts although no event waits
+    interval: 1m
+    input_series:
+      - {series: 'reconciler_store_not_ours{store="s3"}', values: 0x5 1x10}
+      - {series: 'reconciler_store_not_ours{store="local"}', values: 0x15}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: ReconcilerStoreNotOurs}
+      - eval_time: 7m
+        alertname: ReconcilerStoreNotOurs
+        exp_alerts:
+          - exp_labels: {severity: critical, store: s3}
+            exp_annotations:
+              summary: "The s3 store belongs to another database"
+              runbook_url: docs/one-owner.md#a-store-is-not-ours
+  - name: evidence alerts while its deletes are still in their grace period
+    interval: 1m
+    input_series:
+      - {series: reconciler_rules_in_review, values: 0x5 1x10}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: ReconcilerNeedsReview}
+      - eval_time: 7m
+        alertname: ReconcilerNeedsReview
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The database shows a reference that the model lacks, and its rules have stopped
+              runbook_url: docs/model.md#after-migrate

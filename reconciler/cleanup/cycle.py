@@ -17,6 +17,7 @@ import anyio
 from reconciler.bisection import bisect
 from reconciler.cleanup.items import Item, Page, Progress, State, read_pages
 from reconciler.cleanup.lease import Lease
+from reconciler.cleanup.ownership import OwnedPart
 from reconciler.cleanup.purge import Purge
 from reconciler.cleanup.report import Report
 from reconciler.cleanup.sharing import Fenced, Owner
@@ -38,6 +39,8 @@ _PARTS_PER_PAGE = 2
 _PAGES_PER_BATCH = 16
 _PAGING_SECONDS = 2
 _SETTLE_TRIES = 10
+# Without a `min_age`, how long the row of an upload that arrived during the cleanup has to be committed.
+_NEW_UPLOAD_SECONDS = 300
 
 
 async def claim(
@@ -172,6 +175,10 @@ class Batch:
         self, items: list[Item], store: Store[Any], permit: Permit, results: dict[Item, Outcome | Reason]
     ) -> None:
         """Steps 3 and 4. Fills in `results` also when it raises, for what was done until then."""
+        began = time.monotonic()
+        owned = OwnedPart(self._worker.owners[store.name], self._lease, items, store, permit)
+        await owned.require()
+        permit = owned.permit
         # A locator can have several readings. Looking them up comes first, to keep the check close to the delete.
         objects = await store.identify({item.locator for item in items}, permit)
         identified = {item: found for item in items if isinstance(found := objects[item.locator], Locator)}
@@ -185,8 +192,10 @@ class Batch:
             kept, unshared = await self._worker.sharing.check(store, owners, fenced)
             fates |= kept
             # Step 4.
-            fates |= await self._too_young(items, unshared, store, permit)
-            await store.delete(unshared - fates.keys(), permit, fates)
+            min_age = max(self._pages[item.event][0].min_age for item in items)
+            fates |= await self._too_young(min_age, unshared, store, permit)
+            await owned.require()
+            await store.delete(unshared - fates.keys(), permit, fates, min(began, time.monotonic() - min_age))
         finally:
             misspelled = _hand_out(items, objects, fates, results)
 
@@ -204,10 +213,10 @@ class Batch:
         return Owner(item.id, found, self._pages[item.event][0].requested_at)
 
     async def _too_young(
-        self, items: list[Item], objects: set[Locator], store: Store[Any], permit: Permit
+        self, min_age: float, objects: set[Locator], store: Store[Any], permit: Permit
     ) -> dict[Locator, Reason]:
         """An object that was just written may belong to a row that has not been committed yet."""
-        if not (min_age := max(self._pages[item.event][0].min_age for item in items)):
+        if not min_age:
             return {}
         waiting = {}
         for found, age in (await store.ages(objects, permit)).items():
@@ -238,7 +247,7 @@ class Batch:
     def _seconds_to_ripen(self, event: str) -> float:
         pages = self._pages[event]
         known = [self._ripe_in[item.locator] for page in pages for item in page.items if item.locator in self._ripe_in]
-        return max(known, default=pages[0].min_age)
+        return max(known, default=pages[0].min_age or _NEW_UPLOAD_SECONDS)
 
     async def _settle(self, verdicts: dict[str, Verdict]) -> None:
         """Step 6. Puts the events that have not succeeded back in the queue, or ends them."""

@@ -2,11 +2,13 @@
 
 The database finds candidates by their locator keys, in one snapshot, and the store decides which of them name an
 object. It first asks for every live row with the same file name. If there are too many of those, it asks for the
-exact paths, and for the other paths that links give them.
+rows that end with the object's path, or with another path that a link gives it. If those are too many as well, it reads
+them in pieces, and then asks for the exact paths.
 """
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncGenerator, Collection, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,10 +16,12 @@ from typing import Any, NamedTuple
 import anyio
 
 from reconciler.bisection import bisect
+from reconciler.cleanup.doubt import Doubt
 from reconciler.cleanup.lease import Lease
 from reconciler.database.queue import LiveLocators, Queue
 from reconciler.reasons import Reason
-from reconciler.storage.keys import KEY_DIGITS, NAME_DIGITS, name_prefixes, path_keys
+from reconciler.storage.endings import forms
+from reconciler.storage.keys import KEY_DIGITS, NAME_DIGITS, ending_prefixes, name_prefixes, path_keys
 from reconciler.storage.links import Links
 from reconciler.storage.locators import Locator, Written, as_written
 from reconciler.storage.store import NotPermitted, Outcome, Permit, Store
@@ -25,9 +29,9 @@ from reconciler.storage.store import NotPermitted, Outcome, Permit, Store
 # One answer holds at most this many bytes of locators, and about this many rows.
 _ANSWER_BYTES = 4 << 20
 _ANSWER_ROWS = 16_000
-# A name that more rows have is looked up by its exact paths.
+# A name that more rows have is looked up by its paths.
 _NAMESAKES = 16
-_SURVEY_PREFIXES = 64
+_PREFIXES_AT_ONCE = 64
 # The longest path that the host can open.
 _PATH_MAX = 4096
 # A survey serves for this many times as long as it took, so surveys take a small share of the time at any size.
@@ -62,6 +66,7 @@ class _Survey(NamedTuple):
 @dataclass
 class SharingCheck:
     queue: Queue
+    doubt: Doubt
     # A single run waits for no retry, so it repeats a survey whenever a delete needs one.
     may_rest: bool
     _surveys: dict[str, _Survey] = field(default_factory=dict)
@@ -83,11 +88,11 @@ class SharingCheck:
             live = await self._ask(fenced, items, list(set().union(*prefixes.values())), rows)
             changed_items = set(live.changed)
             objects = prefixes.keys() - {found for item, found, _ in owners if item in changed_items}
-            shared = await store.named_by(objects, _written(live), fenced.permit)
-            kept.update(dict.fromkeys(shared, Outcome.SHARED))
+            kept.update(await self._kept_by(live, store, objects, fenced))
+            objects -= kept.keys()
             cut = set(live.cut)
-            undecided = [found for found in objects - shared if not cut.isdisjoint(prefixes[found])]
-            unshared.update((objects - shared).difference(undecided))
+            undecided = [found for found in objects if not cut.isdisjoint(prefixes[found])]
+            unshared.update(objects.difference(undecided))
             return undecided
 
         names = {owner.found: name_prefixes(owner.found.path) for owner in owners}
@@ -98,11 +103,20 @@ class SharingCheck:
             links, too_new = await self._links(store, owners, {found: names[found] for found in crowded}, fenced)
             kept.update(dict.fromkeys(too_new, Reason.AWAITING_SURVEY))
 
+        paths = {
+            found: [found.path, *(alias for each in links for alias in each.aliases(found.path))]
+            for found in crowded
+            if found not in kept
+        }
+        endings = {found: ending_prefixes(paths[found]) for found in paths}
+        if not endings or not (crowded := await decide(endings, _NAMESAKES)):
+            return kept, unshared
+        kept |= await self._kept_by_any(store, {found: endings[found] for found in crowded}, fenced)
+
         async def by_exact_paths(objects: Sequence[Locator]) -> Reason | None:
+            """The pieces came from several snapshots, and a row may have moved between them."""
             keys = {
-                found: path_keys(
-                    [found.path, *(alias for each in links for alias in each.aliases(found.path))], store.bases
-                )
+                found: path_keys(paths[found], store.bases)
                 for found in objects
                 if found not in kept and found not in unshared
             }
@@ -111,6 +125,27 @@ class SharingCheck:
 
         unknown = await bisect(crowded, by_exact_paths)
         return kept | unknown, unshared
+
+    async def _kept_by(
+        self, live: LiveLocators, store: Store[Any], objects: set[Locator], fenced: Fenced
+    ) -> dict[Locator, Outcome | Reason]:
+        shared = await store.named_by(objects, _in_every_form(live), fenced.permit)
+        doubtful = await self.doubt.keeps(objects - shared, _as_written(live), fenced.permit)
+        return doubtful | dict.fromkeys(shared, Outcome.SHARED)
+
+    async def _kept_by_any(
+        self, store: Store[Any], prefixes: dict[Locator, set[str]], fenced: Fenced
+    ) -> dict[Locator, Outcome | Reason]:
+        """Why some objects stay, going by every row under their prefixes."""
+        kept: dict[Locator, Outcome | Reason] = {}
+        unread: list[str] = []
+        async with aclosing(self._read_all(set().union(*prefixes.values()), fenced, unread)) as answers:
+            async for live in answers:
+                kept |= await self._kept_by(live, store, prefixes.keys() - kept.keys(), fenced)
+                if len(kept) == len(prefixes):
+                    break
+        unknown = [found for found in prefixes if any(key.startswith(tuple(prefixes[found])) for key in unread)]
+        return dict.fromkeys(unknown, Reason.SHARING_UNKNOWN) | kept
 
     async def _links(
         self, store: Store[Any], owners: Sequence[Owner], names: dict[Locator, set[str]], fenced: Fenced
@@ -136,18 +171,32 @@ class SharingCheck:
             return {surveys[name].links for name, _ in needs}, too_new
 
     async def _survey(self, store: Store[Any], prefixes: list[str], fenced: Fenced) -> _Survey:
-        """Reads every live row under the prefixes, by narrowing those that hold too many for one answer."""
         began, links, large = time.monotonic(), Links(), set[str]()
-        while prefixes:
-            some, prefixes = prefixes[-_SURVEY_PREFIXES:], prefixes[:-_SURVEY_PREFIXES]
-            live = await self._ask(fenced, [], some, _ANSWER_ROWS // _SURVEY_PREFIXES * 2, _PATH_MAX)
-            await store.find_links(_written(live), fenced.permit, links)
+        async for live in self._read_all(prefixes, fenced, [], _PATH_MAX):
+            await store.find_links(_in_every_form(live), fenced.permit, links)
             # Even a sixteenth of such a name's rows is too much for one answer.
             large.update(prefix[:NAME_DIGITS] for prefix in live.cut if len(prefix) > NAME_DIGITS)
-            prefixes += [f"{prefix}{digit:x}" for prefix in live.cut if len(prefix) < KEY_DIGITS for digit in range(16)]
         ended = time.monotonic()
         expires = ended + min((ended - began) * _SURVEY_REUSE, _SURVEY_REUSE_SECONDS)
         return _Survey(began, expires, large if self.may_rest else set(), links)
+
+    async def _read_all(
+        self, prefixes: Collection[str], fenced: Fenced, unread: list[str], longest: int | None = None
+    ) -> AsyncGenerator[LiveLocators, None]:
+        """Every live row under the prefixes, by narrowing those that hold too many for one answer.
+
+        A whole key that has too many gets an answer to itself. If they do not fit in that, it is added to `unread`.
+        """
+        pending = list(prefixes)
+        while pending:
+            some, pending = pending[-_PREFIXES_AT_ONCE:], pending[:-_PREFIXES_AT_ONCE]
+            yield (live := await self._ask(fenced, [], some, _ANSWER_ROWS // _PREFIXES_AT_ONCE * 2, longest))
+            for prefix in live.cut:
+                if len(prefix) < KEY_DIGITS:
+                    pending += (f"{prefix}{digit:x}" for digit in range(16))
+                else:
+                    yield (whole := await self._ask(fenced, [], [prefix], _ANSWER_ROWS, longest))
+                    unread += whole.cut
 
     async def _ask(
         self, fenced: Fenced, items: list[str], prefixes: list[str], rows: int, longest: int | None = None
@@ -161,5 +210,9 @@ class SharingCheck:
         return live
 
 
-def _written(live: LiveLocators) -> set[Written]:
+def _as_written(live: LiveLocators) -> set[Written]:
     return set(map(as_written, live.locators, live.stores))
+
+
+def _in_every_form(live: LiveLocators) -> set[Written]:
+    return {form for locator in _as_written(live) for form in forms(locator)}

@@ -14,6 +14,8 @@ _PRECEDENCE = (Action.CONTINUE, Action.CANCEL, Action.WAIT, Action.RETRY, Action
 # SQLSTATEs that no row's values can cause: a missing or forbidden table, column or function, an unsupported feature,
 # a server without resources or write access, and a fault that the host reports.
 _DATABASE_FAULTS = ("42", "3F", "0A", "53", "58", "25006", "KL503")
+# What a host raises when our delete would reach rows that a barrier protects.
+_BARRIERS: dict[str | None, Reason] = {"KL423": Reason.ON_HOLD, "KL424": Reason.PAUSED}
 
 
 def verdict(pages: Sequence[Page], states: Mapping[Item, State]) -> Verdict | None:
@@ -57,6 +59,8 @@ def after_abandoning(result: Outcome | Reason, page: Page) -> Outcome | Reason:
 def reason_for(error: Exception) -> Reason:
     if not isinstance(error, StatementFailed):
         return Reason.INTERNAL_ERROR
+    if error.sqlstate in _BARRIERS:
+        return _BARRIERS[error.sqlstate]
     if error.busy:
         return Reason.ROW_BUSY
     if error.slow:

@@ -1,12 +1,15 @@
 """What all batches of a replica share."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import anyio
 
+from reconciler.cleanup.doubt import Doubt
 from reconciler.cleanup.rate_limiter import RateLimiter
 from reconciler.cleanup.sharing import SharingCheck
 from reconciler.database.queue import Queue
+from reconciler.ownership.owner import Ownership
 from reconciler.settings import Settings
 from reconciler.storage.locators import LocatorParser
 from reconciler.storage.store import Outcome
@@ -19,6 +22,8 @@ class Worker:
     settings: Settings
     queue: Queue
     stores: Stores
+    # For each store's name, and the journal's.
+    owners: dict[str, Ownership]
     metrics: Metrics
     # Whether this is a single run, which ends when nothing is due.
     once: bool
@@ -34,8 +39,10 @@ class Worker:
         for outcome in Outcome:
             self.metrics.objects.labels(outcome)
         self.metrics.store_paused.labels("database").set_function(lambda: self.host_has_fault or self.purges_fail)
+        for name, owner in self.owners.items():
+            self.metrics.store_not_ours.labels(name).set_function(partial(getattr, owner, "foreign"))
         self.parser = LocatorParser.of(self.settings)
-        self.sharing = SharingCheck(self.queue, may_rest=not self.once)
+        self.sharing = SharingCheck(self.queue, Doubt(self.parser, self.stores), may_rest=not self.once)
         self.rate_limiter = RateLimiter(self.settings.max_rows_per_second)
         # One batch at a time may wait for slow rows, so that they can never take every slot.
         self.slow_lane = anyio.Lock()

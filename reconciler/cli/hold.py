@@ -37,7 +37,7 @@ KnowledgeBase = Annotated[UUID | None, id_option("--knowledge-base", "This KB, i
 Name = Annotated[str | None, text_option("--name", "TEXT", "Holds with different names are independent.")]
 
 _MAX_NAME = 200
-# With a model, placing and releasing take time in proportion to the backlog.
+# Releasing takes time in proportion to the backlog.
 _TIMEOUT_SECONDS = 600
 
 
@@ -48,14 +48,14 @@ def place(
     kb: KnowledgeBase = None,
     name: Name = None,
     stop_cleanup: Annotated[
-        bool, typer.Option("--stop-cleanup", help="Also stop the cleanup of deletes that were already accepted.")
-    ] = False,
+        bool, typer.Option(help="For Nodease: whether it also stops the cleanup of deletes that were already accepted.")
+    ] = True,
     request_id: RequestId = None,
     as_json: AsJson = False,
 ) -> None:
-    """Refuse new deletes. Without --stop-cleanup, one that was already accepted still runs.
+    """Stop the cleanup of one tenant's deletes or, with a model and without --organization, of all.
 
-    With a model, deletes go on and their cleanup stops: for one tenant, or without --organization for all.
+    With a model, the application's deletes go on. In Nodease, the hold also refuses new ones.
 
     \b
     Example:
@@ -73,6 +73,8 @@ def place(
                 await safety.await_standstill(db, scope)
             return {"changed": changed, "accepted_deletes": await operations.accepted_deletes(db, scope, kb)}
         refuse_with_model({"--actor": actor, "--knowledge-base": kb})
+        if not stop_cleanup:
+            raise UsageError("--no-stop-cleanup does not apply with a model, where that is all a hold does.")
         tenant = await tenant_for(db, organization)
         changed = await model_operations.place_hold(db, tenant, name, request_id)
         await safety.await_standstill(db, tenant)
@@ -85,7 +87,7 @@ def place(
         return
     print("Hold placed." if result["changed"] else "That hold was already in place.")
     if accepted := result.get("accepted_deletes"):
-        print(f"{accepted:,} accepted deletes will still be carried out. --stop-cleanup stops them.")
+        print(f"{accepted:,} accepted deletes will still be carried out. Leave out --no-stop-cleanup to stop them.")
     if uncovered := result.get("uncovered_tables"):
         print(
             "warning: these tables declare no tenant, so the hold does not cover deletes from them: "

@@ -3,6 +3,7 @@
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from uuid import UUID
 
 import anyio
@@ -13,7 +14,8 @@ from reconciler.database.connection import Connection
 from reconciler.errors import ReconcilerError
 from reconciler.journal.faults import JournalError
 from reconciler.journal.location import Location, open_location
-from reconciler.journal.writer import synchronize
+from reconciler.journal.owners import journal_owner
+from reconciler.journal.writer import may_write, synchronize
 from reconciler.settings import Settings
 
 _WAIT_SECONDS = 10
@@ -44,7 +46,8 @@ async def _try_to_write(db: Connection, location: Location | None) -> str:
         tables = journal.JournalTables.on(db)
         try:
             with suppress(asyncpg.InsufficientPrivilegeError, asyncpg.LockNotAvailableError):
-                await synchronize(tables, location, await tables.state())
+                state = await tables.state()
+                await synchronize(tables, location, state, partial(may_write, journal_owner(db, location), state))
         except JournalError as error:
             return str(error)
     return "Start a replica that has the journal, or run this again with RECONCILER_JOURNAL set."

@@ -6,7 +6,8 @@ import anyio
 import typer
 
 from reconciler.errors import UsageError
-from reconciler.model import file, install
+from reconciler.model import file
+from reconciler.model.migrate import migrate as install
 from reconciler.settings import Settings
 
 Timeout = Annotated[float, typer.Option(min=1, metavar="SECONDS", help="Give up after this long.")]
@@ -26,6 +27,8 @@ def migrate(
 
     Connect as the owner of the host's tables, and not through a transaction pooler. It is safe to repeat.
 
+    With --model it exits 1, and changes nothing, while `model check` finds evidence that the model has not answered.
+
     \b
     Example:
       RECONCILER_DATABASE_URL=postgresql://owner@db/app reconciler migrate --model model.toml
@@ -36,5 +39,5 @@ def migrate(
     if source is not None:
         # A mistake in the file is reported without a database.
         file.parse(source)
-    dsn = Settings.load().dsn
-    anyio.run(partial(install.migrate, dsn, report, source, with_host_schema=with_host_schema, limit_seconds=timeout))
+    settings = Settings.load()
+    anyio.run(partial(install, settings, report, source, with_host_schema=with_host_schema, limit_seconds=timeout))

@@ -11,7 +11,7 @@ from reconciler.database import catalog
 from reconciler.database.connection import Connection
 from reconciler.database.hosts import NODEASE
 from reconciler.errors import ReconcilerError
-from reconciler.model import file
+from reconciler.model import evidence, file
 from reconciler.model.check import Report
 from reconciler.model.check import check as check_model
 from reconciler.model.draft import draft as draft_model
@@ -67,7 +67,7 @@ def check(
 ) -> None:
     """Check a model against the database, and change nothing.
 
-    Exits 2 for a mistake in the file, and 1 if the database does not match it. Warnings do not change the exit code.
+    Exits 2 for a mistake in the file, and 1 if the database does not match it or shows what it has not answered.
 
     \b
     Example:
@@ -82,13 +82,14 @@ def check(
             {
                 "rules": [each._asdict() for each in report.rules],
                 "indexes": [each._asdict() for each in report.indexes],
-                "warnings": [each._asdict() for each in report.warnings],
+                "warnings": [each.as_data() for each in report.warnings],
                 "skipped": report.skipped,
                 "note": _SILENCE,
             }
         )
     else:
         _show(report)
+    raise typer.Exit(1 if report.evidence else 0)
 
 
 def _unless_nodease(job: Callable[[Connection], Awaitable[T]]) -> T:
@@ -106,9 +107,14 @@ def _show(report: Report) -> None:
     # A table's name may have letters that the terminal's encoding lacks.
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     out = console()
-    out.print("The model matches the database.\n")
-    counts = ((each.rule, each.sampled, "unknown" if each.found is None else each.found) for each in report.rules)
-    out.print(table(["Rule", "Rows sampled", "Lead to something real"], counts))
+    out.print("The model's names match the database.\n" if report.evidence else "The model matches the database.\n")
+    counts = (
+        (each.rule, each.sampled, "unknown" if each.found is None else each.found, "derived" * each.derived)
+        for each in report.rules
+    )
+    out.print(table(["Rule", "Rows sampled", "Lead to something real", "Data"], counts))
+    if any(each.derived for each in report.rules):
+        out.print("\nDerived data can be computed again, so it goes after the short grace period.")
     if to_build := [(printable(each.table), printable(each.purpose)) for each in report.indexes if not each.exists]:
         out.print("\n`migrate --model` will build these indexes:")
         out.print(table(["Table", "Purpose"], to_build, prose=["Purpose"]))
@@ -116,7 +122,11 @@ def _show(report: Report) -> None:
         out.print("\n`migrate --model` has no index to build on the application's tables.")
     out.print()
     for warning in report.warnings:
-        out.print(f"warning: {warning.rule}: {warning.detail}", soft_wrap=True)
+        if not warning.ignore:
+            out.print(f"warning: {warning.rule}: {warning.detail}", soft_wrap=True)
     for subject, cause in report.skipped.items():
         out.print(f"Not examined: {printable(subject)}, because {cause}.", soft_wrap=True)
     out.print(_SILENCE, soft_wrap=True)
+    if report.evidence:
+        out.print("\nThe database shows what this model has not answered, so `migrate --model` will refuse it.")
+        out.print("\n".join(evidence.explain(report.evidence, report.ignored)), soft_wrap=True)

@@ -22,6 +22,9 @@ def set_policy(
     grace: Annotated[
         str | None, typer.Option(metavar="DURATION", help="How long a delete waits, such as 24h. 0s is off.")
     ] = None,
+    derived: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="With a model: a shorter wait for derived data, such as 5m.")
+    ] = None,
     brake: Annotated[
         str | None,
         typer.Option(metavar="N|off", help="Stop an organization's cleanup after more than N deletes in an hour."),
@@ -36,23 +39,26 @@ def set_policy(
 ) -> None:
     """Change the policy, for the deletes that are waiting too. It needs the owner's login.
 
-    The brake counts documents or, with a model, rows.
+    --grace sets both grace periods, unless --derived is given too. The brake counts documents or, with a model, rows.
 
     \b
     Example:
-      reconciler policy set --grace 24h --brake 1000
+      reconciler policy set --grace 48h --derived 5m --brake 1000
     """
     changes: dict[str, float | None] = {}
-    if grace is not None:
-        changes["grace_seconds"] = 0 if grace.strip().lower() in ("0", "off") else seconds_in("--grace", grace)
+    for name, text in (("grace", grace), ("derived", derived)):
+        if text is not None:
+            changes[f"{name}_seconds"] = 0 if text.strip().lower() in ("0", "off") else seconds_in(f"--{name}", text)
     if brake is not None:
         changes["brake"] = _brake(brake.strip().lower())
     if keep_proofs is not None:
         changes["keep_proofs_seconds"] = _keep_proofs(keep_proofs)
     if not changes and not no_journal:
-        raise UsageError("nothing to set: pass --grace, --brake, --keep-proofs or --no-journal")
+        raise UsageError("nothing to set: pass --grace, --derived, --brake, --keep-proofs or --no-journal")
 
     async def change(db: Connection) -> tuple[dict[str, Any], bool]:
+        if derived is not None:
+            await _require_derived_to_fit(db, changes)
         if no_journal:
             if await has_model(db):
                 raise UsageError(NOT_WITH_A_MODEL)
@@ -80,6 +86,17 @@ def seconds_in(option: str, text: str) -> float:
         return parse_duration(text)
     except ValueError as error:
         raise UsageError(f"Invalid value for '{option}': {error}") from None
+
+
+async def _require_derived_to_fit(db: Connection, changes: dict[str, float | None]) -> None:
+    if not await has_model(db):
+        raise UsageError("--derived applies only with a model. Nodease hides a deleted document's chunks at once.")
+    policy: dict[str, Any] = await safety.policy(db) | changes
+    if policy["derived_seconds"] > policy["grace_seconds"]:
+        raise UsageError(
+            f"--derived cannot be longer than the grace period, which is {format_duration(policy['grace_seconds'])}. "
+            "Pass --grace too. Nothing changed."
+        )
 
 
 def _brake(text: str) -> int | None:
@@ -112,6 +129,9 @@ def _print(policy: dict[str, Any], model: bool, as_json: bool) -> None:
         return
     grace, brake, unit = policy["grace_seconds"], policy["brake"], "rows" if model else "documents"
     print(f"Grace period: {format_duration(grace) if grace else 'off'}")
+    if model:
+        derived = policy["derived_seconds"]
+        print(f"Derived data: {format_duration(derived) if derived else 'off'}")
     print(f"Brake:        {'off' if brake is None else f'{brake:,} {unit} of an organization within an hour'}")
     kept = policy["keep_proofs_seconds"]
     print(f"Keep proofs:  {format_duration(kept) if kept else 'forever'}")

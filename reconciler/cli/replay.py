@@ -1,6 +1,7 @@
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 from typing import Annotated, Any
 
 import asyncpg
@@ -13,10 +14,11 @@ from reconciler.database import journal
 from reconciler.database.connection import Connection
 from reconciler.errors import ReconcilerError, UsageError
 from reconciler.journal.comparison import compare
-from reconciler.journal.faults import NOT_WITH_A_MODEL
+from reconciler.journal.faults import NOT_WITH_A_MODEL, Fault, JournalError
 from reconciler.journal.location import Location, open_location
+from reconciler.journal.owners import journal_owner
 from reconciler.journal.replay import Replay
-from reconciler.journal.writer import synchronize
+from reconciler.journal.writer import may_write, synchronize
 from reconciler.settings import Settings
 
 _TIMEOUT_SECONDS = 600
@@ -98,7 +100,16 @@ async def _replay(db: Connection, location: Location, apply: bool, accept_gaps: 
             applied = asdict(await replay.apply(db, lost))
             result["applied"] = {name: sorted(v) if isinstance(v, set) else v for name, v in applied.items()}
             await journal.finish_replay(db, state.permit, found.lost)
-    return result | {"behind": bool((await synchronize(tables, location, await tables.state())).lost)}
+    state = await tables.state()
+    try:
+        found = await synchronize(tables, location, state, partial(may_write, journal_owner(db, location), state))
+    except JournalError as error:
+        if error.fault is not Fault.NOT_OURS:
+            raise
+        # A replay only reads the journal, so it need not wait for the take-over.
+        print(f"warning: cleanup stays stopped. {error}", file=sys.stderr)
+        return result | {"behind": False}
+    return result | {"behind": bool(found.lost)}
 
 
 def _describe(result: dict[str, Any]) -> Iterator[str]:
@@ -129,7 +140,7 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
     if result["behind"]:
         yield "Nothing is removed until `reconciler replay --apply` has made these changes again."
     elif applied:
-        yield "The deletes are queued, and cleanup goes on."
+        yield "The deletes are queued."
 
 
 def _counts(counts: dict[str, Any]) -> Iterator[str]:

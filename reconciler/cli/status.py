@@ -20,16 +20,17 @@ from reconciler.cli.common import (
 )
 from reconciler.cli.pause import describe_stops
 from reconciler.database import model_operations, operations
+from reconciler.database.backlog import due_times
 from reconciler.database.connection import Connection, DatabaseError
 from reconciler.database.hosts import MODEL, NODEASE
+from reconciler.database.model_operations import ModelStatus
+from reconciler.durations import format_duration
 from reconciler.journal.standing import Standing, standing
 from reconciler.reasons import EventType, Reason, Status
 from reconciler.settings import Settings
 from reconciler.telemetry.metrics import Backlog
 
 _REFRESH_SECONDS = 2
-# Another program may write any time into an event.
-_YEAR_9000 = 221_845_392_000
 _HEADERS = {
     EventType.DOCUMENT: "Documents",
     EventType.KNOWLEDGE_BASE: "Knowledge bases",
@@ -42,7 +43,8 @@ class _Overview(NamedTuple):
     backlog: Backlog
     event_types: tuple[EventType, ...]
     # Only with a model.
-    remembered_rows: int | None = None
+    model: ModelStatus | None = None
+    without_derived: int | None = None
     journal: Standing | None = None
 
 
@@ -86,7 +88,11 @@ def status(
 async def _read(connection: Connection) -> _Overview:
     backlog = await operations.backlog(connection)
     if await has_model(connection):
-        return _Overview(backlog, MODEL.event_types, (await model_operations.status(connection)).remembered_rows)
+        model, without_derived = (
+            await model_operations.status(connection),
+            await model_operations.count_without_derived(connection),
+        )
+        return _Overview(backlog, MODEL.event_types, model, without_derived)
     return _Overview(backlog, NODEASE.event_types, journal=await standing(connection, Settings.load(), whole=False))
 
 
@@ -95,18 +101,26 @@ def _last_success(backlog: Backlog) -> datetime | None:
 
 
 def _as_data(overview: _Overview) -> dict[str, object]:
-    backlog, event_types, remembered, journal = overview
+    backlog, event_types, model, without_derived, journal = overview
     last_success = _last_success(backlog)
     return {
         "organizations": backlog.organizations,
         "faults": backlog.faults,
         "events": {kind: {status: backlog.events[status, kind] for status in Status} for kind in event_types},
-        **({} if remembered is None else {"remembered_rows": remembered}),
+        **(
+            {
+                "remembered_rows": model.remembered_rows,
+                "rows_without_derived_data": without_derived,
+                "rules_in_review": model.rules_in_review,
+            }
+            if model
+            else {}
+        ),
         "oldest_due_age_seconds": backlog.oldest_due_seconds,
         "last_success_at": last_success and last_success.isoformat(),
         "waiting": [
             {"reason": reason, "events": n, "remedy": reason.remedy}
-            | dict(zip(("first_due_at", "last_due_at"), _due(backlog, reason) or (None, None), strict=True))
+            | dict(zip(("first_due_at", "last_due_at"), due_times(backlog, reason) or (None, None), strict=True))
             for reason, n in sorted(backlog.waiting.items())
         ],
         "dead": [
@@ -117,18 +131,12 @@ def _as_data(overview: _Overview) -> dict[str, object]:
     }
 
 
-def _due(backlog: Backlog, reason: Reason) -> list[str]:
-    return [
-        datetime.fromtimestamp(min(max(when, 0), _YEAR_9000), UTC).isoformat() for when in backlog.until.get(reason, ())
-    ]
-
-
 def _until(backlog: Backlog, reason: Reason) -> str:
-    return " to ".join(dict.fromkeys(map(moment, _due(backlog, reason)))) or "it is released"
+    return " to ".join(dict.fromkeys(map(moment, due_times(backlog, reason)))) or "it is released"
 
 
 def _as_text(overview: _Overview) -> RenderableType:
-    backlog, event_types, remembered, journal = overview
+    backlog, event_types, model, without_derived, journal = overview
     counts = ([status, *(backlog.events[status, kind] for kind in event_types)] for status in Status)
     last_success = "none on record"
     if when := _last_success(backlog):
@@ -138,8 +146,16 @@ def _as_text(overview: _Overview) -> RenderableType:
         f"\nOldest due event: {duration(backlog.oldest_due_seconds) if backlog.oldest_due_seconds else 'none'}",
         f"Last success:     {last_success}",
     ]
-    if remembered is not None:
-        parts.append(f"Remembered rows:  {remembered:,} (kept only by a mention)")
+    grace, derived = (format_duration(backlog.net[name]) for name in ("grace_seconds", "derived_seconds"))
+    parts.append(
+        f"Grace period:     {grace}" + (f", and {derived} for derived data" if model and derived != grace else "")
+    )
+    if model:
+        parts.append(f"Remembered rows:  {model.remembered_rows:,} (kept only by a mention)")
+    if without_derived:
+        parts.append(f"Rows that came back without their derived data: {without_derived:,}. It must be computed again.")
+    if model and model.rules_in_review:
+        parts += ["", f"Rules that need a review: {', '.join(model.rules_in_review)}. See `reconciler doctor`."]
     if backlog.organizations is not None:
         parts.append(f"Organizations:    only the {backlog.organizations} that this login's user manages")
     if journal:

@@ -15,6 +15,7 @@ from reconciler.cli.common import AsJson, print_json, printable
 from reconciler.durations import format_duration, parse_duration
 from reconciler.errors import UsageError
 from reconciler.settings import Settings
+from reconciler.sweep.inventory import Spared
 from reconciler.sweep.removal import Queued, queue_list
 from reconciler.sweep.survey import Advance, open_survey
 
@@ -29,10 +30,20 @@ _LEFT_OUT = {
     "unreachable": "Unnamed objects that no locator can spell, which you must remove by hand",
     "unreadable_folders": "Folders that could not be read",
 }
+_SPARED = {
+    Spared.MISSING: "with the file name of a missing object",
+    Spared.INCOMPLETE: "with the file name of a row whose locator has a NULL or empty part",
+    Spared.ENDING: "with a path that ends like a locator which leads to no object",
+}
+_ALL_TOO_YOUNG = {
+    "local": "Every file on the volume is too young to list. A file's age goes by its ctime, which a copy, a restore, "
+    "chown and chmod all reset. Wait, or lower --older-than.",
+    "s3": "Every object in the bucket is too young to list, as it is after a copy. Wait, or lower --older-than.",
+}
 
 
 def sweep(
-    older_than: Annotated[str, typer.Option(metavar="DURATION", help="Leave out what was modified since.")] = "7d",
+    older_than: Annotated[str, typer.Option(metavar="DURATION", help="Leave out objects that are younger.")] = "7d",
     as_list: Annotated[
         bool, typer.Option("--list", help="Print the orphans, one JSON object a line. The summary goes to stderr.")
     ] = False,
@@ -102,6 +113,7 @@ async def _survey(settings: Settings, age: float, as_list: bool) -> dict[str, An
                 {"rule": rule, "reason": reason, "rows": rows} for (rule, reason), rows in survey.unplaced.items()
             ],
         }
+        spared = [{"reason": why, "objects": survey.spared[why]} for why in Spared if survey.spared[why]]
         return {
             "ok": not any((objects, survey.unreachable, survey.unreadable_folders, *details.values())),
             "host": "model" if survey.host else "nodease",
@@ -112,10 +124,12 @@ async def _survey(settings: Settings, age: float, as_list: bool) -> dict[str, An
             "ownerless_rows": survey.count_ownerless(),
             "missing_objects": survey.missing.total(),
             "unplaced_locators": survey.unplaced.total(),
+            "spared": survey.spared.total(),
             "too_young": survey.too_young,
+            "all_too_young": survey.all_too_young(),
             "unreachable": survey.unreachable,
             "unreadable_folders": survey.unreadable_folders,
-            "details": details,
+            "details": details | {"spared": spared},
         }
 
 
@@ -128,10 +142,15 @@ def _describe(report: dict[str, Any]) -> Iterator[str]:
             yield f"{title}: {report[name]:,}"
         for each in report["details"].get(name, ()):
             yield f"  {each['rows']:,} under {', '.join(text for key, text in each.items() if key != 'rows')}"
+    if report["spared"]:
+        yield f"Unnamed objects that may be in use, and are spared: {report['spared']:,}"
+        yield from (f"  {each['objects']:,} {_SPARED[each['reason']]}" for each in report["details"]["spared"])
     yield from (f"{title}: {report[name]:,}" for name, title in _LEFT_OUT.items() if report[name])
     yield ""
+    yield from (_ALL_TOO_YOUNG[store] for store in report["all_too_young"])
     if report["ok"]:
-        yield f"Nothing older than {format_duration(report['older_than_seconds'])} has leaked."
+        unless = ", unless it is among the spared objects" if report["spared"] else ""
+        yield f"Nothing older than {format_duration(report['older_than_seconds'])} has leaked{unless}."
     elif report["unplaced_locators"]:
         yield "Check the mount path, the bucket and the prefix first, since objects in use could pass for orphans."
     elif report["host"] == "nodease":

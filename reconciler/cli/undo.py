@@ -1,6 +1,8 @@
+from contextlib import suppress
 from functools import partial
 from typing import Annotated
 
+import asyncpg
 import typer
 
 from reconciler.cli.common import AsJson, NodeaseActor, OrganizationText, RequestId, has_model, manager_of
@@ -9,6 +11,9 @@ from reconciler.cli.journaling import journaled
 from reconciler.database import safety
 from reconciler.database.connection import Connection
 from reconciler.errors import ReconcilerError
+from reconciler.journal.owners import open_places
+from reconciler.settings import Settings
+from reconciler.storage.store import Outage
 
 _UNDO = Verb("Undoing", "Undid", "undone")
 _REFUSALS: dict[tuple[str, str | None], str] = {
@@ -16,6 +21,15 @@ _REFUSALS: dict[tuple[str, str | None], str] = {
     ("KL409", None): "its rows have been changed or removed since, so they cannot be put back as they were",
     ("KL409", "cleanup_started"): "too late: its cleanup has started",
     ("KL409", "behind_journal"): "the database is behind the journal: run `reconciler replay` first",
+    ("KL409", "store_not_ours"): (
+        "a store belongs to another database, which may have removed its files: after a restore, run "
+        "`reconciler adopt-volume --take-over` first"
+    ),
+    ("KL409", "files_not_seen"): "its files were not all found after a store had changed hands",
+    ("KL409", "stores_not_checked"): (
+        "the database has been restarted or restored, and no replica has read the stores' markers since: start one, "
+        "or run `reconciler adopt-volume`"
+    ),
     ("KL409", "already_undone"): "it was already undone",
     ("KL409", "knowledge_base_deleted"): "its knowledge base has been deleted since: undo that delete first",
     ("KL409", "accepted_before_upgrade"): (
@@ -49,9 +63,18 @@ def undo(
                 "they own; `reconciler pause` gives you the time."
             )
         manager = manager_of(organization, actor)
+        await _read_markers(db)
         # A document can only come back after its knowledge base.
         first = await safety.knowledge_base_deletes(db, manager[0])
         events.sort(key=lambda each: each not in first)
         return Action(partial(safety.undo, db, *manager, request_id=request_id), _REFUSALS, journaled(db, manager[0]))
 
     act_on_each(events, prepare, _UNDO, as_json)
+
+
+async def _read_markers(db: Connection) -> None:
+    """So that the database knows whose its stores are, even while no replica runs."""
+    async with open_places(db, Settings.load()) as places:
+        for owner in places.owners.values():
+            with suppress(Outage, asyncpg.InsufficientPrivilegeError):
+                await owner.note()

@@ -4,15 +4,22 @@ import anyio
 import typer
 
 from reconciler.cli.migrate import Timeout, report
+from reconciler.database import catalog
 from reconciler.database import uninstall as removal
+from reconciler.database.connection import connect
 from reconciler.errors import UsageError
+from reconciler.journal.owners import open_places
+from reconciler.ownership.owner import Ownership
 from reconciler.settings import Settings
+from reconciler.storage.markers import Unwritable
+from reconciler.storage.store import Outage
 
 
 def uninstall(yes: Annotated[bool, typer.Option("--yes", help="Confirm.")] = False, timeout: Timeout = 3600) -> None:
     """Remove the functions, guards, indexes, grants and holds that `migrate` added, and every proof of erasure.
 
     It refuses while a purge is unfinished or dead. Nodease's audit rows and events stay, and a model's events go.
+    With the daemon's settings, it also removes this database's markers from the stores.
 
     \b
     Example:
@@ -22,4 +29,26 @@ def uninstall(yes: Annotated[bool, typer.Option("--yes", help="Confirm.")] = Fal
         raise UsageError(
             "this removes the lifecycle functions, guards, legal holds and proofs of erasure: add --yes to go ahead"
         )
-    anyio.run(removal.uninstall, Settings.load().dsn, report, timeout)
+    anyio.run(_uninstall, Settings.load(), timeout)
+
+
+async def _uninstall(settings: Settings, timeout: float) -> None:
+    async with connect(settings.dsn) as db, open_places(db, settings) as places:
+        # Only the schema can tell whose a marker is, and a refusal must leave the markers in place.
+        current = (await catalog.installed(db)).ready_version >= catalog.SCHEMA_VERSION
+        ours = [owner for owner in places.owners.values() if current and await _has_our_marker(owner)]
+        await removal.uninstall(settings.dsn, report, timeout)
+        for owner in ours:
+            try:
+                await owner.markers.remove(owner.marker_name)
+            except (Outage, Unwritable):
+                report(f"{owner.marker_name} could not be removed from the store {owner.name}.")
+
+
+async def _has_our_marker(owner: Ownership) -> bool:
+    try:
+        look = await owner.look()
+    except Outage:
+        report(f"The store {owner.name} cannot be reached, so {owner.marker_name} stays there.")
+        return False
+    return look.ours and look.marker is not None

@@ -5,6 +5,7 @@ import typer
 from reconciler.cli.common import AsJson, console, print_json, printable, table, with_database
 from reconciler.database import verify as checks
 from reconciler.database.connection import Connection
+from reconciler.doctor import owners
 from reconciler.journal.faults import Fault
 from reconciler.journal.standing import standing
 from reconciler.settings import Settings
@@ -45,4 +46,7 @@ async def _check(connection: Connection, timeout: float) -> list[checks.Check]:
             checks.Check("behind_journal", journal.lost_segments, "segments that the database does not know", behind),
             checks.Check("journal_faults", len(other), "faults that keep the journal from being used", other),
         ]
+    owned = await owners.examine(connection, Settings.load())
+    if causes := [f"{each.detail} {each.fix}" for each in owned if each.level == "problem"]:
+        results.append(checks.Check("stores_not_ours", len(causes), "stores not known to be this database's", causes))
     return results

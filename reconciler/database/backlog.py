@@ -1,9 +1,14 @@
 """Turns the result of snapshot() into figures whose labels come from closed sets."""
 
+from datetime import UTC, datetime
 from typing import Any
 
+from reconciler.durations import format_duration
 from reconciler.reasons import EventType, Reason, Status
 from reconciler.telemetry.metrics import Backlog
+
+# Another program may write any time into an event.
+_YEAR_9000 = 221_845_392_000
 
 
 def read_backlog(snapshot: Any) -> Backlog:
@@ -22,3 +27,22 @@ def read_backlog(snapshot: Any) -> Backlog:
         if group["last_success"] is not None:
             backlog.last_success = max(backlog.last_success or 0, group["last_success"])
     return backlog
+
+
+def due_times(backlog: Backlog, reason: Reason) -> list[str]:
+    """When the first and the last of the events that wait for it come due, if time alone makes them."""
+    times = (min(max(when, 0), _YEAR_9000) for when in backlog.until.get(reason, ()))
+    return [datetime.fromtimestamp(when, UTC).isoformat() for when in times]
+
+
+def describe_waits(backlog: Backlog) -> dict[str, object]:
+    """As fields of a log line: what waits, until when, and how to change that."""
+    grace, derived = backlog.net["grace_seconds"], backlog.net["derived_seconds"]
+    facts: dict[str, object] = {"grace": format_duration(grace)}
+    if derived != grace:
+        facts["grace_for_derived_data"] = format_duration(derived)
+    facts["waiting"] = {reason.value: count for reason, count in backlog.waiting.items()}
+    facts |= dict(zip(("first_due", "until"), due_times(backlog, Reason.GRACE_PERIOD), strict=False))
+    if grace:
+        facts["remedy"] = "Each delete waits for its grace period. `reconciler policy set --grace` changes that."
+    return facts

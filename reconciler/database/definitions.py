@@ -28,10 +28,13 @@ class Trigger:
     action: str
     # Whether it also fires under session_replication_role = replica.
     always: bool = False
+    # Whether partitions inherit it, and so must be enabled with it.
+    by_row: bool = False
 
     def create_on(self, table: str) -> str:
         create = f"CREATE OR REPLACE TRIGGER {self.name} {self.event} ON {table} {self.action}"
-        return f"{create}; ALTER TABLE ONLY {table} ENABLE ALWAYS TRIGGER {self.name}" if self.always else create
+        enable = f"ALTER TABLE {'' if self.by_row else 'ONLY '}{table} ENABLE ALWAYS TRIGGER {self.name}"
+        return f"{create}; {enable}" if self.always else create
 
 
 Definition = Index | Trigger

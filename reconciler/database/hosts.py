@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from reconciler.database.connection import Connection
+from reconciler.database.ddl import Report
 from reconciler.database.definitions import Index, Trigger
 from reconciler.reasons import EventType
 
@@ -55,6 +56,9 @@ class Host:
 
     async def install(self, connection: Connection) -> None:
         """Adds what no file holds, in the transaction that installs the functions."""
+
+    async def finish(self, connection: Connection, report: Report) -> None:
+        """Does what is left once the triggers and indexes are in place."""
 
 
 NODEASE = Host(

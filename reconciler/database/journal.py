@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, NamedTuple, Self
 from uuid import UUID
 
 from reconciler.database.connection import Connection
 from reconciler.database.operations import call
+from reconciler.database.rows import rows_of
 
 SINCE_VERSION = 6
 _PAGE = 10_000
@@ -32,12 +34,7 @@ class JournalTables:
 
     @classmethod
     def on(cls, connection: Connection) -> Self:
-        async def rows_of(function: str, **arguments: object) -> list[Any]:
-            parameters = ", ".join(f"p_{name} => ${number}" for number, name in enumerate(arguments, 1))
-            query = f"SELECT coalesce(json_agg(r), '[]') FROM knowledge_lifecycle.{function}({parameters}) r"
-            return list(json.loads(await call(connection, query, *arguments.values())))
-
-        return cls(rows_of)
+        return cls(partial(rows_of, connection))
 
     async def state(self) -> JournalState:
         (row,) = await self._rows_of("journal_state")

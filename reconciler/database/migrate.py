@@ -21,8 +21,8 @@ async def migrate(
     limit_seconds: float = 3600,
     host: Host = NODEASE,
     choose_host: Callable[[Connection], Awaitable[Host]] | None = None,
-) -> None:
-    """`choose_host` replaces `host`, and is asked once no other migrate is running."""
+) -> Host | None:
+    """Returns the host that it installed. `choose_host` replaces `host`, and is asked once no other migrate runs."""
     async with sole_migrator(dsn, report, limit_seconds) as connection:
         if connection.get_server_version().major < 14:
             raise ReconcilerError("reconciler needs PostgreSQL 14 or later")
@@ -34,7 +34,7 @@ async def migrate(
                     "upgrade reconciler"
                 )
             report(f"The schema is at version {installed.version}, newer than this release. Nothing changed.")
-            return
+            return None
         host = await choose_host(connection) if choose_host else host
         if (present := await catalog.installed_host(connection)) and present.folder != host.folder:
             raise ReconcilerError(
@@ -47,9 +47,11 @@ async def migrate(
         await between_host_writes(connection, report, partial(_install, connection, host, installed.version))
         await repair.triggers(connection, report, host)
         await repair.indexes(connection, report, host)
+        await host.finish(connection, report)
         await connection.execute("UPDATE knowledge_lifecycle.schema_version SET ready_version = version")
         await repair.drop_retired(connection, report, host)
         report(f"The schema is at version {SCHEMA_VERSION}.")
+    return host
 
 
 async def _require_nodease(connection: Connection, report: Report, create: bool) -> None:

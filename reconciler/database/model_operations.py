@@ -1,13 +1,16 @@
 """Typed calls of the operator's SQL functions that only a model has. A tenant of None stands for all."""
 
-from typing import NamedTuple
+import json
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import asyncpg
 
+from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.database.connection import Connection
 from reconciler.database.operations import call
 from reconciler.errors import ReconcilerError
+from reconciler.settings import Settings
 
 
 class ModelStatus(NamedTuple):
@@ -18,11 +21,43 @@ class ModelStatus(NamedTuple):
     scan_failure: str | None
     # Those whose TRUNCATE awaits approval.
     truncated_tables: list[str]
+    # Of the last look for references: its SQLSTATE if it failed, and the tables that it could not read.
+    review_failure: str | None
+    unread_tables: list[str]
+    # What the model has not answered.
+    evidence: list[dict[str, Any]]
+
+    @property
+    def rules_in_review(self) -> list[str]:
+        return sorted({each["place"] for each in self.evidence if not each["inherited"]})
 
 
 async def status(connection: Connection) -> ModelStatus:
     (row,) = await connection.fetch("SELECT * FROM knowledge_lifecycle.model_status()")
-    return ModelStatus(**dict(row))
+    return ModelStatus(**dict(row) | {"evidence": json.loads(row["evidence"])})
+
+
+async def count_without_derived(connection: Connection) -> int | None:
+    count: int | None = await call(connection, "SELECT knowledge_lifecycle.count_without_derived()")
+    return count
+
+
+def bases_of(settings: Settings) -> list[str]:
+    """What stands before a path in a locator that names its store."""
+    root, bucket = settings.local_root, settings.s3_bucket
+    return [*([f"{root}/"] if root else []), *([f"s3://{bucket}/"] if bucket else [])]
+
+
+async def review_references(connection: Connection, settings: Settings) -> None:
+    """It reads a bounded sample of each table, so the server's limits for one statement are lifted."""
+    async with connection.transaction(isolation="read_committed"):
+        await connection.execute(
+            """SELECT pg_catalog.set_config(name, '0', true) FROM pg_catalog.pg_settings
+               WHERE name IN ('statement_timeout', 'transaction_timeout')"""
+        )
+        await connection.execute(
+            "SELECT knowledge_lifecycle.review_references($1, $2)", SCHEMA_VERSION, bases_of(settings)
+        )
 
 
 async def redrive(

@@ -13,6 +13,7 @@ from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.database.connection import connect
 from reconciler.database.hosts import MODEL, NODEASE, Host
 from reconciler.database.journal import JournalTables
+from reconciler.database.ownership import OwnershipTables
 from reconciler.database.pool import Pool, open_pool
 from reconciler.reasons import Action, Reason
 from reconciler.settings import Settings
@@ -118,6 +119,12 @@ class NextScan(NamedTuple):
     now: datetime
 
 
+class NextReview(NamedTuple):
+    due: bool
+    held: int
+    failure: str | None
+
+
 @dataclass
 class Queue:
     settings: Settings
@@ -132,6 +139,10 @@ class Queue:
     @property
     def journal(self) -> JournalTables:
         return JournalTables(self._loops.call)
+
+    @property
+    def ownership(self) -> OwnershipTables:
+        return OwnershipTables(self._loops.call)
 
     async def claim(self, size: int, lane: str, *, alone: bool, retries_before: datetime | None) -> Claim:
         (row,) = await self._loops.call(
@@ -213,6 +224,10 @@ class Queue:
         (woken,) = await self._loops.call("wake", reasons=list(reasons), size=size)
         return int(woken)
 
+    async def await_ownership(self, size: int) -> int:
+        (met,) = await self._loops.call("await_ownership", types=self.settings.event_types, size=size)
+        return int(met)
+
     async def retain(self, size: int) -> int:
         days = self.settings.retention_days
         (removed,) = await self._loops.call("retain", types=self.settings.event_types, days=days, size=size)
@@ -238,6 +253,18 @@ class Queue:
     async def next_scan(self, before: datetime | None) -> NextScan:
         (row,) = await self._loops.call("next_scan", before=before)
         return NextScan(**row | {"now": datetime.fromisoformat(row["now"])})
+
+    async def next_review(self) -> NextReview:
+        (row,) = await self._loops.call("next_review")
+        return NextReview(**row)
+
+    async def adopt_partition(self) -> bool:
+        (more,) = await self._loops.call("adopt_partition")
+        return bool(more)
+
+    async def forget_lost_references(self) -> bool:
+        (more,) = await self._loops.call("forget_lost_references")
+        return bool(more)
 
     async def scan_mentions(self, before: datetime | None) -> None:
         """It has no time limit, and so a connection of its own. The one message is one transaction."""

@@ -20,11 +20,8 @@ async def pause(connection: Connection, organization: Organization) -> bool:
 
 async def await_standstill(connection: Connection, organization: Organization) -> None:
     """After a new barrier: returns once the removals that were under way have ended, which takes at most one lease."""
-    await call(connection, "SELECT knowledge_lifecycle.protect_waiting($1)", organization)
     while await call(connection, "SELECT knowledge_lifecycle.calls_in_flight($1)", organization):
         await anyio.sleep(0.1)
-    # For the items that were locked, or not yet committed, the first time.
-    await call(connection, "SELECT knowledge_lifecycle.protect_waiting($1)", organization)
 
 
 async def resume(connection: Connection, organization: Organization, approve: bool) -> dict[str, Any]:
@@ -33,8 +30,6 @@ async def resume(connection: Connection, organization: Organization, approve: bo
 
 async def set_policy(connection: Connection, changes: dict[str, float | None]) -> None:
     await call(connection, "SELECT knowledge_lifecycle.set_policy($1::text::jsonb)", json.dumps(changes))
-    if changes.get("grace_seconds") or changes.get("brake") is not None:
-        await call(connection, "SELECT knowledge_lifecycle.protect_waiting(NULL)")
 
 
 async def policy(connection: Connection) -> dict[str, Any]:

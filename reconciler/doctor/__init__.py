@@ -6,7 +6,7 @@ from reconciler.database import catalog
 from reconciler.database.connection import DatabaseError, connect
 from reconciler.database.hosts import MODEL
 from reconciler.database.trust import StoredTrust
-from reconciler.doctor import database, journal, locators, model, stores
+from reconciler.doctor import database, journal, locators, model, owners, stores
 from reconciler.doctor.finding import Finding
 from reconciler.settings import Settings
 from reconciler.storage.locators import LocatorParser, Written
@@ -32,6 +32,7 @@ async def examine(settings: Settings, sample_size: int) -> list[Finding]:
             async for finding in database.examine(connection, host, status):
                 findings.append(finding)
             findings += await journal.examine(connection, settings)
+            findings += await owners.examine(connection, settings)
             if host is MODEL:
                 if status:
                     findings += model.examine(status)

@@ -15,8 +15,9 @@ _MIGRATE = "Run `reconciler migrate` as the owner of the host's tables."
 # The host's own longest transaction, an ingestion, takes up to ten minutes.
 _LONG_TRANSACTION = timedelta(minutes=30)
 _NODEASE_CONTENT = ["public.document_chunks", "public.documents"]
-# Every writer of an indexed table runs these to keep an index up to date. They read nothing.
-_PUBLIC_FUNCTIONS = ["locator_key", "as_text", "json_text"]
+# Every writer of an indexed table runs these to keep an index up to date, and they read nothing. The last is a
+# trigger, which whoever adds a partition must be able to copy.
+_PUBLIC_FUNCTIONS = ["locator_key", "as_text", "json_text", "uuid_text", "number_text", "capture_row"]
 
 
 async def model_status(connection: Connection) -> ModelStatus | None:

@@ -1,4 +1,4 @@
-"""What only an installation with a model has: its scans, its truncates, its locators and `min_age`."""
+"""What only an installation with a model has: its scans, its evidence, its truncates, its locators and `min_age`."""
 
 import uuid
 from collections.abc import Iterator
@@ -8,6 +8,8 @@ from reconciler.database.connection import Connection
 from reconciler.database.ddl import rolled_back
 from reconciler.database.model_operations import ModelStatus
 from reconciler.doctor.finding import Finding
+from reconciler.model.evidence import Caution
+from reconciler.model.mistakes import printable, quoted
 from reconciler.reasons import Reason
 from reconciler.storage.locators import Declared, S3Key, Written
 from reconciler.storage.store import Outage, always
@@ -27,9 +29,34 @@ def examine(status: ModelStatus) -> Iterator[Finding]:
             "The daemon tries again by itself."
         )
         yield Finding("mentions", "problem", detail, fix)
+    yield from _evidence(status)
     if status.truncated_tables:
         detail = f"Cleanup after a TRUNCATE waits for approval: {', '.join(status.truncated_tables)}."
         yield Finding("truncates", "warning", detail, Reason.AWAITING_APPROVAL.remedy)
+
+
+def _evidence(status: ModelStatus) -> Iterator[Finding]:
+    if status.review_failure:
+        detail = f"The last look for references failed with SQLSTATE {status.review_failure}."
+        fix = "55P03 is a lock on one of the application's tables. The daemon tries again, and rules wait if they must."
+        yield Finding("evidence", "problem", detail, fix)
+    if status.unread_tables:
+        detail = f"The look for references cannot read {printable(', '.join(status.unread_tables))}."
+        yield Finding("evidence", "warning", detail, "Let the login that ran `migrate` read all of their rows.")
+    pieces: dict[tuple[bool, str], list[Caution]] = {}
+    for each in status.evidence:
+        pieces.setdefault((each["inherited"], each["entry"]), []).append(Caution.of(each))
+    for (inherited, _), cautions in pieces.items():
+        first, rules = cautions[0], ", ".join(dict.fromkeys(each.rule for each in cautions))
+        effect = "This was so before the upgrade, and does not stop" if inherited else f"{Reason.NEEDS_REVIEW} stops"
+        steps = (
+            [first.answer, *first.lines, f"Or accept it with ignore = [{quoted(first.ignore)}]."]
+            if first.ignore
+            else []
+        )
+        fix = "\n".join([*(steps or ["Correct the rule."]), "Then run `reconciler migrate --model FILE`."])
+        detail = " ".join(filter(None, (first.detail, first.at_stake, f"{effect} {rules}.")))
+        yield Finding("evidence", "warning" if inherited else "problem", detail, fix)
 
 
 async def draw(connection: Connection, size: int) -> list[Written] | None:

@@ -9,7 +9,14 @@ from prometheus_client import Histogram
 
 from reconciler.journal.faults import Fault, JournalError
 from reconciler.journal.segments import MAX_BYTES, name_at, path_of, torn
+from reconciler.storage.markers import PREFIX
 from reconciler.storage.s3.client import S3Client, S3Error
+from reconciler.storage.s3.markers import BucketMarkers
+
+
+async def _never() -> bool:
+    """Only a comparison can tell that a place is the journal."""
+    return False
 
 
 class Bucket:
@@ -17,6 +24,7 @@ class Bucket:
         bucket, _, self._prefix = url.removeprefix("s3://").partition("/")
         self._timeout = timeout
         self._client = S3Client(bucket, endpoint, timeout, Histogram("unreported", "", registry=None))
+        self.markers = BucketMarkers(self._client, f"{endpoint}/{bucket}", self._prefix, timeout, _never)
 
     async def sizes(self, start: str) -> dict[str, int]:
         found = {}
@@ -25,7 +33,8 @@ class Bucket:
             reply = await self._call("list_objects_v2", "IsTruncated", Prefix=self._prefix, **page)
             for item in reply.get("Contents", ()):
                 # Consoles make an empty object for a folder.
-                if item["Size"] or not item["Key"].endswith("/"):
+                is_folder = not item["Size"] and item["Key"].endswith("/")
+                if not is_folder and not item["Key"].startswith(self._prefix + PREFIX):
                     found[name_at(item["Key"].removeprefix(self._prefix))] = item["Size"]
             if not reply["IsTruncated"]:
                 return found

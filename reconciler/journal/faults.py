@@ -13,6 +13,7 @@ class Fault(StrEnum):
     DAMAGED = "damaged"
     UNAVAILABLE = "unavailable"
     NOT_CONFIGURED = "not_configured"
+    NOT_OURS = "not_ours"
 
     @property
     def meaning(self) -> str:
@@ -39,6 +40,11 @@ _TEXTS = {
     Fault.UNAVAILABLE: (
         "The journal cannot be read or written.",
         "Check RECONCILER_JOURNAL. Its folder or bucket must exist, and allow listing, reading and writing.",
+    ),
+    Fault.NOT_OURS: (
+        "The journal belongs to another database (store_not_ours).",
+        "After a restore, run `reconciler adopt-volume --take-over`. In a copy, remove RECONCILER_JOURNAL and run "
+        "`reconciler policy set --no-journal`.",
     ),
     Fault.NOT_CONFIGURED: (
         "This database uses a journal, and RECONCILER_JOURNAL is not set here.",

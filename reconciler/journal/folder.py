@@ -12,7 +12,9 @@ import anyio
 
 from reconciler.journal.faults import Fault, JournalError
 from reconciler.journal.segments import FOLDER_DIGITS, MAX_BYTES, foreign, name_at, path_of
+from reconciler.storage.local.markers import FolderMarkers
 from reconciler.storage.local.threads import Threads
+from reconciler.storage.markers import PREFIX
 
 T = TypeVar("T")
 
@@ -25,6 +27,7 @@ class Folder:
         self._root = Path(root)
         self._timeout = timeout
         self._threads = Threads(16)
+        self.markers = FolderMarkers(root, timeout)
 
     async def sizes(self, start: str) -> dict[str, int]:
         found: dict[str, int] = {}
@@ -48,7 +51,11 @@ class Folder:
 
     def _folders(self) -> list[str]:
         with os.scandir(self._root) as entries:
-            found = [entry for entry in entries if entry.name not in (_PARTIAL, "lost+found")]
+            found = [
+                entry
+                for entry in entries
+                if entry.name not in (_PARTIAL, "lost+found") and not entry.name.startswith(PREFIX)
+            ]
         for entry in found:
             if not (len(entry.name) == FOLDER_DIGITS and entry.name.isdecimal() and entry.is_dir()):
                 raise foreign(entry.name)

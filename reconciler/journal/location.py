@@ -6,10 +6,15 @@ from typing import Protocol
 
 from reconciler.journal.folder import Folder
 from reconciler.settings import Settings
+from reconciler.storage.markers import Markers
 
 
 class Location(Protocol):
     """Every failure is a JournalError."""
+
+    @property
+    def markers(self) -> Markers:
+        """Unlike the rest, these raise Outage."""
 
     async def sizes(self, start: str) -> dict[str, int]:
         """Of the segments whose names sort after `start`."""
@@ -38,4 +43,5 @@ async def open_location(settings: Settings) -> AsyncIterator[Location | None]:
     try:
         yield location
     finally:
+        await location.markers.close()
         await location.close()

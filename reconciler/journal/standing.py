@@ -43,7 +43,7 @@ async def standing(connection: Connection, settings: Settings, *, whole: bool) -
             except JournalError as error:
                 return Standing(bool(state.journal), lost, error)
             # Listing says nothing of whether a replica can write.
-            problem = problem if state.pending else None
+            problem = problem if state.pending and state.fault != Fault.NOT_OURS else None
         elif not state.journal:
             return None
         elif not state.compared and not problem:

@@ -1,6 +1,7 @@
 """Keeps the journal up to date, and holds the permit without which this replica's claims get nothing."""
 
 import time
+from functools import partial
 
 import anyio
 
@@ -11,16 +12,20 @@ from reconciler.errors import UsageError
 from reconciler.journal.faults import NOT_WITH_A_MODEL, Fault, JournalError
 from reconciler.journal.location import Location
 from reconciler.journal.writer import synchronize
+from reconciler.ownership.owner import Ownership
+from reconciler.reasons import Reason
 from reconciler.telemetry.logs import describe, log
 from reconciler.telemetry.metrics import Metrics
 
 _COPY_SECONDS = 1
 # With nothing to write, the journal is listed only this often. A permit lasts several times as long.
 _COMPARE_SECONDS = 5
+_PAGE = 1000
 
 
 class JournalKeeper:
-    def __init__(self, queue: Queue, location: Location | None, metrics: Metrics) -> None:
+    def __init__(self, queue: Queue, location: Location | None, owner: Ownership | None, metrics: Metrics) -> None:
+        self._owner = owner
         self._queue = queue
         self._location = location
         self._turn = anyio.Lock()
@@ -42,15 +47,32 @@ class JournalKeeper:
             earliest = self._last_began + min(self._queue.settings.poll_seconds, _COPY_SECONDS)
             await anyio.sleep(max(earliest - time.monotonic(), 0))
             await self._update(wanted=True)
+            await self._explain_waiting()
 
     async def catch_up(self) -> None:
         """For a single run: writes what waits, or raises."""
         await self._update(wanted=True)
         if self.fault:
+            await self._explain_waiting()
             raise JournalError(self.fault)
 
+    async def _explain_waiting(self) -> None:
+        if self._owner and self._owner.foreign:
+            while await self._queue.await_ownership(_PAGE) >= _PAGE:
+                pass
+
+    async def _is_ours(self, owner: Ownership) -> bool:
+        async def compared() -> bool:
+            return True
+
+        was_foreign = owner.foreign
+        if (ours := await owner.check(sees_ours=compared)) and was_foreign:
+            while await self._queue.wake((Reason.STORE_NOT_OURS,), _PAGE) == _PAGE:
+                pass
+        return ours
+
     async def _update(self, *, wanted: bool) -> None:
-        if not self._location:
+        if not self._location or not self._owner:
             return
         if await self._queue.host() is MODEL:
             raise UsageError(NOT_WITH_A_MODEL)
@@ -61,7 +83,8 @@ class JournalKeeper:
                 return
             self._last_began = started
             try:
-                lost = (await synchronize(self._queue.journal, self._location, state)).lost
+                is_ours = partial(self._is_ours, self._owner)
+                lost = (await synchronize(self._queue.journal, self._location, state, is_ours)).lost
                 self._note(Fault.BEHIND if lost else None)
             except JournalError as error:
                 self._note(error.fault, **describe(error))
@@ -72,7 +95,7 @@ class JournalKeeper:
 
     def _is_urgent(self, state: JournalState, wanted: bool) -> bool:
         if self.fault is Fault.BEHIND:
-            return state.pending or not state.lost
+            return (state.pending and not (self._owner and self._owner.foreign)) or not state.lost
         return not self.fault and (wanted or state.pending or not state.compared)
 
     def _note(self, fault: Fault | None, **facts: str) -> None:

@@ -1,35 +1,24 @@
 """What a model would do to this database, judged from samples and without changing anything."""
 
-from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from reconciler.database.connection import Connection
+from reconciler.database.model_operations import bases_of
 from reconciler.errors import ReconcilerError
-from reconciler.model import install
-from reconciler.model.mistakes import printable, quoted
-from reconciler.model.objects import NO_STORE, Objects, is_relative, open_objects
-from reconciler.model.references import Caution, References
-from reconciler.model.relations import Relation
+from reconciler.model import identities, install
+from reconciler.model.evidence import Caution
+from reconciler.model.mistakes import printable, quoted, suggestion
+from reconciler.model.objects import open_objects
+from reconciler.model.reach import FilesTrial, Reach, try_rows
+from reconciler.model.references import References
 from reconciler.model.resolve import resolve
-from reconciler.model.rules import FilesRule, Model, RowsRule, fields
-from reconciler.model.sampling import ROWS, Sampler, sampling
-from reconciler.reasons import Reason
+from reconciler.model.review import Planner, find_references
+from reconciler.model.rules import FilesRule, Model, RowsRule
+from reconciler.model.sampling import Sampler, sampling
 from reconciler.settings import Settings
 
-# So many rows with one locator suggest a default picture or a placeholder.
-MANY_ROWS = 5
-# Locators are short, and the more of them are known, the likelier it is that another column's sample meets one.
-_LOCATORS = 20_000
-
-
-class Reach(NamedTuple):
-    """How many of a rule's sampled rows lead to something real. None stands for a count that could not be made."""
-
-    rule: str
-    kind: Literal["files", "rows"]
-    sampled: int | None
-    found: int | None
+SECONDS = 120
 
 
 class NeededIndex(NamedTuple):
@@ -46,25 +35,70 @@ class Report:
     warnings: list[Caution] = field(default_factory=list)
     # What was not examined, with the cause.
     skipped: dict[str, str] = field(default_factory=dict)
+    # The model's entries of `ignore`.
+    ignored: tuple[str, ...] = ()
+
+    @property
+    def evidence(self) -> list[Caution]:
+        return [each for each in self.warnings if each.ignore]
 
 
-async def check(connection: Connection, settings: Settings, source: str, seconds: float) -> Report:
+async def check(
+    connection: Connection, settings: Settings, source: str, seconds: float, *, strict: bool = True
+) -> Report:
     async with sampling(connection, seconds) as sampler, open_objects(settings, sampler) as objects:
-        model = await resolve(connection, source)
+        model = await resolve(connection, source, strict=strict)
         await _require_every_row(connection, model)
-        report = Report(indexes=await _indexes(connection, model), skipped=sampler.skipped)
+        report = Report(indexes=await _indexes(connection, model), skipped=sampler.skipped, ignored=model.ignore)
         relations = {each.sql: each for each in sampler.tables.usable}
-        object_names = {}
+        cautions = await _publications(connection)
         for rule in model.rules:
             owner = relations[rule.table.sql]
             if isinstance(rule, FilesRule):
-                object_names[rule] = await _try_files(report, sampler, objects, rule, owner)
+                reach, found = await FilesTrial(rule, model, sampler, objects).run(owner)
             else:
-                await _try_rows(report, sampler, rule, owner, relations[rule.target.sql])
-        report.warnings += await References(model, sampler, object_names).missed()
+                reach, found = await try_rows(rule, sampler, owner, relations[rule.target.sql])
+            report.rules.append(reach)
+            cautions += found
+        plan = Planner(model, installed=False, pending=await identities.can_read(connection, "captured_items")).plan()
+        references = [Caution.of(each) for each in await find_references(sampler, plan, bases_of(settings))]
+        known = {(each.rule, each.column) for each in references}
+        guesses = {(each.rule, each.column): each for each in reversed(await References(model, sampler).suspected())}
+        cautions += [*references, *(each for place, each in guesses.items() if place not in known)]
+        cautions += _stray_entries(model, sampler)
     order = {rule.place: number for number, rule in enumerate(model.rules)}
-    report.warnings.sort(key=lambda warning: order[warning.rule])
+    report.warnings = [each for each in cautions if each.ignore not in model.ignore]
+    report.warnings.sort(key=lambda warning: order.get(warning.rule, len(order)))
     return report
+
+
+async def _publications(connection: Connection) -> list[Caution]:
+    return [
+        Caution(
+            "the whole model",
+            "publication",
+            None,
+            f"The publication {quoted(name)} is for all tables, so it takes in reconciler's own.",
+            f"publication: {name}",
+            "Replication stops at the first of those that a subscriber lacks, and they hold deleted rows' values.",
+            "Replace it with a publication that names the application's tables or, from PostgreSQL 15 on, its schemas.",
+        )
+        for (name,) in await connection.fetch("SELECT pubname FROM pg_publication WHERE puballtables ORDER BY 1")
+    ]
+
+
+def _stray_entries(model: Model, sampler: Sampler) -> list[Caution]:
+    """They are no mistake, because a column can be ignored before it is added."""
+    columns = {f"{each.label}.{column}" for each in sampler.tables.usable for column in each.columns}
+    labels = {each.label for each in sampler.tables.usable}
+    cautions = []
+    for entry in model.ignore:
+        column, arrow, table = entry.partition(" -> ")
+        typed, known = (column, columns) if column not in columns else (table, labels)
+        if arrow and ": " not in column and typed not in known:
+            detail = f"The entry {quoted(entry)} has no effect, since there is no {quoted(typed)}"
+            cautions.append(Caution("ignore", "unknown_entry", None, detail + (suggestion(typed, known) or ".")))
+    return cautions
 
 
 async def _require_every_row(connection: Connection, model: Model) -> None:
@@ -93,66 +127,3 @@ async def _indexes(connection: Connection, model: Model) -> list[NeededIndex]:
         [index.name for index in needed],
     )
     return [NeededIndex(index.name, index.table, index.purpose, index.name in built) for index in needed]
-
-
-async def _try_files(report: Report, sampler: Sampler, objects: Objects, rule: FilesRule, owner: Relation) -> set[str]:
-    """Returns the names under which another column could refer to the rule's objects."""
-    rows = await sampler.rendered(owner, [rule.at], _LOCATORS)
-    locators = [locator for (locator,) in rows or ()]
-    placed = {locator: objects.place(locator, rule.store) for locator in locators}
-    real = {locator: each for locator, each in placed.items() if each and not isinstance(each, Reason)}
-    sample = locators[:ROWS]
-
-    existing = None
-    if not objects.stores:
-        sampler.skipped |= NO_STORE
-    elif rows is not None:
-        existing = await objects.existing(real[locator] for locator in sample if locator in real)
-    found = None if existing is None else sum(real.get(locator) in existing for locator in sample)
-    report.rules.append(Reach(rule.place, "files", None if rows is None else len(sample), found))
-
-    def warn(kind: str, detail: str) -> None:
-        report.warnings.append(Caution(rule.place, kind, f"{owner.label}.{fields(rule.at)[-1].column}", detail))
-
-    storeless = [locator for locator in sample if not rule.store and is_relative(locator)]
-    if storeless:
-        warn(
-            "relative_locators",
-            f"{len(storeless)} of {len(sample)} sampled locators are relative, so their objects cannot be removed. "
-            'Add store = "local" or store = "s3".',
-        )
-    obstacles = Counter(placed[locator] for locator in sample if objects.stores and locator not in storeless)
-    for reason, count in obstacles.items():
-        if isinstance(reason, Reason):
-            warn(
-                reason, f"{count} of {len(sample)} sampled locators cannot be followed ({reason}): check the settings."
-            )
-    if found == 0 and any(locator in real for locator in sample):
-        warn("nothing_found", "No sampled locator names an object. Check the template, its store and the settings.")
-
-    owned = Counter(locator for locator in locators if locator not in rule.keep)
-    if (most := max(owned.values(), default=0)) >= MANY_ROWS:
-        warn(
-            "shared_locator",
-            f"{most} sampled rows of {quoted(owner.label)} share one locator, whose object goes with the last of them. "
-            "If it is a default or a placeholder, add it to `keep`.",
-        )
-    return {*owned, *(real[locator].path for locator in owned if locator in real)}
-
-
-async def _try_rows(report: Report, sampler: Sampler, rule: RowsRule, owner: Relation, target: Relation) -> None:
-    compared, templates = zip(*rule.where, strict=True)
-    rows = await sampler.rendered(owner, templates)
-    existing = None if rows is None else await sampler.existing(target, compared, rows)
-    found = None if rows is None or existing is None else sum(row in existing for row in rows)
-    report.rules.append(Reach(rule.place, "rows", None if rows is None else len(rows), found))
-    if rows and found == 0:
-        detail = f"No sampled row leads to a row of {quoted(target.label)}. Check the columns and keys in `where`."
-        report.warnings.append(Caution(rule.place, "nothing_found", None, detail))
-    if rule.unless_mentioned and rule.key and target.columns[rule.key].kind == "integer":
-        label = f"{target.label}.{rule.key}"
-        detail = (
-            f"{quoted(label)} is an integer, which is a poor fit for `unless_mentioned`: "
-            "any equal number in the text keeps the row."
-        )
-        report.warnings.append(Caution(rule.place, "integer_mentions", label, detail))

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from reconciler.database.connection import Connection
 from reconciler.model import names, templates
-from reconciler.model.check import MANY_ROWS
 from reconciler.model.objects import NO_STORE, Objects, StoreName, is_relative, open_objects
+from reconciler.model.reach import MANY_ROWS
 from reconciler.model.relations import Relation
 from reconciler.model.rules import Field
 from reconciler.model.sampling import Sampler, sampling
@@ -80,13 +80,9 @@ async def draft(connection: Connection, settings: Settings, seconds: float) -> D
     return result
 
 
-def _name(field: Field) -> str:
-    return ".".join((field.column, *field.keys))
-
-
 def _placeholder(relation: Relation, field: Field) -> str | None:
     """None if no template can name the field."""
-    name = _name(field) + "|basename" * field.basename
+    name = templates.name_of(field)
     try:
         return f"{{{name}}}" if templates.literal(name) == name and names.placeholder(relation, name) == field else None
     except names.BadName:
@@ -134,7 +130,7 @@ def _readings(field: Field, values: list[str], prefix: str) -> Iterator[_Reading
 async def _guess_files(
     objects: Objects, relation: Relation, field: Field, values: list[str], has_vectors: bool
 ) -> list[FilesGuess]:
-    if _PRIVATE_WORDS.intersection(words(_name(field))):
+    if _PRIVATE_WORDS.intersection(words(templates.name_of(field))):
         return []
     counts = Counter(value for value in values if _FILE_NAME.fullmatch(value) and value.isprintable())
     most = max(counts.values(), default=0)
@@ -187,7 +183,7 @@ async def _guess_rows(
     # LlamaIndex writes an id under three keys, and indexes this one.
     for each, prefix in sorted(candidates, key=lambda candidate: candidate[0].keys != ("ref_doc_id",)):
         if found := [key for key in candidates[each, prefix] if key in existing]:
-            where = {_name(each): templates.literal(prefix) + placeholder}
+            where = {templates.name_of(each): templates.literal(prefix) + placeholder}
             guess = RowsGuess(owner.label, target.label, where, len(samples[each]), len(found))
             guesses.setdefault((each.column, prefix, *found), guess)
     return list(guesses.values())

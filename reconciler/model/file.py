@@ -73,6 +73,12 @@ def _selective(where: dict[str, str]) -> dict[str, str]:
     return where
 
 
+def _entry(text: str) -> str:
+    if "->" not in text and ":" not in text:
+        raise ValueError('must be an entry that `model check` prints, such as "history.path -> doc"')
+    return text
+
+
 Text = Annotated[str, AfterValidator(_text)]
 WhereValue = Annotated[Text, AfterValidator(_template), BeforeValidator(_scalar_as_text)]
 
@@ -105,6 +111,8 @@ class DeclaredRows(_Section):
     unless: list[Text] = []
     unless_mentioned: list[Text] = []
     sweep: bool = False
+    derived: bool | None = None
+    optional: bool = False
 
 
 class DeclaredTable(_Section):
@@ -116,6 +124,7 @@ class DeclaredTable(_Section):
 class DeclaredModel(_Section):
     # In seconds.
     min_age: Annotated[float, BeforeValidator(_seconds)] = parse_duration("5m")
+    ignore: list[Annotated[Text, AfterValidator(_entry)]] = []
     tables: dict[Text, DeclaredTable] = {}
 
 
@@ -175,6 +184,8 @@ def _mistake(error: ErrorDetails) -> Mistake:
         if len(path) > 3:
             section = DeclaredFiles if path[2] == "files" else DeclaredRows
         keys = section.model_fields
+        if path[-1] == "ignore":
+            return Mistake(path, "belongs at the top of the file, above the first heading in square brackets")
         message = "is not a known key" + (suggestion(str(path[-1]), keys) or f"; the keys here are {', '.join(keys)}")
     else:
         message = _MESSAGES.get(error["type"], error["msg"])

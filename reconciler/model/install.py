@@ -1,22 +1,21 @@
 """Turns a model into a host that `migrate` can install."""
 
 import json
-from collections import defaultdict
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from reconciler.database import catalog
-from reconciler.database import migrate as migrations
 from reconciler.database.connection import Connection
 from reconciler.database.ddl import Report
 from reconciler.database.definitions import Index, Trigger
-from reconciler.database.hosts import MODEL, NODEASE, SQL, Host
-from reconciler.errors import ReconcilerError
-from reconciler.model.capture import Capture, guard_triggers
+from reconciler.database.hosts import MODEL, SQL, Host
+from reconciler.model import carry_over, sql, statements
+from reconciler.model.capture import Capture
+from reconciler.model.edits import Edit
+from reconciler.model.evidence import Caution
 from reconciler.model.lookups import Layout, Lookups, ModelIndex
-from reconciler.model.resolve import resolve
-from reconciler.model.rules import Column, FilesRule, Model, RowsRule, Table, fields
-from reconciler.model.statements import RuleRow, of_tenant, rule_row, sweep_row
+from reconciler.model.review import Planner, held_with
+from reconciler.model.rules import Model, RowsRule, Table, used_columns
+from reconciler.model.statements import RuleRow
 
 
 @dataclass(frozen=True)
@@ -24,147 +23,137 @@ class ModelHost(Host):
     model: Model
     layouts: dict[Table, Layout]
     rules: list[RuleRow]
-    model_indexes: list[ModelIndex]
+    lookups: Lookups
+    # How pending deletes follow from the installed model to this one.
+    edits: Sequence[Edit] = ()
+    # Whether it was just checked and had no evidence, so that what was found of the installed model is answered.
+    checked: bool = False
+    # What an upgrade has found in it, which holds no rule back.
+    inherited: Sequence[Caution] = ()
+
+    @property
+    def model_indexes(self) -> list[ModelIndex]:
+        return list(self.lookups.indexes.values())
+
+    @property
+    def revision(self) -> str:
+        """It changes whenever a pending item or event would now be written otherwise."""
+        rules = sorted((row.id, row.derived) for row in self.rules)
+        values = sorted(statements.captured_values(rule, "") for rule in self.model.rules)
+        return sql.digest(rules, values, statements.tenant_function(self.model))
 
     def indexes(self) -> list[Index]:
         return [*super().indexes(), *self.model_indexes]
 
     def triggers(self) -> list[Trigger]:
-        return [trigger for table in self.layouts for trigger in self._triggers_of(table)]
+        return [trigger for table in self.layouts for trigger in self._capture(table).triggers()]
 
     def rule(self, id: str) -> RuleRow:
         return next(rule for rule in self.rules if rule.id == id)
 
     async def install(self, connection: Connection) -> None:
+        revision = self.revision
+        await carry_over.begin(connection, revision, self.edits, self.layouts)
         await connection.execute(
-            """INSERT INTO knowledge_lifecycle.declared_model (source, min_age_seconds) VALUES ($1, $2)
+            """INSERT INTO knowledge_lifecycle.declared_model (source, min_age_seconds, revision) VALUES ($1, $2, $3)
                ON CONFLICT (only_row) DO UPDATE
-               SET source = excluded.source, min_age_seconds = excluded.min_age_seconds""",
-            *(self.model.source, self.model.min_age_seconds),
+               SET source = $1, min_age_seconds = $2, revision = $3""",
+            *(self.model.source, self.model.min_age_seconds, revision),
         )
-        await connection.execute(
-            "DELETE FROM knowledge_lifecycle.model_rules; DELETE FROM knowledge_lifecycle.model_tables"
-        )
-        for name, rows in (
-            ("model_rules", [rule._asdict() for rule in self.rules]),
-            ("model_tables", self._table_rows()),
-        ):
-            table = f"knowledge_lifecycle.{name}"
-            await connection.execute(
-                f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $1)", json.dumps(rows)
-            )
-        # An answer is only good for the lists that were scanned.
-        await connection.execute(
-            """DELETE FROM knowledge_lifecycle.mention_questions;
-               DELETE FROM knowledge_lifecycle.remembered
-               WHERE rule NOT IN (SELECT id FROM knowledge_lifecycle.model_rules)"""
-        )
-        for table_ in self.layouts:
-            if capture := self._capture(table_):
+        captures = [replace(self._capture(table), revision=revision) for table in self.layouts]
+        await carry_over.replace_rows(connection, "model_rules", [rule._asdict() for rule in self.rules])
+        await carry_over.replace_rows(connection, "model_tables", self._table_rows(captures))
+        await connection.execute(statements.tenant_function(self.model))
+        for capture in captures:
+            if any(trigger.name != "reconciler_note_truncate" for trigger in capture.triggers()):
                 await connection.execute(capture.function())
+        await self._store_review(connection)
+        await carry_over.settle(connection)
 
-    def _capture(self, table: Table) -> Capture | None:
+    async def finish(self, connection: Connection, report: Report) -> None:
+        await carry_over.finish(connection, report)
+
+    async def _store_review(self, connection: Connection) -> None:
+        plan = Planner(self.model, installed=True, pending=True).plan()
+        await connection.execute(
+            """UPDATE knowledge_lifecycle.model_review
+               SET plan = $1::text::jsonb, stamp = NULL, failure = NULL, inherits = inherits AND NOT $2""",
+            *(json.dumps(plan), self.checked),
+        )
+        await connection.execute(
+            """DELETE FROM knowledge_lifecycle.model_evidence
+               WHERE $1 OR entry = 'refused' OR rule NOT IN (SELECT id FROM knowledge_lifecycle.model_rules)""",
+            self.checked,
+        )
+        holds = {rule.place: held_with(rule) for rule in self.model.rules}
+        refused = [
+            Caution(place, "refused", None, f"This release refuses the rule: {reason}.")
+            for place, reason in self.model.refusals.items()
+        ]
+        for cautions, inherited in ((refused, False), (self.inherited, True)):
+            findings = [each.as_finding(holds.get(each.rule) or [self.rules[0].id]) for each in cautions]
+            await connection.execute(
+                "SELECT knowledge_lifecycle.record_findings($1::text[]::jsonb[], $2)",
+                *([json.dumps(each) for each in findings], inherited),
+            )
+
+    def _capture(self, table: Table) -> Capture:
         rules = [rule for rule in self.model.rules if rule.table == table]
-        return Capture(table, self.model.tenants[table], rules, self.model.keys.get(table)) if rules else None
+        guarded = [rule for rule in self.model.rules if isinstance(rule, RowsRule)]
+        return Capture(
+            table,
+            self.model.tenants.get(table),
+            rules,
+            self.model.keys.get(table) if rules else None,
+            sorted({column.name for rule in guarded for column in rule.unless if column.table == table}),
+            sorted({column.name for rule in guarded for column in rule.unless_mentioned if column.table == table}),
+        )
 
-    def _triggers_of(self, table: Table) -> list[Trigger]:
-        capture = self._capture(table)
-        is_guard = any(table.sql in (rule.guards or ()) for rule in self.rules)
-        return [*(capture.triggers() if capture else ()), *(guard_triggers(table) if is_guard else ())]
-
-    def _table_rows(self) -> list[dict[str, object]]:
-        targets = {rule.target for rule in self.rules}
+    def _table_rows(self, captures: list[Capture]) -> list[dict[str, object]]:
+        targets, used = {rule.target for rule in self.rules}, used_columns(self.model)
         return [
             {
-                "name": table.sql,
-                "declared": (capture := self._capture(table)) is not None,
-                "has_tenant": self.model.tenants.get(table) is not None,
-                "columns": sorted(columns),
+                "name": (table := capture.table).sql,
+                "identity": table.identity,
+                "identities": table.identities,
+                "declared": bool(capture.rules),
+                "has_tenant": capture.tenant is not None,
+                "columns": sorted(used[table]),
                 "privileges": ["UPDATE", "DELETE"] if table.sql in targets else [],
-                "triggers": sorted({trigger.name for trigger in self._triggers_of(table)}),
+                "triggers": sorted({trigger.name for trigger in capture.triggers()}),
                 "relation": self.layouts[table].oid,
                 "all_columns": self.layouts[table].columns,
-                "on_delete": capture and capture.on_delete(),
-                "on_update": capture and capture.on_update(),
-                "key": capture and capture.key,
-                "rendered": capture and capture.rendered(),
-                "of_tenant": of_tenant(table, self.model.tenants.get(table), self.layouts[table]),
+                "on_delete": capture.on_delete(),
+                "on_update": capture.on_update(),
+                "key": capture.key,
+                "rendered": capture.rendered() if capture.rules else None,
+                "of_tenant": statements.of_tenant(table, capture.tenant, self.layouts[table]),
+                "indexed": [{"columns": columns} for columns in sorted(self.lookups.borrowed[table])],
+                "for_parts": self._for_parts(capture) if table.partitioned else None,
             }
-            for table, columns in _used_columns(self.model).items()
+            for capture in captures
         ]
+
+    def _for_parts(self, capture: Capture) -> dict[str, object]:
+        triggers = [vars(trigger) for trigger in capture.part_triggers()]
+        return {"triggers": triggers, "indexes": sorted(self.lookups.definitions[capture.table])}
 
 
 async def host_for(connection: Connection, model: Model) -> ModelHost:
     """Only reads the catalog."""
-    layouts = {table: await _layout(connection, table) for table in _used_columns(model)}
+    layouts = {table: await _layout(connection, table) for table in used_columns(model)}
     lookups = Lookups(layouts)
-    rules = [rule_row(rule, model, lookups) for rule in model.rules]
-    rules += [sweep_row(rule, model, lookups) for rule in model.rules if isinstance(rule, RowsRule) and rule.sweep]
-    return ModelHost(
-        **vars(MODEL), model=model, layouts=layouts, rules=rules, model_indexes=list(lookups.indexes.values())
-    )
-
-
-async def migrate(
-    dsn: str | None, report: Report, source: str | None, *, with_host_schema: bool = False, limit_seconds: float = 3600
-) -> None:
-    """Installs the model in `source`. With none, it keeps the database's host, which in a new database is Nodease."""
-    await migrations.migrate(
-        dsn,
-        report,
-        with_host_schema=with_host_schema,
-        limit_seconds=limit_seconds,
-        choose_host=partial(_choose_host, source),
-    )
+    rules = [statements.rule_row(rule, model, lookups) for rule in model.rules]
+    rules += [
+        row._replace(id=statements.sweep_id(rule))
+        for rule, row in zip(model.rules, list(rules), strict=True)
+        if isinstance(rule, RowsRule) and rule.sweep
+    ]
+    return ModelHost(**vars(MODEL), model=model, layouts=layouts, rules=rules, lookups=lookups)
 
 
 async def stored_source(connection: Connection) -> str:
     return str(await connection.fetchval("SELECT source FROM knowledge_lifecycle.declared_model"))
-
-
-async def _choose_host(source: str | None, connection: Connection) -> Host:
-    if source is not None:
-        return await _checked_host(connection, source)
-    if await catalog.installed_host(connection) is not MODEL:
-        return NODEASE
-    try:
-        return await _checked_host(connection, await stored_source(connection))
-    except ReconcilerError as error:
-        raise ReconcilerError(
-            f"the stored model no longer matches the database, and nothing changed. Pass a corrected one with --model."
-            f"\n{error}"
-        ) from None
-
-
-async def _checked_host(connection: Connection, source: str) -> Host:
-    host = await host_for(connection, await resolve(connection, source))
-    unfit = await connection.fetch(
-        """SELECT CASE WHEN row_security_active(c.oid)
-                   THEN format('row security can hide rows of %s from this login: use one with BYPASSRLS', name)
-               WHEN NOT pg_has_role(c.relowner, 'USAGE')
-                   THEN format('this login does not own %s: connect as the owner of the tables', name) END
-           FROM unnest($1::text[]) name JOIN pg_class c ON c.oid = to_regclass(name)""",
-        [table.sql for table in host.layouts],
-    )
-    if problems := [problem for (problem,) in unfit if problem]:
-        raise ReconcilerError(f"{ascii(problems[0])[1:-1]}. Nothing changed.")
-    return host
-
-
-def _used_columns(model: Model) -> dict[Table, set[str]]:
-    used: defaultdict[Table, set[str]] = defaultdict(set)
-    for rule in model.rules:
-        templates = [rule.at] if isinstance(rule, FilesRule) else [template for _, template in rule.where]
-        used[rule.table] |= {field.column for template in templates for field in fields(template)}
-        if isinstance(rule, RowsRule):
-            guards = [*rule.unless, *rule.unless_mentioned]
-            for column in (*guards, *([Column(rule.target, rule.key)] if guards and rule.key else [])):
-                used[column.table].add(column.name)
-            used[rule.target] |= {field.column for field, _ in rule.where}
-    for table, tenant in model.tenants.items():
-        if tenant and table in used:
-            used[table].add(tenant.column)
-    return used
 
 
 async def _layout(connection: Connection, table: Table) -> Layout:

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from hashlib import md5
 from typing import NamedTuple
 
 from reconciler.database.definitions import Index
-from reconciler.model import sql
+from reconciler.model import comparisons, sql
+from reconciler.model.comparisons import ANY_CASE, EXACT, Comparison
 from reconciler.model.rules import Field, Table, Template
 
 # The types whose values are equal exactly when their texts are.
 _EXACT_TYPES = ("text", "varchar", "uuid", "int2", "int4", "int8")
-_LAST_ZEROS = sql.literal("[.]0+$|([.][0-9]*[1-9])0+$")
-_FIRST_GROUP = sql.literal(r"\1")
 
 
 class Layout(NamedTuple):
@@ -34,46 +33,57 @@ class ModelIndex(Index):
     purpose: str
 
 
+class Wanted(NamedTuple):
+    value: str
+    comparison: Comparison = EXACT
+
+
 class Lookups:
     def __init__(self, layouts: Mapping[Table, Layout]) -> None:
         self._layouts = layouts
         self.indexes: dict[str, ModelIndex] = {}
+        # The leading columns of the application's indexes on which the conditions rely.
+        self.borrowed: dict[Table, set[tuple[str, ...]]] = {table: set() for table in layouts}
+        # The definitions of ours, which each new partition needs too.
+        self.definitions: dict[Table, set[str]] = {table: set() for table in layouts}
 
-    def equal(self, table: Table, row: str, values: Mapping[Field | Template, str], purpose: str) -> str:
+    def equal(self, table: Table, row: str, values: Mapping[Field | Template, Wanted], purpose: str) -> str:
         """Each field or template equals its value. Ours hold hashes, since a B-tree refuses a long value."""
-        texts = {
-            key: partial(sql.text_of, key) if isinstance(key, Field) else partial(sql.rendered, key) for key in values
-        }
-        conditions = [f'{texts[key](row)} = {value} COLLATE "C"' for key, value in values.items()]
+
+        def text(key: Field | Template, row: str) -> str:
+            comparison = values[key].comparison
+            if isinstance(key, Field):
+                return comparison.collated(comparisons.folded_text(table, key, row, comparison))
+            return comparison.collated(comparison.fold(sql.rendered(key, row)))
+
+        folded = {key: comparison.fold(value) for key, (value, comparison) in values.items()}
+        wanted = {key: values[key].comparison.collated(value) for key, value in folded.items()}
+        conditions = [f"{text(key, row)} = {value}" for key, value in wanted.items()]
         plain = {
-            key.column: value for key, value in values.items() if isinstance(key, Field) and key == Field(key.column)
+            key.column: folded[key]
+            for key, (_, comparison) in values.items()
+            if isinstance(key, Field) and key == Field(key.column) and not comparison.collation
+            if comparison == EXACT or comparisons.is_folded(table, key)
         }
         if columns := self._indexed(table, set(plain), complete=len(plain) == len(values)):
+            self.borrowed[table].add(tuple(columns))
             for column in columns:
                 name = sql.identifier(column)
-                conditions.append(f"{row}{name} = as_type_of({plain[column]}, (NULL::{table.sql}).{name})")
+                # Out of a subquery, the collation yields to the column's, which its index has.
+                value = f'(SELECT {plain[column]} COLLATE "default")'
+                conditions.append(f"{row}{name} = as_type_of({value}, (NULL::{table.sql}).{name})")
         else:
-            self._need(table, sorted(_hash(text("")) for text in texts.values()), purpose)
-            conditions += [f"{_hash(texts[key](row))} = {_hash(value)}" for key, value in values.items()]
+            self._need(table, sorted(_hash(text(key, "")) for key in values), purpose)
+            conditions += [f"{_hash(text(key, row))} = {_hash(value)}" for key, value in wanted.items()]
         return " AND ".join(conditions)
 
     def refers_to(self, table: Table, row: str, column: str, target: Table, key: str, purpose: str) -> str:
-        """The column holds the key of the row `t` of the target."""
-        value = sql.text_of(Field(key), "t.")
-        types = {self._layouts[table].types[column], self._layouts[target].types[key]}
-        if types <= {*_EXACT_TYPES, "bpchar"} - {"uuid"} or types == {"uuid"}:
-            # Out of a subquery, the collation yields to the column's, which its index has.
-            return self.equal(table, row, {Field(column): f'(SELECT {value} COLLATE "default")'}, purpose)
-
-        def folded(text: str) -> str:
-            """Equal keys can differ in letter case, as citext and a UUID in a text do, or in their last zeros."""
-            if "numeric" in types:
-                text = f"regexp_replace({text}, {_LAST_ZEROS}, {_FIRST_GROUP})"
-            return f'(lower({text} COLLATE "default") COLLATE "C")'
-
-        self._need(table, [_hash(folded(sql.text_of(Field(column), "")))], purpose)
-        link = folded(sql.text_of(Field(column), row))
-        return f"{link} = {folded(value)} AND {_hash(link)} = {_hash(folded(value))}"
+        """The column holds the key of the row `t` of the target, as either's type compares them."""
+        link, field = Field(column), Field(key)
+        comparison = comparisons.of(table, link) | comparisons.of(target, field)
+        if not (comparisons.is_known(table, link) and comparisons.is_known(target, field)):
+            comparison |= ANY_CASE
+        return self.equal(table, row, {link: Wanted(sql.text_of(field, "t."), comparison)}, purpose)
 
     def by_locator(self, table: Table, at: Template, purpose: str) -> str:
         """Returns the expression that gives the locator of the row `t`."""
@@ -92,10 +102,13 @@ class Lookups:
 
     def _need(self, table: Table, expressions: list[str], purpose: str) -> None:
         definition = f"({', '.join(f'({expression})' for expression in expressions)})"
+        self.definitions[table].add(definition)
         for leaf in self._layouts[table].leaves:
-            name = f"ix_reconciler_{sql.digest(leaf, definition)}"
+            # The daemon names a new partition's index too, with part_index().
+            part = md5((leaf + definition).encode(), usedforsecurity=False).hexdigest()[:16]
+            name = f"ix_reconciler_{part if table.partitioned else sql.digest(leaf, definition)}"
             self.indexes.setdefault(name, ModelIndex(name, leaf, definition, purpose))
 
 
-def _hash(text: str) -> str:
-    return f'hashtextextended({text} COLLATE "C", 0)'
+def _hash(collated: str) -> str:
+    return f"hashtextextended({collated}, 0)"

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from reconciler.model.mistakes import quoted, suggestion
-from reconciler.model.relations import Attribute, Relation
-from reconciler.model.rules import Field
+from reconciler.model.relations import Relation
+from reconciler.model.rules import Attribute, Field
 
 _NOT_TABLES = {"v": "a view", "m": "a materialized view", "f": "a foreign table"}
 

@@ -1,17 +1,19 @@
 """Whether sampled locators name real objects. Nothing in a store is changed."""
 
+import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Literal
 
 import anyio
+import anyio.to_thread
 
 from reconciler.database.trust import StoredTrust
 from reconciler.model.sampling import OUT_OF_TIME, Sampler
 from reconciler.reasons import Reason
 from reconciler.settings import Settings
-from reconciler.storage.locators import Declared, Locator, LocatorParser
+from reconciler.storage.locators import Declared, LocalPath, Locator, LocatorParser
 from reconciler.storage.store import Outage, always, for_each
 from reconciler.storage.stores import Stores, open_stores
 from reconciler.telemetry.metrics import Metrics
@@ -33,6 +35,20 @@ class Objects:
 
     def place(self, locator: str, store: StoreName | None) -> Locator | Reason | None:
         return self.parser.parse(Declared(locator, store or ""))
+
+    async def links(self, locators: Iterable[Locator]) -> list[Locator]:
+        """For each of these that is a symbolic link, the file that it leads to."""
+        root = self.parser.root or ""
+        paths = [os.path.join(root, each.path) for each in locators if isinstance(each, LocalPath)]
+
+        def follow() -> list[Locator]:
+            real = os.path.realpath(root)
+            return [LocalPath(os.path.relpath(os.path.realpath(path), real)) for path in paths if os.path.islink(path)]
+
+        with anyio.move_on_after(self.sampler.seconds_left):
+            return await anyio.to_thread.run_sync(follow, abandon_on_cancel=True)
+        self.sampler.skipped["the links on the volume"] = OUT_OF_TIME
+        return []
 
     async def existing(self, locators: Iterable[Locator]) -> set[Locator] | None:
         """None if a store gave no answer, and the sampler's `skipped` then says why."""

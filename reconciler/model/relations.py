@@ -2,19 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from reconciler.database.connection import Connection
 from reconciler.database.hosts import SQL
-from reconciler.model.rules import Table
-
-
-class Attribute(NamedTuple):
-    name: str
-    # Of the type beneath any domains.
-    kind: Literal["text", "json", "uuid", "integer", "array", "bytea", "vector", "other"]
-    depends_on_session: bool
-    virtual: bool
+from reconciler.model.rules import Attribute, Table
 
 
 @dataclass(eq=False)
@@ -31,6 +23,10 @@ class Relation:
     children: list["Relation"] = field(default_factory=list)
     # Empty unless a model may name it.
     columns: dict[str, Attribute] = field(default_factory=dict)
+    oid: int = 0
+    # As Table has them, if it or one of its columns has been renamed.
+    identity: str | None = None
+    identities: dict[str, str] = field(default_factory=dict)
 
     @property
     def label(self) -> str:
@@ -43,7 +39,10 @@ class Relation:
 
     @property
     def table(self) -> Table:
-        return Table(self.sql, tuple(sorted({each.sql for each in self.descendants()})))
+        parts = tuple(sorted({each.sql for each in self.descendants()}))
+        return Table(
+            self.sql, parts, self.label, self.kind == "p", self.columns, self.identity or self.sql, self.identities
+        )
 
     def descendants(self) -> Iterator["Relation"]:
         for child in self.children:
@@ -67,7 +66,9 @@ async def read_foreign_keys(connection: Connection) -> list[ForeignKey]:
 async def read_relations(connection: Connection) -> list[Relation]:
     rows = await connection.fetch((SQL / "model/catalog/relations.sql").read_text())
     found = {
-        row["oid"]: Relation(row["schema"], row["name"], row["sql"], row["kind"], row["internal"], row["primary_key"])
+        row["oid"]: Relation(
+            row["schema"], row["name"], row["sql"], row["kind"], row["internal"], row["primary_key"], oid=row["oid"]
+        )
         for row in rows
     }
     for row in rows:

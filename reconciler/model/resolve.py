@@ -1,41 +1,91 @@
 """From a model's text to its rules, by finding each name in the database's catalog."""
 
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from reconciler.database.connection import Connection
 from reconciler.errors import ReconcilerError
-from reconciler.model import file, names, templates
+from reconciler.model import file, identities, names, refusals, templates
+from reconciler.model.derived import is_derived
 from reconciler.model.mistakes import KeyPath, Mistake, place, quoted, refusal
 from reconciler.model.names import BadName, Tables
-from reconciler.model.relations import Relation, read_relations
-from reconciler.model.rules import Column, Field, FilesRule, Model, RowsRule, Rule, Table, Template
+from reconciler.model.relations import Relation, read_foreign_keys, read_relations
+from reconciler.model.rules import Column, Field, FilesRule, Model, RowsRule, Rule, Table, Template, used_columns
 
 
-async def resolve(connection: Connection, source: str) -> Model:
-    """Raises one error that lists every mistake: a UsageError unless the database alone is to blame."""
+async def resolve(connection: Connection, source: str, *, strict: bool = False) -> Model:
+    """Raises one error that lists every mistake: a UsageError unless the database alone is to blame.
+
+    Unless `strict`, a rule that an earlier release accepted is only noted in the model's `refusals`.
+    """
     declared = file.parse(source)
     # In another encoding, an escape in JSON can be unreadable, and would hide a live row's keys and mentions.
     if (encoding := await connection.fetchval("SHOW server_encoding")) != "UTF8":
         raise ReconcilerError(f"a model needs a database in the encoding UTF8, and this one is in {encoding}")
-    resolver = _Resolver(Tables(await read_relations(connection)))
-    for name, table in declared.tables.items():
-        resolver.add_table(("tables", name), name, table)
-    if resolver.mistakes:
-        raise refusal(source, resolver.mistakes)
-    return Model(source, declared.min_age, resolver.tenants, tuple(resolver.rules), resolver.keys)
+    relations = await read_relations(connection)
+    tables = Tables(relations)
+    resolver = _Resolver(tables, declared)
+    if mistakes := resolver.mistakes + resolver.refused * strict:
+        raise refusal(source, mistakes)
+    # Which table has taken another's place depends on the tables that the model uses, so it is resolved twice.
+    by_sql = {each.sql: each for each in relations}
+    used = {by_sql[table.sql]: columns for table, columns in used_columns(resolver.model(source)).items()}
+    identities.follow(await identities.read_recorded(connection), used)
+    resolver = _Resolver(tables, declared)
+    model, keys = resolver.model(source), await read_foreign_keys(connection)
+    rules = (
+        replace(rule, derived=is_derived(rule, model, keys, resolver.derived)) if isinstance(rule, RowsRule) else rule
+        for rule in model.rules
+    )
+    return replace(model, rules=tuple(rules))
+
+
+async def installed_rules(connection: Connection) -> list[Rule]:
+    """The rules of the stored model, with the names that the database had when it was installed."""
+    if not (recorded := await identities.read_recorded(connection)):
+        return []
+    source = await connection.fetchval("SELECT source FROM knowledge_lifecycle.declared_model")
+    return _Resolver(Tables([each.relation for each in recorded]), file.parse(source)).rules
 
 
 class _Resolver:
     """It carries on after a mistake to find the others. Its rules are then incomplete, and must not be used."""
 
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self, tables: Tables, declared: file.DeclaredModel) -> None:
         self.mistakes: list[Mistake] = []
-        self.tenants: dict[Table, Field | None] = {}
+        self.refused: list[Mistake] = []
         self.rules: list[Rule] = []
-        self.keys: dict[Table, str] = {}
+        # By a rule's place, what the file says of it.
+        self.derived: dict[str, bool | None] = {}
+        self._tenants: dict[Table, Field | None] = {}
+        self._keys: dict[Table, str] = {}
         self._tables = tables
+        self._declared = declared
         self._first_places: dict[Hashable, KeyPath] = {}
+        for name, table in declared.tables.items():
+            self._add_table(("tables", name), name, table)
+
+    def model(self, source: str) -> Model:
+        ignore = tuple(dict.fromkeys(map(self._entry, self._declared.ignore)))
+        refused = {place(mistake.path): mistake.message for mistake in self.refused}
+        return Model(source, self._declared.min_age, self._tenants, tuple(self.rules), self._keys, ignore, refused)
+
+    def _entry(self, text: str) -> str:
+        """One that names nothing stays as it is, since a column may be ignored before it is added."""
+        column, arrow, table = (each.strip() for each in text.partition("->"))
+        if not arrow or ": " in column:
+            return text.strip()
+        with suppress(BadName):
+            table = self._tables.table(table).label
+            relation, attribute = self._tables.column(column)
+            column = f"{relation.label}.{attribute.name}"
+        return f"{column} -> {table}"
+
+    def _add(self, path: KeyPath, rule: Rule) -> None:
+        self.rules.append(rule)
+        if reason := refusals.of(rule, self._tenants):
+            self.refused.append(Mistake(path, reason, in_file=False))
 
     @contextmanager
     def _at(self, *path: str | int) -> Iterator[None]:
@@ -49,15 +99,15 @@ class _Resolver:
         if first != path:
             self.mistakes.append(Mistake(path, f"is the same {what} as {place(first)}; merge the two"))
 
-    def add_table(self, path: KeyPath, name: str, declared: file.DeclaredTable) -> None:
+    def _add_table(self, path: KeyPath, name: str, declared: file.DeclaredTable) -> None:
         owner = None
         with self._at(*path):
             owner = self._tables.table(name)
             self._once(path, "table", owner)
             if owner.key and not owner.columns[owner.key].depends_on_session:
-                self.keys[owner.table] = owner.key
+                self._keys[owner.table] = owner.key
             with self._at(*path, "tenant"):
-                self.tenants[owner.table] = names.field(owner, declared.tenant) if declared.tenant else None
+                self._tenants[owner.table] = names.field(owner, declared.tenant) if declared.tenant else None
             for number, files in enumerate(declared.files):
                 self._add_files((*path, "files", number), owner, files)
         for number, rows in enumerate(declared.rows):
@@ -66,8 +116,8 @@ class _Resolver:
     def _add_files(self, path: KeyPath, owner: Relation, declared: file.DeclaredFiles) -> None:
         if at := self._template((*path, "at"), owner, declared.at):
             self._once(path, "rule", (owner, at, declared.store))
-            self.rules.append(
-                FilesRule(place(path), owner.table, at, declared.store, tuple(declared.keep), declared.optional)
+            self._add(
+                path, FilesRule(place(path), owner.table, at, declared.store, tuple(declared.keep), declared.optional)
             )
 
     def _add_rows(self, path: KeyPath, owner: Relation | None, declared: file.DeclaredRows) -> None:
@@ -84,11 +134,11 @@ class _Resolver:
         mentioned = self._guards((*path, "unless_mentioned"), target, declared.unless_mentioned)
         if owner and target and len(where) == len(declared.where):
             self._once(path, "rule", (owner, target, frozenset(where)))
-            self.rules.append(
-                RowsRule(
-                    place(path), owner.table, target.table, tuple(where), unless, mentioned, target.key, declared.sweep
-                )
+            self.derived[place(path)] = declared.derived
+            rule = RowsRule(
+                place(path), owner.table, target.table, tuple(where), unless, mentioned, target.key, declared.sweep
             )
+            self._add(path, replace(rule, optional=declared.optional))
 
     def _template(self, path: KeyPath, owner: Relation, text: str) -> Template | None:
         parts = templates.split(text)

@@ -13,7 +13,7 @@ from reconciler.database.ddl import rolled_back
 from reconciler.model.names import Tables
 from reconciler.model.relations import ForeignKey, Relation, read_foreign_keys, read_relations
 from reconciler.model.rules import Field, Template, fields
-from reconciler.model.sql import identifier, literal, pattern
+from reconciler.model.sql import identifier, plain_text_of
 
 ROWS = 200
 STATEMENT_SECONDS = 10
@@ -22,9 +22,9 @@ OUT_OF_TIME = "the time ran out (see --timeout)"
 _PAGES = 300
 _VALUE_CHARACTERS = 200_000
 _SAMPLE_CHARACTERS = 4_000_000
-# A value of another form cannot equal the column's text, and a cast to the column's type would fail on it.
+# A cast to the column's type would fail on a value of another form.
 _FORMS = {
-    "uuid": (re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"), "uuid"),
+    "uuid": (re.compile(r"(?:[0-9A-Fa-f]{4}-?){7}[0-9A-Fa-f]{4}"), "uuid"),
     "integer": (re.compile(r"-?[0-9]{1,18}"), "bigint"),
 }
 _CAUSES = {
@@ -44,7 +44,7 @@ class Sampler:
         self.foreign_keys = keys
         # What was not examined, with the cause.
         self.skipped: dict[str, str] = {}
-        self._connection = connection
+        self.connection = connection
         self._deadline = time.monotonic() + seconds
         self._percents: dict[Relation, float | None] = {}
 
@@ -53,17 +53,19 @@ class Sampler:
         return self._deadline - time.monotonic()
 
     async def rows(
-        self, relation: Relation, wanted: Sequence[Field], also: Sequence[Field] = (), limit: int = ROWS
+        self, relation: Relation, wanted: Sequence[Field], limit: int = ROWS
     ) -> list[tuple[Any, ...]] | None:
-        """The text of `wanted` and then of `also`, from rows in which no column of `wanted` is NULL."""
+        """The text of the fields, from rows in which none of their columns is NULL."""
         percent = await self._percent(relation)
         if percent is None:
             return None
-        needed = ", ".join({identifier(field.column) for field in (*wanted, *also)})
+        needed = ", ".join({identifier(field.column) for field in wanted})
         present = " AND ".join(f"{identifier(field.column)} IS NOT NULL" for field in wanted)
-        texts = ", ".join(f"left({_text(relation, field)}, {_VALUE_CHARACTERS})" for field in (*wanted, *also))
-        rows = await self._fetch(
-            relation,
+        texts = ", ".join(
+            f"left({plain_text_of(relation.columns, field, '')}, {_VALUE_CHARACTERS})" for field in wanted
+        )
+        rows = await self.fetch(
+            relation.label,
             f"""SELECT texts FROM (
                     SELECT texts, sum(length(texts::text)) OVER (ROWS UNBOUNDED PRECEDING) AS size FROM (
                         SELECT ARRAY[{texts}] AS texts FROM (
@@ -95,42 +97,43 @@ class Sampler:
         relation: Relation,
         compared: Sequence[Field],
         values: Collection[tuple[str, ...]],
-        condition: str = "true",
     ) -> set[tuple[str, ...]] | None:
         """Those of the values that some row has in these fields. This looks at the whole table."""
         values = {value for value in values if all(map(_storable, value))}
-        sides, arrays = [], []
+        conditions = []
         for number, field in enumerate(compared):
-            if form := _FORMS.get(relation.columns[field.column].kind):
+            column, value = relation.columns[field.column], f"wanted.v{number}"
+            text = plain_text_of(relation.columns, field, "t.")
+            if form := _FORMS.get(column.kind):
                 # Compared in the column's own type, so that its index serves.
                 values = {value for value in values if form[0].fullmatch(value[number])}
-            sides.append(identifier(field.column) if form else _text(relation, field))
-            arrays.append(f"${number + 1}::text[]::{form[1] if form else 'text'}[]")
+                conditions.append(f"t.{identifier(field.column)} = {value}::{form[1]}")
+            elif column.type == "citext" and not field.keys:
+                conditions.append(f'lower({text} COLLATE "default") = lower({value})')
+            else:
+                conditions.append(f"({text} COLLATE {column.collation or 'pg_catalog.default'}) = {value}")
         if not values:
             return set()
-        rows = await self._fetch(
-            relation,
-            f"""SELECT DISTINCT {", ".join(_text(relation, field) for field in compared)} FROM {relation.sql}
-                WHERE ({", ".join(sides)}) IN (SELECT * FROM unnest({", ".join(arrays)})) AND {condition}""",
+        arrays = ", ".join(f"${number + 1}::text[]" for number in range(len(compared)))
+        names = ", ".join(f"v{number}" for number in range(len(compared)))
+        rows = await self.fetch(
+            relation.label,
+            f"""SELECT * FROM unnest({arrays}) wanted ({names})
+                WHERE EXISTS (SELECT FROM {relation.sql} t WHERE {" AND ".join(conditions)})""",
             *zip(*values, strict=True),
         )
         return None if rows is None else {tuple(row) for row in rows}
 
-    async def existing_keys(
-        self, relation: Relation, values: Collection[str], where: Sequence[tuple[Field, Template]] = ()
-    ) -> set[str]:
-        """With a rule's `where`, only of rows whose values have the shape of its templates."""
+    async def existing_keys(self, relation: Relation, values: Collection[str]) -> set[str]:
         assert relation.key
-        shapes = [f'{_text(relation, field)} COLLATE "C" ~ {pattern(template, {})}' for field, template in where]
-        keys = [(value,) for value in values]
-        found = await self.existing(relation, [Field(relation.key)], keys, " AND ".join(shapes) or "true")
+        found = await self.existing(relation, [Field(relation.key)], [(value,) for value in values])
         return {key for (key,) in found or ()}
 
     async def _percent(self, relation: Relation) -> float | None:
         """From the size on disk, because a table that was never analyzed has no estimate of its rows."""
         if relation not in self._percents:
-            rows = await self._fetch(
-                relation,
+            rows = await self.fetch(
+                relation.label,
                 """SELECT sum(pg_relation_size(name::regclass))::float8 / current_setting('block_size')::int
                    FROM unnest($1::text[]) name""",
                 [relation.sql, *relation.table.descendants],
@@ -138,18 +141,19 @@ class Sampler:
             self._percents[relation] = None if rows is None else 100 * _PAGES / max(rows[0][0] or 0, _PAGES)
         return self._percents[relation]
 
-    async def _fetch(self, relation: Relation, query: str, *arguments: object) -> list[asyncpg.Record] | None:
+    async def fetch(self, label: str, query: str, *arguments: object) -> list[asyncpg.Record] | None:
+        """`label` names the table that the query reads."""
         cause = OUT_OF_TIME
         if self.seconds_left > 0:
             try:
                 # Rolling back frees the table's lock, for which a migration of the application may be waiting.
-                async with rolled_back(self._connection):
+                async with rolled_back(self.connection):
                     milliseconds = max(1, int(1000 * min(self.seconds_left, STATEMENT_SECONDS)))
-                    await self._connection.execute(f"SET LOCAL statement_timeout = {milliseconds}")
-                    return await self._connection.fetch(query, *arguments)
+                    await self.connection.execute(f"SET LOCAL statement_timeout = {milliseconds}")
+                    return await self.connection.fetch(query, *arguments)
             except asyncpg.PostgresError as error:
                 cause = _CAUSES.get(error.sqlstate, f"the database reported SQLSTATE {error.sqlstate}")
-        self.skipped.setdefault(relation.label, cause)
+        self.skipped.setdefault(label, cause)
         return None
 
 
@@ -167,15 +171,3 @@ def _storable(text: str) -> bool:
     with suppress(UnicodeEncodeError):
         return b"\0" not in text.encode()
     return False
-
-
-def _text(relation: Relation, field: Field) -> str:
-    """What `sql.text_of` gives, without our functions."""
-    column, kind = identifier(field.column), relation.columns[field.column].kind
-    if field.keys:
-        if kind == "text":
-            column = f"CASE WHEN {column}::text ~ '^[[:space:]]*[[{{]' THEN {column}::text::json END"
-        text = f"({column} #>> ARRAY[{', '.join(map(literal, field.keys))}])"
-    else:
-        text = f"{column}::text"
-    return f"""split_part({text} COLLATE "C", '/', -1)""" if field.basename else text

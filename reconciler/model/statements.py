@@ -1,10 +1,11 @@
 """A rule as pieces of SQL, which sql/model/functions/ puts together. `i` is a captured item and `t` a table's row."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from reconciler.model import sql
-from reconciler.model.lookups import Layout, Lookups
+from reconciler.model import comparisons, sql
+from reconciler.model.comparisons import ANY_CASE
+from reconciler.model.lookups import Layout, Lookups, Wanted
 from reconciler.model.rules import Column, Field, FilesRule, Model, RowsRule, Rule, Table, Template, fields
 
 
@@ -23,7 +24,7 @@ class RuleRow(NamedTuple):
     claim: str | None = None
     # Whether `t` is one of the rows that `i` names.
     matches: str | None = None
-    # Whether a live row renders the same values as `i`.
+    # Whether a live row renders the same values as `i`, under any rule with this claim.
     owned: str | None = None
     # Whether a column under `unless` holds the key of `t`.
     linked: str | None = None
@@ -36,44 +37,75 @@ class RuleRow(NamedTuple):
     mentions: str | None = None
     # The tables that `unless` and `unless_mentioned` name.
     guards: list[str] | None = None
+    derived: bool = False
+    # Why `t` must wait for a link that was deleted, or NULL.
+    lost_link: str | None = None
 
 
 def rule_id(rule: Rule) -> str:
-    """It is stored with every captured item, so it must stay the same across releases and edits of the lists."""
+    """It is stored with every captured item, so it must stay the same across releases, renames and edits of lists."""
     if isinstance(rule, FilesRule):
-        return sql.digest(rule.table.sql, _plain(rule.at), rule.store)
-    return sql.digest(rule.table.sql, claim(rule), [_plain(template) for _, template in where(rule)])
+        return sql.digest(rule.table.identity, _plain(rule.table, rule.at), rule.store)
+    return sql.digest(rule.table.identity, claim(rule), [_plain(rule.table, template) for _, template in where(rule)])
 
 
 def sweep_id(rule: RowsRule) -> str:
+    """A sweep's rows go under a rule of their own, so that they stay if `sweep` is taken out of the model."""
     return sql.digest("sweep", rule_id(rule))
 
 
 def claim(rule: Rule) -> str | None:
     if isinstance(rule, FilesRule):
         return None
-    return sql.digest(rule.target.sql, [tuple(field) for field, _ in where(rule)])
+    return sql.digest(rule.target.identity, [tuple(rule.target.lasting(field)) for field, _ in where(rule)])
+
+
+def place_id(column: Column) -> str:
+    """What stands for a column among the lost references."""
+    return sql.digest(column.table.identity, column.table.lasting(Field(column.name)).column)
+
+
+def field_id(table: Table, field: Field) -> str:
+    """The key under which an item holds the field's text."""
+    return sql.digest(*table.lasting(field)[:2])[:8]
 
 
 def captured_values(rule: Rule, row: str) -> list[str]:
+    return values_from(rule, lambda field: sql.text_of(field, row))
+
+
+def values_from(rule: Rule, text: Callable[[Field], str]) -> list[str]:
+    """What an item of the rule holds, given the text of each field."""
     if isinstance(rule, FilesRule):
-        return [sql.locator(rule.at, row)]
-    return [sql.rendered(template, row) for _, template in where(rule)]
+        return [sql.bounded(sql.joined(rule.at, text))]
+    return [comparisons.of(rule.target, field).fold(sql.joined(template, text)) for field, template in where(rule)]
 
 
 def tenant(field: Field | None, row: str) -> str:
     return f"tenant_of({sql.text_of(field, row)})" if field else "''"
 
 
+def tenant_function(model: Model) -> str:
+    """It gives a tenant the one spelling under which events, holds and proofs have it."""
+    comparison = comparisons.EXACT
+    for table, field in model.tenants.items():
+        if field:
+            comparison |= comparisons.of(table, field)
+    body = f'SELECT knowledge_lifecycle.short_tenant({comparison.fold("p_value")} COLLATE "default")'
+    return f"""CREATE OR REPLACE FUNCTION knowledge_lifecycle.tenant_of(p_value text)
+        RETURNS text LANGUAGE sql IMMUTABLE AS {sql.literal(body)}"""
+
+
 def of_tenant(table: Table, field: Field | None, layout: Layout) -> str | None:
-    """Whether `t` belongs to the tenant $1. No index is built for this, but one of the application's can serve."""
+    """Whether `t` belongs to the tenant $1, which was typed as $2. An index of the application's can serve."""
     if not field:
         return None
-    condition = f"{sql.text_of(field, 't.')} = $1"
+    condition = f'{tenant(field, "t.")} = $1 COLLATE "C"'
     if field.keys or layout.types[field.column] not in ("text", "varchar", "uuid", "int2", "int4", "int8"):
         return condition
     column = sql.identifier(field.column)
-    return f"t.{column} = (SELECT as_type_of($1, (NULL::{table.sql}).{column})) AND {condition}"
+    spellings = ", ".join(f"as_type_of({each}, (NULL::{table.sql}).{column})" for each in ("$1", "$2"))
+    return f"t.{column} = ANY (ARRAY(SELECT unnest(ARRAY[{spellings}]))) AND {condition}"
 
 
 def rule_row(rule: Rule, model: Model, lookups: Lookups) -> RuleRow:
@@ -81,37 +113,52 @@ def rule_row(rule: Rule, model: Model, lookups: Lookups) -> RuleRow:
     if isinstance(rule, FilesRule):
         locator = lookups.by_locator(rule.table, rule.at, f"finds the live rows that name an object, for {rule.place}")
         return row._replace(store=rule.store or "", keep=rule.keep, locator=locator)
-
     guards = [*rule.unless, *rule.unless_mentioned]
     row = row._replace(
         target=rule.target.sql,
         claim=claim(rule),
         matches=_matches(rule, lookups),
-        owned=_owned(rule, lookups),
+        owned=f"({' OR '.join(_owned(other, lookups) for other in co_owners(rule, model))})",
         linked=f"({' OR '.join(_links(rule, column, lookups) for column in rule.unless) or 'false'})",
         tenant=tenant(field, "t.") if (field := model.tenants.get(rule.target)) else None,
         guards=sorted({column.table.sql for column in guards}),
+        derived=rule.derived,
     )
-    if not rule.key or not rule.unless_mentioned:
+    if not rule.key:
         return row
     key = sql.text_of(Field(rule.key), "t.")
+    if rule.unless:
+        keys = ", ".join(f"link_key('{place_id(column)}', {key})" for column in rule.unless)
+        row = row._replace(lost_link=f"lost_link_barrier(ARRAY[{keys}], {rule.derived})")
+    if not rule.unless_mentioned:
+        return row
     texts = {
         f"SELECT {key if column.table == rule.target else 'NULL::text'}, {sql.text_of(Field(column.name), 't.')} "
         f"FROM {column.table.sql} t"
         for column in rule.unless_mentioned
     }
-    has_key = lookups.equal(rule.target, "t.", {Field(rule.key): "i.key"}, f"finds a mentioned row, for {rule.place}")
-    return row._replace(key=key, has_key=has_key, mentions=" UNION ALL ".join(sorted(texts)))
+    places = sql.array(sorted(f"'{place_id(column)}'" for column in rule.unless_mentioned))
+    lost = (
+        'SELECT NULL::text, l.text COLLATE "C" FROM lost_references l '
+        f"WHERE l.place = ANY ({places}) AND l.text IS NOT NULL AND loss_barrier(l.tenant, l.at, false) IS NOT NULL"
+    )
+    purpose = f"finds a mentioned row, for {rule.place}"
+    has_key = lookups.equal(rule.target, "t.", {Field(rule.key): Wanted("i.key")}, purpose)
+    return row._replace(key=key, has_key=has_key, mentions=" UNION ALL ".join([*sorted(texts), lost]))
 
 
-def sweep_row(rule: RowsRule, model: Model, lookups: Lookups) -> RuleRow:
-    """The rule under which a sweep's rows go. Nobody saw their owner being deleted, so it may be of any rule."""
-    owners = [
-        f"({shape(other, {})} AND {_owned(other, lookups)})"
-        for other in model.rules
-        if isinstance(other, RowsRule) and claim(other) == claim(rule)
-    ]
-    return rule_row(rule, model, lookups)._replace(id=sweep_id(rule), owned=f"({' OR '.join(owners)})")
+def co_owners(rule: RowsRule, model: Model) -> list[RowsRule]:
+    """The rules that find their rows by the same columns, with the rule itself first.
+
+    One whose column is under `unless` is left out, so that a receipt counts the row that it keeps as linked.
+    """
+
+    def is_link(other: RowsRule) -> bool:
+        links = (each.name for each in rule.unless if each.table == other.table)
+        return any(other.where == ((Field(rule.key or ""), (Field(name),)),) for name in links)
+
+    alike = (other for other in model.rules if isinstance(other, RowsRule) and other.target == rule.target)
+    return [rule, *(other for other in alike if other != rule and claim(other) == claim(rule) and not is_link(other))]
 
 
 def shape(rule: RowsRule, types: Mapping[str, str]) -> str:
@@ -121,38 +168,53 @@ def shape(rule: RowsRule, types: Mapping[str, str]) -> str:
 
 
 def where(rule: RowsRule) -> list[tuple[Field, Template]]:
-    return sorted(rule.where, key=lambda pair: pair[0])
+    return sorted(rule.where, key=lambda pair: rule.target.lasting(pair[0]))
 
 
-def _plain(template: Template) -> list[object]:
-    return [part if isinstance(part, str) else tuple(part) for part in template]
+def around(template: Template) -> tuple[str, str]:
+    """The fixed text before and after the only field, as SQL."""
+    position = template.index(fields(template)[0])
+    return sql.rendered(template[:position], ""), sql.rendered(template[position + 1 :], "")
+
+
+def _plain(table: Table, template: Template) -> list[object]:
+    return [part if isinstance(part, str) else tuple(table.lasting(part)) for part in template]
 
 
 def _matches(rule: RowsRule, lookups: Lookups) -> str:
-    varying: dict[Field | Template, str] = {}
+    varying: dict[Field | Template, Wanted] = {}
     constant = []
     for number, (field, template) in enumerate(where(rule), 1):
+        wanted = Wanted(f"i.rendered[{number}]", comparisons.of(rule.target, field))
         if fields(template):
-            varying[field] = f"i.rendered[{number}]"
+            varying[field] = wanted
         else:
-            constant.append(f"{sql.text_of(field, 't.')} = i.rendered[{number}]")
+            constant.append(wanted.comparison.equal(sql.text_of(field, "t."), wanted.value))
     return " AND ".join([lookups.equal(rule.target, "t.", varying, f"finds the rows of {rule.place}"), *constant])
 
 
 def _owned(rule: RowsRule, lookups: Lookups) -> str:
-    values: dict[Field | Template, str] = {}
-    for number, (_, template) in enumerate(where(rule), 1):
-        value = f"i.rendered[{number}]"
-        if len(found := fields(template)) == 1:
+    """Whether a live row of this rule owns what `i` names, as the type of either side compares their values."""
+    values: dict[Field | Template, Wanted] = {}
+    fits = []
+    for number, (field, template) in enumerate(where(rule), 1):
+        value, theirs = f"i.rendered[{number}]", comparisons.of(rule.target, field)
+        found = fields(template)
+        if not found:
+            fits.append(theirs.equal(value, sql.rendered(template, "")))
+        elif len(template) == 1:
+            values[found[0]] = Wanted(value, theirs | comparisons.of(rule.table, found[0]))
+        elif len(found) == 1 and theirs.folds <= ANY_CASE.folds:
             # Without the text around the field, the column's own index can serve.
-            position = template.index(found[0])
-            before, after = (sql.rendered(side, "") for side in (template[:position], template[position + 1 :]))
-            values[found[0]] = f"reverse(substr(reverse(substr({value}, length({before}) + 1)), length({after}) + 1))"
-        elif found:
-            values[template] = value
+            before, after = around(template)
+            fits += [theirs.equal(f"left({value}, length({before}))", before)]
+            fits += [theirs.equal(f"right({value}, length({after}))", after)]
+            values[found[0]] = Wanted(sql.between(value, before, after), theirs | comparisons.of(rule.table, found[0]))
+        else:
+            values[template] = Wanted(value, theirs | comparisons.of_whole(rule.table, template))
     condition = lookups.equal(rule.table, "o.", values, f"finds an owner that is back, for {rule.place}")
     # OFFSET keeps the planner from reading the whole table into a hash.
-    return f"EXISTS (SELECT FROM {rule.table.sql} o WHERE {condition} OFFSET 0)"
+    return f"({' AND '.join([*fits, f'EXISTS (SELECT FROM {rule.table.sql} o WHERE {condition} OFFSET 0)'])})"
 
 
 def _links(rule: RowsRule, column: Column, lookups: Lookups) -> str:

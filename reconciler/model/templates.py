@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from reconciler.model.rules import Field, Template
+
 MAX_PLACEHOLDERS = 16
 
 _TOKEN = re.compile(r"(?P<brace>\{\{|\}\})|\{(?P<name>[^{}]*)\}|(?P<text>[^{}]+)|(?P<stray>.)")
@@ -40,3 +42,12 @@ def names_a_column(template: str) -> bool:
 def literal(text: str) -> str:
     """The template that renders this text."""
     return text.replace("{", "{{").replace("}", "}}")
+
+
+def written(template: Template) -> str:
+    """As a model's file has it."""
+    return "".join(literal(part) if isinstance(part, str) else f"{{{name_of(part)}}}" for part in template)
+
+
+def name_of(field: Field) -> str:
+    return ".".join((field.column, *field.keys)) + "|basename" * field.basename

@@ -4,11 +4,14 @@ import json
 from pathlib import Path
 
 import anyio
+from pydantic import SecretStr
 
+from reconciler.database import safety
 from reconciler.database.connection import connect
 from reconciler.errors import ReconcilerError
-from reconciler.model.install import migrate
+from reconciler.model.migrate import migrate
 from reconciler.sandbox.worker import worker
+from reconciler.settings import Settings
 
 _TABLES = """
 CREATE EXTENSION vector;
@@ -23,6 +26,9 @@ min_age = "0s"
 files = [{ at = "{path}", store = "local" }]
 rows = [{ table = "embedding", where = { "metadata.upload_id" = "{id}" } }]
 """
+_NO_GRACE = """\
+A delete normally waits 24 hours, so that a mistake can be put right. This data is a sample, so the demo has turned
+that grace period off with `reconciler policy set --grace 0s`."""
 _DELETE = "DELETE FROM upload WHERE owner = 'ann'"
 
 
@@ -33,7 +39,11 @@ async def tell(dsn: str, uploads: Path) -> None:
         await connection.execute(_TABLES)
         for (name,) in await connection.fetch("SELECT path FROM upload"):
             (uploads / name).write_text("sample")
-        await migrate(dsn, lambda _line: None, _MODEL)
+        await migrate(
+            Settings.model_construct(database_url=SecretStr(dsn), local_root=str(uploads)), lambda _line: None, _MODEL
+        )
+        await safety.set_policy(connection, {"grace_seconds": 0})
+        print(_NO_GRACE, end="\n\n", flush=True)
 
         async def show(step: str) -> None:
             rows = await connection.fetchval("SELECT count(*) FROM upload")

@@ -43,6 +43,8 @@ async def tell(dsn: str, uploads: Path) -> None:
         await show("A mistake: undo_delete()", event=event)
         event = await organization.delete_kb(doomed)
         await show("It is deleted again", event=event)
+        await safety.set_policy(connection, {"grace_seconds": 0})
+        await show("policy set --grace 0s, from 5m", event=event)
 
         # Slowed down, so that it is certain to be killed before it is done.
         with worker(dsn, uploads, MAX_ROWS_PER_SECOND="1000") as first:

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ import anyio
 
 from reconciler.reasons import Reason
 from reconciler.settings import Settings
+from reconciler.storage.markers import Markers
 from reconciler.storage.store import Outage, PartialOutage, Permit, Store
 from reconciler.telemetry.logs import describe, log
 from reconciler.telemetry.metrics import Metrics
@@ -29,8 +30,9 @@ class Rejected(Exception):
 
 
 class CircuitBreaker:
-    def __init__(self, store: Store[Any], settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, store: Store[Any], markers: Markers, settings: Settings, metrics: Metrics) -> None:
         self.store = store
+        self.markers = markers
         self._settings = settings
         self._paused = metrics.store_paused.labels(store.name)
         # One less than the batch slots, so that a store that hangs leaves one to the other.
@@ -79,13 +81,15 @@ class CircuitBreaker:
         self._rejects_for = None if partial else outage.reason
         self._paused.set(1)
 
-    async def probe_if_due(self) -> bool:
+    async def probe_if_due(self, check_marker: Callable[[], Awaitable[object]]) -> bool:
         """Returns whether events that wait for this store now stand a better chance."""
         if self._trouble is None or time.monotonic() < self._probe_at:
             return False
         was_rejecting = self._rejects_for is not None
         try:
+            # The store comes first, because its probe may get a new client.
             await self.store.probe()
+            await check_marker()
         except Outage as outage:
             self.report(outage)
             self._schedule_probe()

@@ -12,6 +12,8 @@ from reconciler.reasons import Reason
 from reconciler.settings import Settings
 
 MARKER = ".reconciler-volume"
+# What the name of an installation's marker in a store starts with.
+OWNER_MARKER = ".reconciler-owner"
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://([^/?]*)/?(.*)", re.DOTALL)
 _AMAZON = re.compile(r"(?:(.+)\.)?s3(?:[.-][a-z0-9-]+){0,3}\.amazonaws\.com(?:\.cn)?")
@@ -201,7 +203,7 @@ class LocatorParser:
         segments = key.split("/")
         if ".." in segments:
             return Reason.LOCATOR_TRAVERSAL
-        if key in ("", self.prefix, self.prefix[:-1]):
+        if key in ("", self.prefix, self.prefix[:-1]) or _is_owner_marker(segments[-1]):
             return Reason.LOCATOR_IS_ROOT
         if not key.startswith(self.prefix):
             return Reason.LOCATOR_OUTSIDE_PREFIX
@@ -232,11 +234,16 @@ class LocatorParser:
             if segments[: len(root)] != root:
                 return Reason.LOCATOR_OUTSIDE_ROOT
             segments = segments[len(root) :]
-        if segments in ([], [MARKER]):
+        if segments in ([], [MARKER]) or _is_owner_marker(segments[-1]):
             return Reason.LOCATOR_IS_ROOT
         if file_path.endswith(("/", "/.")):
             return Reason.OBJECT_NOT_A_FILE
         return LocalPath("/".join(segments), without_folder)
+
+
+def _is_owner_marker(name: str) -> bool:
+    """Some file systems ignore the case of letters."""
+    return name.lower().startswith(OWNER_MARKER)
 
 
 def _readings(written: str) -> list[str]:

@@ -96,8 +96,13 @@ class Store(Protocol[L]):
     async def ages(self, objects: Collection[L], permit: Permit) -> Mapping[L, float | Reason]:
         """The seconds since each object was last written, or why that is unknown. Absent ones are left out."""
 
-    async def delete(self, objects: Collection[L], permit: Permit, results: dict[L, Result]) -> None:
-        """Fills in `results` as it goes, so that what was done before an exception is known."""
+    async def delete(
+        self, objects: Collection[L], permit: Permit, results: dict[L, Result], written_by: float = ...
+    ) -> None:
+        """Fills in `results` as it goes, so that what was done before an exception is known.
+
+        A store that lists versions erases none that was written after `written_by`, on the monotonic clock.
+        """
 
     async def probe(self) -> None:
         """Returns if the store is fit for use again."""

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from reconciler.settings import Settings
 from reconciler.storage.breaker import CircuitBreaker
+from reconciler.storage.local.markers import FolderMarkers
 from reconciler.storage.local.store import LocalStore
 from reconciler.storage.locators import LocalPath, LocatorParser, S3Key
 from reconciler.storage.store import Trust
@@ -17,16 +18,21 @@ Stores = dict[type, CircuitBreaker]
 async def open_stores(settings: Settings, metrics: Metrics, trust: Trust) -> AsyncIterator[Stores]:
     """The breaker for each kind of locator whose store is configured."""
     stores: Stores = {}
+    timeout = settings.storage_timeout_seconds
     if settings.local_root:
         parser = LocatorParser.of(settings)
-        local = LocalStore(settings.local_root, settings.storage_timeout_seconds, metrics.storage_latency, parser)
-        stores[LocalPath] = CircuitBreaker(local, settings, metrics)
+        local = LocalStore(settings.local_root, timeout, metrics.storage_latency, parser)
+        stores[LocalPath] = CircuitBreaker(local, FolderMarkers(settings.local_root, timeout), settings, metrics)
     if settings.s3_bucket:
         # Imported here, because the SDK is slow to load and large.
+        from reconciler.storage.s3.markers import BucketMarkers
         from reconciler.storage.s3.store import S3Store
 
-        stores[S3Key] = CircuitBreaker(S3Store(settings, metrics.storage_latency, trust), settings, metrics)
+        s3 = S3Store(settings, metrics.storage_latency, trust)
+        markers = BucketMarkers(s3.bucket.client, s3.trust.name, settings.s3_prefix, timeout, s3.trust.holds)
+        stores[S3Key] = CircuitBreaker(s3, markers, settings, metrics)
     async with AsyncExitStack() as stack:
         for breaker in stores.values():
             stack.push_async_callback(breaker.store.close)
+            stack.push_async_callback(breaker.markers.close)
         yield stores

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
+from enum import StrEnum
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -16,9 +17,11 @@ PRAGMA temp_store = FILE;
 PRAGMA cache_size = -16000;
 CREATE TABLE objects (store, name, path, modified, age, size, named, PRIMARY KEY (store, name, path)) WITHOUT ROWID;
 CREATE TABLE links (store, path);
--- The names that lead to no object, with their endings.
-CREATE TABLE lost (store, ending, whole, PRIMARY KEY (store, ending, whole)) WITHOUT ROWID;
-CREATE TABLE absent (rule, store, path, without_folder);
+-- The endings of the locators that lead to no object.
+CREATE TABLE lost (ending, whole, PRIMARY KEY (ending, whole)) WITHOUT ROWID;
+-- The file names of objects that rows have, but not where their rules say.
+CREATE TABLE misplaced (name PRIMARY KEY, why) WITHOUT ROWID;
+CREATE TABLE absent (rule, store, path, without_folder, locator);
 CREATE TABLE ownerless (rule, rendered, row, key, tenant, objects, modified, age);
 CREATE TABLE mentioned (rule, key, PRIMARY KEY (rule, key)) WITHOUT ROWID;
 CREATE VIEW unmentioned AS SELECT * FROM ownerless o
@@ -26,6 +29,14 @@ CREATE VIEW unmentioned AS SELECT * FROM ownerless o
 CREATE TABLE listed (identity PRIMARY KEY, rows) WITHOUT ROWID;
 """
 _ENDINGS = 16
+
+
+class Spared(StrEnum):
+    """Why an object that no row names may be in use all the same."""
+
+    MISSING = "name_of_missing_object"
+    INCOMPLETE = "name_of_incomplete_row"
+    ENDING = "ending_of_locator"
 
 
 class Stored(NamedTuple):
@@ -58,11 +69,20 @@ class Inventory:
         query = "UPDATE objects SET named = true WHERE store = ? AND name = ?"
         return bool(paths) and self.db.executemany(query, ((store, _name(path)) for path in paths)).rowcount > 0
 
-    def mark_lost(self, store: str, paths: Iterable[str]) -> None:
-        """For a locator that leads nowhere. Its object may lie in another letter case, or at another depth."""
+    def mark_lost(self, paths: Iterable[str], *, whole: bool) -> None:
+        """For a locator that leads nowhere. It spares the objects whose paths it ends with, in any letter case.
+
+        A path that is `whole` also spares those that end with it, as they do below a root at the wrong depth.
+        """
         self.db.executemany(
-            "INSERT OR IGNORE INTO lost VALUES (?, ?, ?)",
-            ((store, ending, place == 0) for path in paths for place, ending in enumerate(_endings(path))),
+            "INSERT OR IGNORE INTO lost VALUES (?, ?)",
+            ((ending, whole and place == 0) for path in paths for place, ending in enumerate(_endings(path))),
+        )
+
+    def mark_misplaced(self, paths: Iterable[str], why: Spared) -> None:
+        """Spares the objects that have one of these file names, in any folder and any letter case."""
+        self.db.executemany(
+            "INSERT OR IGNORE INTO misplaced VALUES (?, ?)", ((_endings(path)[-1], why) for path in paths)
         )
 
     def find(self, store: str, paths: Iterable[str]) -> Iterator[Stored]:
@@ -71,20 +91,23 @@ class Inventory:
             for path, *facts in self.db.execute(query, (store, _name(wanted))):
                 yield Stored(_text(path), *facts)
 
-    def unnamed(self, store: str) -> Iterator[Stored]:
-        any_lost = self.db.execute("SELECT 1 FROM lost WHERE store = ?", [store]).fetchone()
+    def all_younger(self, store: str, age: float) -> bool:
+        """False if the store is empty."""
+        return bool(self.db.execute("SELECT max(age) < ? FROM objects WHERE store = ?", (age, store)).fetchone()[0])
+
+    def unnamed(self, store: str) -> Iterator[tuple[Stored, Spared | None]]:
+        in_doubt = self.db.execute("SELECT 1 FROM lost UNION ALL SELECT 1 FROM misplaced LIMIT 1").fetchone()
         query = "SELECT path, modified, age, size FROM objects WHERE store = ? AND NOT named ORDER BY name, path"
         for path, *facts in self.db.execute(query, [store]):
-            if not (any_lost and self._may_be_lost(store, _text(path))):
-                yield Stored(_text(path), *facts)
+            yield Stored(_text(path), *facts), self._why_spared(_text(path)) if in_doubt else None
 
-    def _may_be_lost(self, store: str, path: str) -> bool:
-        """Whether a lost name ends in this path, or this path in a lost name. A root at the wrong depth does that."""
-        query = "SELECT 1 FROM lost WHERE store = ? AND ending = ? AND (whole OR ?)"
-        return any(
-            self.db.execute(query, (store, ending, place == 0)).fetchone()
-            for place, ending in enumerate(_endings(path))
-        )
+    def _why_spared(self, path: str) -> Spared | None:
+        endings = _endings(path)
+        if misplaced := self.db.execute("SELECT why FROM misplaced WHERE name = ?", [endings[-1]]).fetchone():
+            return Spared(misplaced[0])
+        query = "SELECT 1 FROM lost WHERE ending = ? AND (whole OR ?)"
+        lost = any(self.db.execute(query, (ending, place == 0)).fetchone() for place, ending in enumerate(endings))
+        return Spared.ENDING if lost else None
 
 
 @contextmanager
@@ -105,8 +128,8 @@ def packed(value: object) -> str:
 
 
 def _endings(path: str) -> list[bytes]:
-    """The whole path comes first."""
-    parts = _bytes(normalize("NFC", path).casefold()).rsplit(b"/", _ENDINGS)
+    """From the longest, which stands for the whole path, to the file's name."""
+    parts = _bytes(normalize("NFC", path).casefold()).replace(b"\\", b"/").rsplit(b"/", _ENDINGS)[-_ENDINGS:]
     return [b"/".join(parts[start:]) for start in range(len(parts))]
 
 

@@ -47,6 +47,15 @@ def model_namings(host: ModelHost) -> Iterator[Naming]:
     )
 
 
+def incomplete_locators(host: ModelHost) -> Iterator[str]:
+    """Queries for what is left of each locator that a rule does not render, because a part of it is NULL or empty."""
+    for rule in host.model.rules:
+        if isinstance(rule, FilesRule) and len(rule.at) > 1:
+            parts = (sql.literal(part) if isinstance(part, str) else sql.text_of(part, "t.") for part in rule.at)
+            yield f"""SELECT right(concat({", ".join(parts)}), {_VALUE_CHARACTERS})
+                      FROM {rule.table.sql} t WHERE {sql.rendered(rule.at, "t.")} IS NULL"""
+
+
 def ownerless_rows(host: ModelHost, rule: RowsRule, pieces: RuleRow) -> str:
     """Each row's values, identity, key and tenant, and the locators that it owns. Mentions are not considered.
 

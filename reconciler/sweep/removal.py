@@ -71,7 +71,6 @@ async def queue_list(settings: Settings, file: Path, age: float, advance: Advanc
                     advance("Queueing", len(some))
             await _require_no_barrier(connection)
             queued = Queued(entries, entries - objects - row_entries, objects, row_entries, events)
-            await connection.execute("SELECT key_items(NULL) WHERE items_need_keys()")
             await connection.execute(
                 "INSERT INTO cleanup_history (action, details) VALUES ('sweep.delete', $1::text::jsonb)",
                 json.dumps(queued._asdict() | {"older_than_seconds": age}),
@@ -121,6 +120,7 @@ async def _write_events(connection: Connection, rule: Rule, rule_id: str, items:
             (id, tenant, table.sql, sum(item.rows for item in some), len(some), "sweep") for id, tenant, some in events
         ],
     )
+    await connection.execute("SELECT host_refresh($1)", [id for id, _, _ in events])
     return len(events)
 
 
@@ -133,7 +133,9 @@ async def _require_no_barrier(connection: Connection) -> None:
             WHEN EXISTS (SELECT FROM knowledge_lifecycle.cleanup_pauses)
                 THEN 'cleanup is paused: see `reconciler status`'
             WHEN EXISTS (SELECT FROM knowledge_lifecycle.cleanup_events WHERE needs_approval)
-                THEN 'a TRUNCATE awaits approval, and its rows may come back: see `reconciler status`' END"""
+                THEN 'a TRUNCATE awaits approval, and its rows may come back: see `reconciler status`'
+            WHEN EXISTS (SELECT FROM knowledge_lifecycle.model_evidence WHERE NOT inherited)
+                THEN 'the database shows a reference that the model lacks: see `reconciler doctor`' END"""
     ):
         raise ReconcilerError(f"{obstacle}. Nothing was removed.")
 
@@ -145,8 +147,18 @@ def _require_right_stores(survey: Survey) -> None:
             f"{count:,} locators of {ascii(label)[1:-1]} cannot be placed in a store ({reason}), so their objects "
             "could pass for orphans. Check the mount path, the bucket and the prefix. Nothing was removed."
         )
-    for _, store in survey.missing:
-        if not survey.found[store]:
+    assert survey.host
+    optional = {rule.place for rule in survey.host.model.rules if isinstance(rule, FilesRule) and rule.optional}
+    for label, store in survey.missing:
+        if label in optional:
+            continue
+        if not any(survey.found[label, each] for each in survey.sources):
+            raise ReconcilerError(
+                f"{ascii(label)[1:-1]} finds none of the objects that its rows name, so they could pass for orphans. "
+                "Check its template and the settings, or give it `optional = true` if its objects need not exist. "
+                "Nothing was removed."
+            )
+        if all(each != store for _, each in survey.found):
             raise ReconcilerError(
                 f"{survey.sources[store].title} has none of the objects that rows name there, so it may be the wrong "
                 "one. Check the settings. Nothing was removed."

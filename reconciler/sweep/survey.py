@@ -17,10 +17,11 @@ from reconciler.model.install import ModelHost
 from reconciler.model.rules import FilesRule, RowsRule
 from reconciler.reasons import Reason
 from reconciler.settings import Settings
+from reconciler.storage.endings import forms, loose_paths, trimmed
 from reconciler.storage.locators import Declared, LocalPath, Locator, LocatorParser, Written, as_written
 from reconciler.storage.store import Outage, for_each
 from reconciler.sweep import queries
-from reconciler.sweep.inventory import Inventory, Stored, open_inventory, packed
+from reconciler.sweep.inventory import Inventory, Spared, Stored, open_inventory, packed
 from reconciler.sweep.orphans import OrphanObject, OrphanRows, column_names, time_text
 from reconciler.sweep.snapshot import batches, read_host, snapshot
 from reconciler.sweep.source import BATCH, Source
@@ -31,6 +32,8 @@ Advance = Callable[[str, int], None]
 
 _KEYS_PER_SCAN = 100_000
 _SHOWN_OBJECTS = 2
+# What a template has between the parts of a file's name, and an application leaves out along with an empty part.
+_SEPARATORS = "._- "
 
 # A value is as old as the newest of its rows, since they go together.
 _GROUPS = """
@@ -56,13 +59,14 @@ class Survey:
         self.rules = {rule.place: rule for rule in rules if isinstance(rule, RowsRule) and rule.sweep}
         self._dsn = settings.dsn
         self._age = age
-        # The objects in each store, and the rows whose object is among them. The other rows are counted by rule.
+        # The objects in each store, and by rule, the rows whose object is among them, is missing or has no place.
         self.listed: Counter[str] = Counter()
-        self.found: Counter[str] = Counter()
+        self.found: Counter[tuple[str, str]] = Counter()
         self.missing: Counter[tuple[str, str]] = Counter()
         self.unplaced: Counter[tuple[str, Reason]] = Counter()
         self.unreadable_folders = 0
-        # These two are counted as orphan_objects() goes.
+        # These three are counted as orphan_objects() goes.
+        self.spared: Counter[Spared] = Counter()
         self.too_young = 0
         self.unreachable = 0
 
@@ -73,14 +77,18 @@ class Survey:
             for naming in queries.model_namings(self.host) if self.host else queries.NODEASE_NAMINGS:
                 await self._mark(connection, naming, advance)
             await self._look_again(advance)
+            for query in queries.incomplete_locators(self.host) if self.host else ():
+                await self._mark_incomplete(connection, query, advance)
             for rule in self.rules.values():
                 await self._find_ownerless(connection, rule, advance)
 
     def orphan_objects(self) -> Iterator[OrphanObject]:
         for source in self.sources.values():
-            for each in self.inventory.unnamed(source.name):
+            for each, spared in self.inventory.unnamed(source.name):
                 locator = source.locator(each.path)
-                if each.age < self._age:
+                if spared:
+                    self.spared[spared] += 1
+                elif each.age < self._age:
                     self.too_young += 1
                 elif not self._leads_to(locator, each.path):
                     self.unreachable += 1
@@ -88,6 +96,10 @@ class Survey:
                     yield OrphanObject(
                         kind="object", locator=locator, modified=time_text(each.modified), size=each.size
                     )
+
+    def all_too_young(self) -> list[str]:
+        """The stores of which nothing could be listed, whatever the rows say."""
+        return [store for store in self.sources if self.inventory.all_younger(store, self._age)]
 
     def ownerless(self, rule: RowsRule) -> Iterator[Ownerless]:
         groups = self.inventory.db.execute(_GROUPS, {"rule": rule.place, "age": self._age})
@@ -125,41 +137,50 @@ class Survey:
             readers = {name: source.reader() for name, source in self.sources.items()}
             for text, store, should_exist in rows:
                 written = as_written(text, store)
-                paths = {name: read(written) for name, read in readers.items()}
+                paths = {name: set[str]().union(*map(read, forms(written))) for name, read in readers.items()}
                 stores = {name for name in paths if self.inventory.mark(name, paths[name])}
-                placed = self.parser.parse(written)
+                placed = self.parser.parse(trimmed(written))
                 if isinstance(placed, Locator):
                     stores &= {_store_of(placed)}
                 if not stores:
-                    for name in paths:
-                        self.inventory.mark_lost(name, paths[name])
+                    self.inventory.mark_lost(set[str]().union(*paths.values()), whole=True)
+                if not stores or isinstance(placed, Reason):
+                    self.inventory.mark_lost(loose_paths(written), whole=False)
                 if not should_exist:
                     continue
                 if stores:
-                    self.found.update(stores)
+                    self.found.update((naming.label, name) for name in stores)
                 elif isinstance(placed, Reason):
                     self.unplaced[naming.label, placed] += 1
                 elif placed:
                     without_folder = placed.without_folder if isinstance(placed, LocalPath) else None
                     self.inventory.db.execute(
-                        "INSERT INTO absent VALUES (?, ?, ?, ?)",
-                        (naming.label, _store_of(placed), placed.path, without_folder),
+                        "INSERT INTO absent VALUES (?, ?, ?, ?, ?)",
+                        (naming.label, _store_of(placed), placed.path, without_folder, text),
                     )
+            advance("Reading the rows' locators", len(rows))
+
+    async def _mark_incomplete(self, connection: Connection, query: str, advance: Advance) -> None:
+        async for rows in batches(connection, query):
+            # A locator that ends in a slash lacks the very name.
+            names = {name for (rest,) in rows for name in loose_paths(rest.rpartition("/")[2])}
+            self.inventory.mark_misplaced(names | {name.strip(_SEPARATORS) for name in names}, Spared.INCOMPLETE)
             advance("Reading the rows' locators", len(rows))
 
     async def _look_again(self, advance: Advance) -> None:
         """An object that the listing lacks may have been uploaded since, or may be no plain file."""
 
-        async def look(absent: tuple[str, str, str, str | None]) -> None:
-            label, store, path, without_folder = absent
+        async def look(absent: tuple[str, str, str, str | None, str]) -> None:
+            label, store, path, without_folder, locator = absent
             found = await self.sources[store].look_up(path, Reason.of(without_folder) if without_folder else None)
             if isinstance(found, Reason):
                 self.unplaced[label, found] += 1
             elif found:
                 self.inventory.add(store, [Stored(path, time.time(), 0, 0)], named=True)
-                self.found[store] += 1
+                self.found[label, store] += 1
             else:
                 self.missing[label, store] += 1
+                self.inventory.mark_misplaced({path, *loose_paths(locator)}, Spared.MISSING)
 
         cursor = self.inventory.db.execute("SELECT * FROM absent")
         while some := cursor.fetchmany(BATCH):

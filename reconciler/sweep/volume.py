@@ -73,7 +73,8 @@ def _walk(folder: int, prefix: str) -> Iterator[Stored | str | None]:
                         yield path
                     elif entry.is_file(follow_symlinks=False):
                         facts = entry.stat(follow_symlinks=False)
-                        yield Stored(path, facts.st_mtime, max(time.time() - facts.st_mtime, 0), facts.st_size)
+                        # A move or a copy keeps the mtime, so only the ctime tells how long the file has been here.
+                        yield Stored(path, facts.st_mtime, max(time.time() - facts.st_ctime, 0), facts.st_size)
                     elif entry.is_dir(follow_symlinks=False):
                         yield from _enter(folder, entry.name, path)
     finally:

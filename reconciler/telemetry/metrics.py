@@ -109,6 +109,15 @@ class Metrics:
             ["store"],
             registry=registry,
         )
+        self.store_not_ours = Gauge(
+            "reconciler_store_not_ours",
+            "1 while a store or the journal belongs to another database",
+            ["store"],
+            registry=registry,
+        )
+        self.rules_in_review = Gauge(
+            "reconciler_rules_in_review", "Rules of the model that evidence holds back", registry=registry
+        )
         self.journal_stopped = Gauge(
             "reconciler_journal_stopped",
             "1 while the journal keeps this replica from working",

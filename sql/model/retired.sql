@@ -11,3 +11,9 @@ BEGIN
         EXECUTE format('DROP FUNCTION %s', v_function);
     END LOOP;
 END $$;
+
+-- An earlier release's capture functions call some of these until they are replaced.
+DROP FUNCTION IF EXISTS
+    knowledge_lifecycle.items_need_keys, knowledge_lifecycle.key_items, knowledge_lifecycle.is_claimed(text, text[]),
+    knowledge_lifecycle.capture_statement(text, oid, text),
+    knowledge_lifecycle.purge_items(uuid[], uuid[], text[], text[], integer);

@@ -58,6 +58,7 @@ async def test_a_delete_end_to_end(empty_database, tmp_path, monkeypatch, instal
     monkeypatch.chdir(tmp_path)
     reconciler = tmp_path / "venv/bin/reconciler"
     run(reconciler, "migrate", "--with-host-schema", env=environment({"database_url": empty_database}))
+    run(reconciler, "policy", "set", "--grace", "0s", env=environment({"database_url": empty_database}))
     async with World(empty_database, tmp_path / "uploads") as world:
         daemon = world.start((reconciler, "run"))
         await world.reaches(await world.deleted(file := world.file()), "succeeded")

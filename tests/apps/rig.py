@@ -98,6 +98,7 @@ class Rig:
         model.write_text(text.replace('store = "local"', 'store = "s3"') if self.bucket else text)
         self.reconciler("model", "check", model)
         self.reconciler("migrate", "--model", model)
+        self.reconciler("policy", "set", "--grace", "0s")
 
     def program(self, application, *arguments, **variables):
         """Runs the application's file in programs/, in its own environment."""

@@ -10,7 +10,10 @@ import pytest
 from tests.apps.open_webui import PREFIX, open_webui
 from tests.apps.open_webui_deletes import CASES, chat, delete
 from tests.apps.rig import CLEAN, Case, run
+from tests.support import backups
 from tests.support.docs import ROOT, page, snippets
+from tests.support.installation import Installation
+from tests.support.library import EVENTS
 from tests.support.process import COMMAND, Daemon, environment, until
 
 
@@ -54,6 +57,8 @@ async def test_open_webui_is_cleaned_up_by_following_the_docs(rig, table, wheel,
         for step in steps:
             reconciler(*step)
 
+        reconciler("policy", "set", "--grace", "0s")
+
         scripts = [case(admin) for case in CASES]
         while cases := delete(scripts):
             table.measure("Alone", cases)
@@ -76,6 +81,26 @@ async def test_open_webui_is_cleaned_up_by_following_the_docs(rig, table, wheel,
 
 @pytest.mark.apps
 @pytest.mark.timeout(1200)
+async def test_the_example_needs_no_answer_on_a_used_open_webui_and_a_dump_of_it_removes_nothing(rig):
+    with open_webui(rig) as admin:
+        cases = [next(case(admin)) for case in CASES]
+    for command in (("migrate", "--model", ROOT / "examples/open-webui.toml"), ("adopt-volume",), ("doctor",)):
+        rig.reconciler(*command)
+    files = [part for case in cases for part in case.goes + case.stays if part.kind == "file"]
+
+    production = Installation(rig.dsn, rig.uploads, EVENTS)
+    production.settings = rig.settings
+    async with backups.staging(production) as staging:
+        for command in (("migrate",), ("policy", "set", "--grace", "0s")):
+            assert (await staging.cli(*command)).code == 0
+        await staging.db.execute("DELETE FROM public.file")
+        assert [(await staging.cli(*command)).code for command in (("run", "--once"), ("doctor",))] == [0, 1]
+        assert await staging.events("safe_reason_code = 'store_not_ours'")
+    assert files and all(part.exists() for part in files)
+
+
+@pytest.mark.apps
+@pytest.mark.timeout(1200)
 def test_a_sweep_removes_what_open_webui_leaked_before_the_installation(rig):
     def sweep(*arguments):
         command = [*COMMAND, "sweep", "--older-than", "0s", *arguments]
@@ -92,6 +117,7 @@ def test_a_sweep_removes_what_open_webui_leaked_before_the_installation(rig):
         # The reader takes this one out of the list: an upload of the administrator's that was never attached.
         *_, unattached = (p.name for case in cases if case.title == "A user" for p in case.stays if p.kind == "row")
         rig.reconciler("migrate", "--model", ROOT / "examples/open-webui.toml")
+        rig.reconciler("policy", "set", "--grace", "0s")
         rig.reconciler("run", "--once")
         assert len(leaks()) == 9
 

@@ -25,6 +25,7 @@ async def test_a_batch_costs_four_calls_and_one_request_and_a_look_up_for_each_e
     assert calls == {"prepare": 2, "check_sharing": 2, "complete": 2, "settle": 0, "renew": 0}
     assert (proxy.count("delete_objects"), proxy.count("head_object")) == (2, 200 * encoded)
     assert len(proxy.requests) <= 4 + 200 * encoded
+    assert len(proxy.marker_requests) <= 30, "a few for each batch, and none for an object"
 
 
 async def test_a_batch_in_a_versioned_bucket_costs_one_listing_for_each_object_and_one_delete(world, bucket, proxy):

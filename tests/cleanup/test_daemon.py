@@ -47,7 +47,7 @@ async def test_an_idle_daemon_logs_nothing_and_reports_what_it_does_not_serve(wo
         return await daemon.metric("reconciler_oldest_due_age_seconds") > first >= 3600
 
     await until(another_snapshot)
-    assert [line["event"] for line in daemon.lines()] == ["listening", "started"]
+    assert [line["event"] for line in daemon.lines()] == ["started", "listening"]
 
 
 async def test_a_failing_loop_backs_off_and_the_others_go_on(world):

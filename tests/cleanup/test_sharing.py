@@ -118,6 +118,24 @@ async def test_among_many_namesakes_a_key_is_kept_in_any_spelling(world, bucket)
     assert bucket.keys() == set(keys[:4])
 
 
+@pytest.mark.parametrize("in_doubt", [False, True])
+async def test_among_many_locators_that_end_with_a_files_path_one_without_an_object_keeps_it(world, in_doubt):
+    others = [world.file(f"{n}/files/scan.pdf") for n in range(600)]
+    await add_documents(world.db, await world.org.add_kb(), others + others[:1] * 600)
+    if in_doubt:
+        others[300].unlink()
+    event = await world.deleted(file := world.file("files/scan.pdf"))
+    await world.drain()
+    assert (await world.state(event), file.exists()) == (("succeeded", None), in_doubt)
+
+
+async def test_a_file_stays_if_the_locators_that_end_with_its_path_cannot_all_be_read(world):
+    await add_documents(world.db, await world.org.add_kb(), [world.file("other/scan.pdf")] * 16_001)
+    event = await world.deleted(file := world.file("scan.pdf"))
+    await world.drain()
+    assert (await world.state(event), file.exists()) == (("dead_lettered", "sharing_unknown"), True)
+
+
 async def test_a_file_that_thousands_of_live_and_deleted_rows_name_is_kept_until_the_last(world):
     file = world.file("default.png")
     await add_documents(world.db, world.kb, [file] * 1500)
@@ -168,7 +186,7 @@ async def test_long_live_locators_are_read_in_bounded_amounts(world):
                1, 0, '{}', now() FROM generate_series(1, 600) n""",
         world.kb,
     )
-    files = [world.file(f"{n}.pdf") for n in range(100)]
+    files = [world.file(f"own/{n}.pdf") for n in range(100)]
     for file in files:
         await world.deleted(file, chunks=0)
     tracemalloc.start()

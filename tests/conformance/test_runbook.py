@@ -34,7 +34,7 @@ async def test_the_runbook_brings_back_a_mistake_and_lets_other_deletes_go(world
             continue
         for language, block in re.findall(r"^```(\w+)\n(.*?)^```$", section, re.MULTILINE | re.DOTALL):
             if language == "sql":
-                await world.db.execute(block.replace(":'org'", "$1"), variables["ORG"])
+                await world.db.execute(block.replace(":'org'", f"'{variables['ORG']}'"))
                 continue
             script = f'reconciler() {{ {shlex.join(COMMAND)} "$@"; }}\n{block}'
             done = await asyncio.to_thread(

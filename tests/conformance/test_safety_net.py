@@ -134,7 +134,6 @@ async def test_nothing_is_kept_for_a_stopped_delete_whose_worker_may_already_hav
         claim = await queue.claim(1, "", alone=False, retries_before=None)
         items = await queue.prepare(claim.fence, claim.events, 10)
         await safety.pause(world.db, scope)
-        await world.db.execute("SELECT knowledge_lifecycle.protect_waiting($1)", scope)
         await host.delete(row)
         await world.drain()
         await safety.resume(world.db, scope, False)

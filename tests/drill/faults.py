@@ -121,6 +121,7 @@ class Faults:
 
     async def _answer(self, request):
         self.proxy.requests.clear()
+        self.proxy.marker_requests.clear()
         if not request.is_probe:
             self._s3_called.set()
         if self.s3_deletes is not None and request.operation.startswith("delete"):

@@ -1,7 +1,6 @@
 """What the drill needs of a host. Each has a folder with its ledger, its writer and its checker's queries."""
 
 from collections.abc import Callable
-from functools import partial
 from types import ModuleType
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from tests.drill.model.writer import Writer as ModelWriter
 from tests.drill.nodease import checker as nodease_checker
 from tests.drill.nodease.writer import Writer as NodeaseWriter
 from tests.support import library
+from tests.support.databases import end_grace
 from tests.support.world import OUTBOX
 
 # In two parts, because each has an index.
@@ -33,9 +33,14 @@ class Host(NamedTuple):
     release_hold: str
 
 
+async def install_nodease(dsn):
+    await migrate(dsn, lambda _: None, with_host_schema=True)
+    await end_grace(dsn)
+
+
 HOSTS = {
     "nodease": Host(
-        partial(migrate, report=lambda _: None, with_host_schema=True),
+        install_nodease,
         f"public.{OUTBOX}",
         NodeaseWriter,
         nodease_checker,

@@ -9,6 +9,7 @@ import pytest
 
 from reconciler.database import operations, safety
 from tests.support import backups
+from tests.support.markers import take_over
 from tests.support.process import until
 
 _UNFINISHED = "status IN ('pending', 'leased', 'retry_scheduled', 'dead_lettered')"
@@ -71,6 +72,7 @@ async def test_a_restore_among_crashes_brings_nothing_back_and_loses_nothing_liv
     for replica in replicas:
         await until(lambda each=replica: each.metric("reconciler_journal_stopped", reason="behind"))
     assert set(world.root.glob("*.pdf")) == files
+    await take_over(world)
     assert (await world.cli("replay", "--apply")).code == 0
 
     assert {hold["knowledge_base_id"] for hold in await operations.holds(world.db, None)} == held

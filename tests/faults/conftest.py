@@ -3,6 +3,7 @@ import pytest
 from reconciler.database.migrate import migrate
 from reconciler.sandbox.postgres import Postgres
 from tests.support import library
+from tests.support.databases import end_grace
 from tests.support.installation import Installation
 from tests.support.world import World
 
@@ -17,6 +18,7 @@ def own_server():
 @pytest.fixture
 async def own_world(own_server, tmp_path):
     await migrate(own_server.url(), print, with_host_schema=True)
+    await end_grace(own_server.url())
     async with World(own_server.url(), tmp_path / "uploads") as world:
         yield world
 

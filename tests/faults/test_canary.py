@@ -6,6 +6,8 @@ import sys
 import pytest
 from aiohttp import web
 
+from reconciler.model.migrate import migrate
+from reconciler.settings import Settings
 from tests.support import library
 from tests.support.process import until
 from tests.support.s3_proxy import error
@@ -115,6 +117,7 @@ async def test_a_models_values_stay_in_their_tables_and_go_when_cleanup_ends(own
     await world.db.execute(
         """ALTER TABLE chunk ADD UNIQUE (content); CREATE TABLE quote (content text REFERENCES chunk (content))"""
     )
+    await migrate(Settings(database_url=world.dsn), print, f'ignore = ["quote.content -> file"]{library.MODEL}')
     repairs = [
         await world.add_trigger("chunk", "OLD.content LIKE '%raises'", "RAISE EXCEPTION '%', OLD.content"),
         await world.add_trigger("file", "OLD.id LIKE '%stuck'", "RAISE EXCEPTION '%', OLD.id"),
@@ -132,7 +135,7 @@ async def test_a_models_values_stay_in_their_tables_and_go_when_cleanup_ends(own
         await world.db.execute(f"INSERT INTO link VALUES ('{CANARY}-{kind}')")
     await world.db.execute(f"""INSERT INTO note VALUES ('"{CANARY}-mentioned"'); DELETE FROM link""")
     await fail_in_every_way(own_server, world, bucket, proxy, delete_rows, f"s3://{bucket.name}/")
-    assert await tables_with_the_canary(world.db) == set(library.VALUE_TABLES)
+    assert await tables_with_the_canary(world.db) == set(library.VALUE_TABLES[:3])
 
     proxy.rule = None
     await world.db.execute(f"DELETE FROM quote; DELETE FROM note; {';'.join(repairs)}")

@@ -10,6 +10,7 @@ import pytest
 from reconciler.sandbox.postgres import free_port
 from tests.support import servers
 from tests.support.bulk import add_documents, delete_each_document
+from tests.support.databases import end_grace
 
 
 async def two_replicas_clean_up(world, **settings):
@@ -42,6 +43,7 @@ async def test_a_database_with_other_defaults(world, isolation):
     for name, value in defaults.items():
         await world.db.execute(f"ALTER DATABASE {urlsplit(world.dsn).path[1:]} SET {name} = '{value}'")
     assert (await world.cli("migrate")).code == 0
+    await end_grace(world.dsn)
     world.db = world.org.connection = await world.connect()
     await world.db.execute("SET search_path = decoy, public; DROP TABLE decoy.documents")
     await two_replicas_clean_up(world)

@@ -13,7 +13,9 @@ from reconciler.journal.faults import JournalError
 from reconciler.sandbox.postgres import Postgres
 from tests.journal.actions import documents, hold, holds, restore, undo
 from tests.support import backups, host_rows
+from tests.support.databases import end_grace
 from tests.support.docs import snippets
+from tests.support.markers import WAITS, take_over
 from tests.support.process import until
 from tests.support.world import World
 
@@ -77,8 +79,8 @@ async def test_a_restore_stops_cleanup_until_the_runbook_has_made_every_lost_cha
 
     commands = [shlex.split(line)[1:] for block in snippets("docs/restore.md", "sh") for line in block.splitlines()]
     results = [await world.cli(*command) for command in commands]
-    assert [each.code for each in results] == [0, 1, 0, 0, 0, 0], results
-    assert f"Knowledge base {refilled_kb} was kept" in results[2].out
+    assert [each.code for each in results] == [0, 0, 1, 0, 0, 0, 0], results
+    assert f"Knowledge base {refilled_kb} was kept" in results[3].out
     assert await host_rows.sqlstate(undo(world, later)) == "KL409"
     audited = await world.count("audit_logs", "audit_metadata ->> 'request_id' = 'journal-replay'")
     assert audited == 3 + 2 + 6, "holds, undos and deletes"
@@ -105,7 +107,9 @@ async def test_a_running_daemon_notices_a_restore_to_before_the_first_use(world,
 
     await restore(world, backup)
     await until(lambda: daemon.metric("reconciler_journal_stopped", reason="behind"))
-    assert await world.state(event) == ("pending", None)
+    await world.reaches(event, "retry_scheduled")
+    assert await world.state(event) == WAITS
+    await take_over(world)
     assert (await world.cli("replay", "--apply")).code == 0
     await until(lambda: world.events("status = 'succeeded'"))
     assert list((await documents(world)).values()) == ["completed"] and file.exists()
@@ -125,6 +129,7 @@ async def test_an_interrupted_replay_and_a_second_restore_end_the_same(world, jo
     await world.drain()
 
     await restore(world, backup)
+    await take_over(world)
     repair = await world.add_trigger("documents", f"NEW.id = '{locked}'", on="UPDATE")
     assert (await world.cli("replay", "--apply")).code == 1
     assert await world.events() == 1
@@ -137,6 +142,7 @@ async def test_an_interrupted_replay_and_a_second_restore_end_the_same(world, jo
     expected = await holds(world)
 
     await restore(world, backup)
+    await take_over(world)
     done = await asyncio.gather(*(world.cli("replay", "--apply") for _ in range(2)))
     assert [each.code for each in done] == [0, 0], done
     await world.drain()
@@ -155,6 +161,7 @@ async def test_a_point_in_time_recovery_under_two_running_replicas(tmp_path):
             file.write(f"archive_mode = on\narchive_command = 'cp %p {archive}/%f'\n")
         postgres.start()
         await migrate(postgres.url(), print, with_host_schema=True)
+        await end_grace(postgres.url())
         async with World(postgres.url(), tmp_path / "uploads") as world:
             world.settings["journal"] = str(journal)
             postgres.run("pg_basebackup", f"--dbname={postgres.url()}", f"--pgdata={base}", "--checkpoint=fast")
@@ -176,7 +183,7 @@ async def test_a_point_in_time_recovery_under_two_running_replicas(tmp_path):
             )
             assert (await world.cli("undo", *who, "--event", event)).code == 0
             await world.org.delete_document(erased)
-            assert (await world.cli("hold", "place", *who)).code == 0
+            assert (await world.cli("hold", "place", *who, "--no-stop-cleanup")).code == 0
             await world.drain()
             last = await world.db.fetchval("SELECT pg_walfile_name(pg_switch_wal())")
             await until(lambda: world.count("pg_stat_archiver", "last_archived_wal >= $1", last))
@@ -196,8 +203,9 @@ async def test_a_point_in_time_recovery_under_two_running_replicas(tmp_path):
                 replica.signal(signal.SIGCONT)
             for replica in replicas:
                 await until(lambda r=replica: r.metric("reconciler_journal_stopped", reason="behind"))
-            assert erased in await documents(world) and await world.state(event) == ("pending", None)
+            assert erased in await documents(world) and await world.state(event) in (("pending", None), WAITS)
 
+            await take_over(world)
             assert (await world.cli("replay", "--apply")).code == 0
             await until(lambda: world.all_events("status IN ('succeeded', 'cancelled')"))
             assert list((await documents(world)).values()) == ["completed"] and file.exists()

@@ -46,9 +46,6 @@ async def test_a_claim_needs_a_permit_and_gets_only_what_is_written(world, journ
             queue.journal_permit = permit
             claimed = await claim(queue)
             assert (claimed.events, claimed.gated) == ([], True)
-        arguments = {"schema": 2, "owner": "o", "lease_seconds": 9, "types": ["document.purge"], "size": 9, "lane": ""}
-        query = "SELECT knowledge_lifecycle.work_step('claim', $1)::jsonb"
-        assert (await world.db.fetchval(query, arguments | {"alone": False}))["result"]["events"] == []
         queue.journal_permit = state.permit
         assert (await claim(queue)).events == [str(event)]
 

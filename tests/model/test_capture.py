@@ -5,8 +5,10 @@ import os
 import pytest
 
 from reconciler.errors import ReconcilerError
-from reconciler.model.install import host_for, migrate
+from reconciler.model.install import host_for
+from reconciler.model.migrate import migrate
 from reconciler.model.resolve import resolve
+from reconciler.settings import Settings
 from tests.support.databases import new_database
 from tests.support.library import APPROVE
 
@@ -78,6 +80,7 @@ async def test_the_application_can_write_any_value_and_retype_any_column(app):
            ALTER TABLE chunk ALTER meta TYPE text; INSERT INTO chunk VALUES ('file-99', 'no JSON')"""
     )
     await app.app.execute("DELETE FROM file WHERE id = '2'")
+    await app.install(None)
 
     await app.clean()
     assert app.files() == pdfs(*range(3, 13))
@@ -125,7 +128,7 @@ async def test_a_dropped_column_breaks_no_write_and_its_rule_leaves_with_it(app)
 
 
 async def test_a_truncate_waits_for_approval_and_a_reload_keeps_what_it_owns(app):
-    await app.app.execute("CREATE TABLE saved AS SELECT * FROM file WHERE id > 2; TRUNCATE owner CASCADE")
+    await app.app.execute("CREATE TEMP TABLE saved AS SELECT * FROM file WHERE id > 2; TRUNCATE owner CASCADE")
     await app.app.execute("INSERT INTO file VALUES (50, NULL, '5.pdf'); DELETE FROM file")
     await app.drain()
     assert len(app.files()) == 12
@@ -215,7 +218,7 @@ async def test_a_renamed_column_is_not_taken_for_the_function_of_its_old_name(ap
 async def test_a_database_in_another_encoding_is_refused(server_url):
     async with new_database(server_url, "template0 ENCODING 'SQL_ASCII'") as dsn:
         with pytest.raises(ReconcilerError, match="UTF8"):
-            await migrate(dsn, print, MODEL)
+            await migrate(Settings(database_url=dsn), print, MODEL)
 
 
 async def test_migrate_builds_only_missing_indexes_and_removes_what_left_the_model(app):
@@ -224,7 +227,7 @@ async def test_migrate_builds_only_missing_indexes_and_removes_what_left_the_mod
     assert await app.values(ours) == {index.name for index in host.model_indexes}
     assert sorted(index.table for index in host.model_indexes) == ["public.chunk", "public.chunk", "public.file"]
 
-    await app.install('[tables.owner]\nrows = [{ table = "owner", where = { id = "1{id}" } }]')
+    await app.install('[tables.owner]\nrows = [{ table = "file", where = { id = "{id}" } }]')
     assert await app.values(ours) == set()
     assert await app.values("SELECT tgrelid::regclass::text FROM pg_trigger WHERE tgname ^@ 'reconciler_'") == {"owner"}
     assert await app.count("pg_proc", "proname ~ '^capture_[0-9a-f]{16}$'") == 1

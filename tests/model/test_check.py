@@ -1,11 +1,12 @@
+import json
 import uuid
 
 import pytest
 
 from reconciler.database.connection import connect
 from reconciler.errors import ReconcilerError
-from reconciler.model import install
 from reconciler.model.check import check
+from reconciler.model.migrate import migrate
 from reconciler.settings import Settings
 from tests.support.process import run_command
 
@@ -67,8 +68,8 @@ async def test_check_counts_what_is_real_and_warns_of_missed_references_without_
     text = await run_command(*command, database_url=empty_database, local_root=tmp_path, PYTHONIOENCODING="ascii")
     done = await run_command(*command, "--json", database_url=empty_database, local_root=tmp_path)
 
-    assert (text.code, done.code) == (0, 0), text.err
-    assert [tuple(rule.values()) for rule in done.json["rules"]] == [
+    assert (text.code, done.code) == (1, 1), text.err
+    assert [tuple(rule.values())[:4] for rule in done.json["rules"]] == [
         ("tables.file.files[0]", "files", 10, 7),
         ("tables.file.rows[0]", "rows", 10, 4),
         ("tables.author.files[0]", "files", 6, 0),
@@ -120,12 +121,14 @@ async def test_following_the_advice_ends_a_warning_and_migrate_builds_the_listed
     assert warnings(report) == {
         ("file", "same_objects", 'öd "$1\x1b[2J.body'),
         ("file", "nothing_found", None),
+        ("file", "same_objects", "chunk.meta"),
         ("kb_file", "foreign_key", "label.code"),
         ("kb_file", "mentions_key", "chunk.collection"),
         ("post", "integer_mentions", "tags.id"),
     }
 
-    await install.migrate(empty_database, print, source)
+    source = f"ignore = {json.dumps([each.ignore for each in report.evidence])}\n{source}"
+    await migrate(Settings(database_url=empty_database), print, source)
     built = await db.fetch("SELECT indexname FROM pg_indexes WHERE schemaname = 'public' AND indexname ~ '^ix_rec'")
     assert {(index.name, index.exists) for index in report.indexes} == {(name, False) for (name,) in built}
     assert {index.exists for index in (await check(db, settings, source, 60)).indexes} == {True}

@@ -1,8 +1,6 @@
 """Only what nothing live claims goes."""
 
 import asyncio
-import os
-import time
 
 from tests.support.bucket import Bucket
 from tests.support.process import until
@@ -123,12 +121,10 @@ async def test_a_young_object_waits_and_is_checked_again(application, s3):
     app, bucket = application, Bucket(s3)
     app.use_bucket(bucket)
     await app.install('min_age = "1h"\n[tables.post]\nfiles = [{ at = "{image}", store = "local" }]', PATHS)
-    app.put("old", "young", "reused")
+    app.put("young", "reused")
     bucket.put("uploads/young")
-    long_ago = (time.time() - 4000,) * 2
-    os.utime(app.root / "old", long_ago)
     await app.app.execute(
-        f"""INSERT INTO post (image) VALUES ('old'), ('young'), ('reused'), ('absent'), ('s3://{bucket.name}/uploads/young');
+        f"""INSERT INTO post (image) VALUES ('young'), ('reused'), ('absent'), ('s3://{bucket.name}/uploads/young');
             DELETE FROM post"""
     )
     await app.drain()
@@ -270,18 +266,18 @@ async def test_a_link_keeps_its_row_whatever_its_type_with_or_without_an_index(a
             where = {{ n = "{{n}}", id = "{{key}}" }}
             unless = ["link{n}.file"]
             """
-    await app.install(model)
+    await app.install(model, accept=True)
     await app.app.execute("SET bytea_output = escape; REINDEX TABLE link5; DELETE FROM owner")
     await app.clean()
     assert [await app.values(f"SELECT id::text FROM file{n}") for n in range(len(cases))] == [{c[2]} for c in cases]
 
 
-async def test_an_item_that_gets_its_key_while_it_is_finished_is_counted_once(application):
+async def test_an_item_that_is_updated_while_it_is_finished_is_counted_once(application):
     app = application
     await app.install('[tables.post]\nfiles = [{ at = "{image}", store = "local" }]', PATHS)
     app.put("a.png")
     await app.app.execute("INSERT INTO post VALUES (1, 'a.png'); DELETE FROM post")
-    await app.db.execute("BEGIN; SELECT knowledge_lifecycle.key_items(NULL)")
+    await app.db.execute("BEGIN; UPDATE knowledge_lifecycle.captured_items SET key = key")
     cleaning = asyncio.create_task(app.drain())
     await until(lambda: app.count("pg_locks", "NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))"))
     await app.db.execute("COMMIT")

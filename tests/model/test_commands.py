@@ -137,8 +137,7 @@ async def test_doctor_and_verify_name_what_no_longer_matches(application):
     worker = await application.login("worker")
     await application.app.execute(
         """INSERT INTO file VALUES (3, 'bob', 'default.png'); DROP TABLE link_2;
-           ALTER TABLE file ALTER path TYPE text; ALTER TABLE chunk ALTER meta TYPE jsonb;
-           ALTER TABLE link ALTER file_id TYPE bigint"""
+           ALTER TABLE file ALTER path TYPE text; ALTER TABLE link ALTER file_id TYPE bigint"""
     )
 
     async def found():
@@ -153,7 +152,7 @@ async def test_doctor_and_verify_name_what_no_longer_matches(application):
     for change, cause, undo in (
         ("ALTER TABLE file RENAME path TO url", "public.file.path", "ALTER TABLE file RENAME url TO path"),
         ("ALTER TABLE note RENAME TO notes", "public.note is missing", "ALTER TABLE notes RENAME TO note"),
-        ("CREATE TABLE link_3 PARTITION OF link FOR VALUES IN (3)", "link_3", None),
+        ("ALTER TABLE chunk ALTER meta TYPE jsonb", "column meta", None),
         ("ALTER TABLE file DISABLE TRIGGER reconciler_capture_delete", "reconciler_capture_delete", None),
     ):
         await application.app.execute(change)

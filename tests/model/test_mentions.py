@@ -83,7 +83,7 @@ async def test_a_mentioned_row_is_remembered_until_it_is_gone_linked_or_no_longe
     assert app.files() == {"linked", "still"}
     assert await app.values("SELECT key FROM knowledge_lifecycle.remembered") == {"still"}
 
-    await app.install(MODEL.replace("unless_mentioned", "# unless_mentioned"))
+    await app.install(MODEL.replace("unless_mentioned", "# unless_mentioned"), accept=True)
     await app.clean()
     assert (app.files(), await app.count("knowledge_lifecycle.remembered")) == ({"linked"}, 0)
 

@@ -45,7 +45,7 @@ async def test_a_healthy_system_is_counted_and_left_exactly_as_it_was(world, buc
         ("ALTER TABLE documents DISABLE TRIGGER USER", "guards", "reconciler_hidden_document_is_final"),
         ("ALTER FUNCTION knowledge_lifecycle.redrive RESET ALL", "functions", "redrive"),
         ("GRANT EXECUTE ON FUNCTION knowledge_lifecycle.redrive TO PUBLIC", "privileges", "PUBLIC"),
-        ("REVOKE ALL ON PROCEDURE knowledge_lifecycle.work FROM {worker}", "privileges", "worker login"),
+        ("REVOKE ALL ON PROCEDURE knowledge_lifecycle.run_claim FROM {worker}", "privileges", "worker login"),
         ("CREATE TABLE notes (document uuid REFERENCES documents)", "foreign_keys", "notes"),
     ],
 )

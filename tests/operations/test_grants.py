@@ -24,6 +24,9 @@ async def callable_by(db):
         "installed_version",
         "recorded_definitions",
         "oldest_transaction",
+        "installation_id",
+        "judge_store",
+        "stores_not_ours",
     }
 
 
@@ -32,11 +35,15 @@ async def test_a_worker_cleans_up_but_reads_no_content_and_requests_no_delete(wo
     worker = Organization(await world.connect(url), world.org.id, world.org.manager)
     others = {name for name in await callable_by(worker.connection) if not name.startswith("run_")}
     assert others == {
-        "work",
-        "work_step",
         "queue_status",
         "store_is_trusted",
         "trust_store",
+        "check_store",
+        "begin_adoption",
+        "finish_adoption",
+        "become_original",
+        "deletes_in_doubt",
+        "note_files_seen",
         "journal_state",
         "journal_segments",
     }
@@ -99,9 +106,9 @@ async def test_an_operator_sees_and_acts_only_as_their_user(world):
 async def test_grants_outlast_migrate_until_they_are_revoked_whatever_the_logins_name(world):
     name = f'a"; DROP TABLE users; -- {world.kb.hex[:8]}'
     await world.db.execute('CREATE ROLE "{}"'.format(name.replace('"', '""')))
-    allowed = "SELECT has_function_privilege($1, 'knowledge_lifecycle.work_step(text, jsonb)', 'EXECUTE')"
+    allowed = "SELECT has_function_privilege($1, 'knowledge_lifecycle.queue_status()', 'EXECUTE')"
     assert (await world.cli("grant", "worker", name)).code == 0
-    await world.db.execute("DROP FUNCTION knowledge_lifecycle.work_step")
+    await world.db.execute("DROP FUNCTION knowledge_lifecycle.queue_status")
     await world.cli("migrate")
     assert await world.db.fetchval(allowed, name)
     await world.cli("grant", "worker", name, "--revoke")
@@ -134,6 +141,7 @@ async def test_a_table_owner_who_is_no_superuser_can_do_it_all(empty_database, t
     assert "CREATE EXTENSION vector" in (await world.cli("migrate", "--with-host-schema")).err
     await admin.execute("CREATE EXTENSION vector")
     assert (await world.cli("migrate", "--with-host-schema")).code == 0
+    assert (await world.cli("policy", "set", "--grace", "0s")).code == 0
     async with world:
         event = await world.deleted(world.file(), chunks=1)
         await world.drain(database_url=await world.login("worker"))

@@ -7,7 +7,7 @@ from reconciler.sandbox.host import Organization
 from tests.support.host_rows import add_member, sqlstate
 from tests.support.process import until
 
-PLACE = "SELECT knowledge_lifecycle.place_hold($1, $2, $3)"
+PLACE = "SELECT knowledge_lifecycle.place_hold($1, $2, $3, stop_cleanup => false)"
 
 
 def hold(world, verb, *more, actor=None):
@@ -19,7 +19,10 @@ async def test_a_hold_refuses_new_deletes_until_it_is_released(world, whole_orga
     scope = () if whole_organization else ("--knowledge-base", world.kb)
     accepted, document, other_kb = await world.deleted(), await world.document(), await world.org.add_kb()
     assert (await hold(world, "place", *scope, actor=await add_member(world.org))).code == 1
-    assert [(await hold(world, "place", *scope, "--json")).json["changed"] for _ in range(2)] == [True, False]
+    assert [(await hold(world, "place", *scope, "--no-stop-cleanup", "--json")).json["changed"] for _ in range(2)] == [
+        True,
+        False,
+    ]
     assert len((await world.cli("hold", "list", "--json")).json["holds"]) == 1
 
     for delete in (world.org.delete_document(document), world.org.delete_kb(world.kb)):
@@ -36,6 +39,20 @@ async def test_a_hold_refuses_new_deletes_until_it_is_released(world, whole_orga
     await world.org.delete_kb(world.kb)
     actions = await world.db.fetch("SELECT action FROM audit_logs WHERE action LIKE '%hold%' ORDER BY occurred_at")
     assert [row[0] for row in actions] == ["knowledge.hold.place", "knowledge.hold.release"]
+
+
+@pytest.mark.parametrize("in_sql", [False, True])
+async def test_by_default_a_hold_stops_a_delete_that_was_accepted(world, in_sql):
+    event = await world.deleted(file := world.file())
+    if in_sql:
+        await world.db.execute("SELECT knowledge_lifecycle.place_hold($1, $2)", world.org.id, world.org.manager)
+    else:
+        assert (await hold(world, "place")).code == 0
+    await world.drain()
+    assert file.exists() and await world.state(event) == ("retry_scheduled", "on_hold")
+    assert (await hold(world, "release")).code == 0
+    await world.drain()
+    assert not file.exists()
 
 
 async def test_another_organizations_kb_cannot_be_held(world):

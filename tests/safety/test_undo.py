@@ -161,9 +161,12 @@ async def test_named_holds_are_independent_and_one_can_stop_cleanup(world):
     await org.delete_kb(world.kb)
     elsewhere = await org.delete_document(await org.add_document(await org.add_kb(), str(file)))
 
-    assert "2 accepted deletes will still" in (await world.cli("hold", "place", *who, "--name", "a")).out
+    assert (
+        "2 accepted deletes will still"
+        in (await world.cli("hold", "place", *who, "--name", "a", "--no-stop-cleanup")).out
+    )
     stop = ("--knowledge-base", world.kb, "--name", "b")
-    assert (await world.cli("hold", "place", *who, *stop, "--stop-cleanup")).code == 0
+    assert (await world.cli("hold", "place", *who, *stop)).code == 0
     await world.db.execute("SELECT knowledge_lifecycle.place_hold($1, $2)", org.id, org.manager)
     await world.db.execute("SELECT knowledge_lifecycle.release_hold($1, $2)", org.id, org.manager)
     assert await world.count("knowledge_lifecycle.legal_holds") == 2

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reconciler.reasons import Reason
-from reconciler.storage.keys import name_prefixes, path_keys
+from reconciler.storage.endings import WHITE_SPACE, ended_with
+from reconciler.storage.keys import ending_prefixes, name_prefixes, path_keys
 from reconciler.storage.locators import LocalPath, LocatorParser, S3Key
 from reconciler.storage.s3.presence import Presence
 from reconciler.storage.s3.readings import choose_reading
@@ -121,6 +122,10 @@ def test_nothing_leads_outside_the_root_or_the_prefix(start, pieces):
         (BOTH, "file:///app/uploads/x", Reason.LOCATOR_OTHER_HOST),
         (BOTH, "/app/uploads-old/x", Reason.LOCATOR_OUTSIDE_ROOT),
         (BOTH, "/app/uploads/.reconciler-volume", Reason.LOCATOR_IS_ROOT),
+        (BOTH, "/app/uploads/.reconciler-owner-1", Reason.LOCATOR_IS_ROOT),
+        (BOTH, "a/.Reconciler-Owner", Reason.LOCATOR_IS_ROOT),
+        (BOTH, "uploads/.reconciler-owner-1", Reason.LOCATOR_IS_ROOT),
+        (BOTH, "s3://files/uploads/.reconciler-owner", Reason.LOCATOR_IS_ROOT),
         (BOTH, "uploads\\x", LocalPath("uploads\\x", Reason.LOCATOR_OUTSIDE_PREFIX)),
         (ONLY_S3, "/app/uploads/x", Reason.VOLUME_NOT_CONFIGURED),
         (ONLY_S3, "x.pdf", Reason.VOLUME_NOT_CONFIGURED),
@@ -152,3 +157,18 @@ async def test_the_database_files_every_spelling_of_an_object_under_a_key_that_t
             assert stored in asked and stored[:16] in name_prefixes(key), (name, spelling)
         distinct.add(await world.db.fetchval("SELECT knowledge_lifecycle.locator_key($1)", key))
     assert len(distinct) > 300
+
+
+async def test_the_database_files_every_locator_that_ends_with_a_path_under_a_prefix_that_the_daemon_asks_for(world):
+    drawn = []
+    settings(max_examples=300)(given(st.lists(names, min_size=1, max_size=6))(lambda path: drawn.append(path)))()
+    query = "SELECT array_agg(replace(knowledge_lifecycle.locator_key(s)::text, '-', '')) FROM unnest($1::text[]) s"
+    for number, segments in enumerate(drawn):
+        path, space = "/".join(segments) + ".pdf", WHITE_SPACE[number % len(WHITE_SPACE)]
+        addresses = [start + quote(path) for start in ("https://app.example/", "//app.example/m/", "/m/", "../m/")]
+        same = [f"/mnt/old/{path}", path, *(each + end for each in addresses for end in ("", "?1", "#top", "?a=b/c#d"))]
+        same += [space + locator + space for locator in same]
+        assert ended_with([LocalPath(path)], same) == {LocalPath(path): set(same)}
+        asked = tuple(ending_prefixes([path]))
+        for locator, stored in zip(same, await world.db.fetchval(query, same), strict=True):
+            assert stored.startswith(asked) and stored[:16] in name_prefixes(path), (path, locator)

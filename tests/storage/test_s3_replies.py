@@ -86,7 +86,7 @@ async def test_throttling_is_answered_with_a_pause_not_with_more_requests(world,
     event = await deleted_kb(world, bucket, keys(200), stored=[])
 
     async def rule(request):
-        return error(503, "SlowDown") if request.keys and not request.is_probe else None
+        return error(503, "SlowDown") if request.keys and not (request.is_probe or request.is_for_marker) else None
 
     proxy.rule = rule
     await world.drain()
@@ -102,7 +102,7 @@ async def test_an_empty_page_that_is_not_the_last_is_followed(world, bucket, pro
             page = "<IsTruncated>true</IsTruncated><NextKeyMarker>uploads/0000.pdf</NextKeyMarker>"
             return web.Response(text=f"<ListVersionsResult>{page}</ListVersionsResult>")
         if request.operation == "list_versions":
-            (version,) = bucket.client.list_object_versions(Bucket=bucket.name)["Versions"]
+            (version,) = bucket.client.list_object_versions(Bucket=bucket.name, Prefix="uploads/0")["Versions"]
             item = f"<Version><Key>{version['Key']}</Key><VersionId>{version['VersionId']}</VersionId></Version>"
             return web.Response(text=f"<ListVersionsResult><IsTruncated>false</IsTruncated>{item}</ListVersionsResult>")
 

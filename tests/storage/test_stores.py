@@ -31,7 +31,7 @@ class OnVolume:
             (self.root / name).touch()
 
     def names(self):
-        return {path.name for path in self.root.iterdir()} - {MARKER}
+        return {path.name for path in self.root.iterdir() if not path.name.startswith(".reconciler-")}
 
     def spellings(self, name):
         return [f"{self.root}/{name}", name, f"{self.root}//./{name}"]

@@ -84,7 +84,10 @@ async def test_finding_one_file_vouches_for_the_volume_before_it_is_unlinked(wor
     missing = await world.deleted("a_missing.pdf")
     await world.deleted(world.file("b_found.pdf"))
     await world.drain()
-    assert ((await world.receipt(missing))["objects_missing"], os.listdir(world.root)) == (1, [MARKER])
+    assert (
+        (await world.receipt(missing))["objects_missing"],
+        [name for name in os.listdir(world.root) if not name.startswith(".reconciler-owner-")],
+    ) == (1, [MARKER])
 
 
 async def test_a_root_that_does_not_exist_is_an_outage_and_cannot_be_adopted(world):

@@ -1,10 +1,15 @@
 """One test's database with an application's tables and a model, and the ways to run the product on them."""
 
+import json
 import os
 
 import asyncpg
 
-from reconciler.model import install
+from reconciler.database import safety
+from reconciler.database.connection import connect
+from reconciler.model.check import check
+from reconciler.model.migrate import migrate
+from reconciler.settings import Settings
 from reconciler.storage.locators import MARKER
 from tests.support.world import World
 
@@ -25,12 +30,21 @@ class Application(World):
         await self.db.execute(f"GRANT CREATE ON SCHEMA public TO {name}; GRANT CREATE ON DATABASE {database} TO {name}")
         return self
 
-    async def install(self, model, tables=None):
-        """A model that names no min_age gets none."""
+    async def install(self, model, tables=None, *, at_once=True, accept=False):
+        """A model that names no min_age gets none. With `at_once` there is no grace period.
+
+        With `accept`, the model ignores all evidence.
+        """
         if tables:
             await self.app.execute(tables)
         source = model if model is None or "min_age" in model else f'min_age = "0s"\n{model}'
-        await install.migrate(self.dsn, print, source)
+        if accept:
+            async with connect(self.dsn) as connection:
+                found = await check(connection, Settings(), source, 60)
+            source = f"ignore = {json.dumps([each.ignore for each in found.evidence])}\n{source}"
+        await migrate(Settings(database_url=self.dsn), print, source)
+        if at_once:
+            await safety.set_policy(self.db, {"grace_seconds": 0})
 
     def put(self, *names):
         for name in names:
@@ -63,6 +77,18 @@ class Application(World):
             """UPDATE knowledge_lifecycle.cleanup_events SET next_retry_at = now()
                WHERE status = 'retry_scheduled' AND isfinite(next_retry_at)"""
         )
+
+    async def pass_time(self, interval, **settings):
+        """Moves every time that the database has recorded back, and drains."""
+        await self.db.execute(
+            f"""SET LOCAL search_path = knowledge_lifecycle;
+                UPDATE cleanup_events SET created_at = created_at - interval '{interval}',
+                    next_retry_at = next_retry_at - interval '{interval}';
+                UPDATE lost_references SET at = at - interval '{interval}';
+                UPDATE model_review SET reviewed_at = reviewed_at - interval '{interval}',
+                    due_at = due_at - interval '{interval}'"""
+        )
+        await self.drain(**settings)
 
     async def clean(self, **settings):
         """Drains, and requires that every event has succeeded and that no captured value is left."""

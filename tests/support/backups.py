@@ -1,10 +1,14 @@
-"""Logical backups of a test's database."""
+"""Backups and copies of a test's database."""
 
 import asyncio
 import subprocess
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
 
 from reconciler.database.connection import connect
-from reconciler.sandbox.postgres import find_programs
+from reconciler.sandbox.postgres import Postgres, find_programs
+from tests.support.databases import new_database
+from tests.support.installation import Installation
 
 
 async def _run(program, *arguments, stdin=None):
@@ -30,3 +34,35 @@ async def restore(dsn, backup):
 
 async def reconnect(world):
     world.db = world.org.connection = await world.connect()
+
+
+@asynccontextmanager
+async def staging(world):
+    """A dump of the world's database that is restored beside it, with the same settings."""
+    async with new_database(world.dsn.rpartition("/")[0], "template0") as dsn:
+        await _run("pg_restore", "--single-transaction", f"--dbname={dsn}", stdin=await dump(world.dsn))
+        async with beside(world, dsn) as copy:
+            yield copy
+
+
+@asynccontextmanager
+async def beside(world, dsn):
+    """The world's settings, on a copy of its database."""
+    async with Installation(dsn, world.root, world.events_table) as copy:
+        copy.settings = world.settings | {"database_url": dsn}
+        if hasattr(world, "org"):
+            copy.org = replace(world.org, connection=copy.db)
+        yield copy
+
+
+@contextmanager
+def clone(postgres, *options):
+    """A running server made from a physical backup of another. With --write-recovery-conf it is a standby."""
+    copy = Postgres()
+    copy.password = postgres.password
+    try:
+        copy.run("pg_basebackup", f"--dbname={postgres.url()}", f"--pgdata={copy.data}", "--checkpoint=fast", *options)
+        copy.start()
+        yield copy
+    finally:
+        copy.__exit__()

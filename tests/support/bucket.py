@@ -8,6 +8,8 @@ from urllib.parse import quote
 import botocore.session
 from botocore.exceptions import BotoCoreError, ClientError
 
+from reconciler.storage.markers import PREFIX
+
 
 def s3_client(endpoint):
     """Waits for the server, which listens a moment before it serves."""
@@ -40,13 +42,14 @@ class Bucket:
 
     def keys(self):
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name)
-        return {item["Key"] for page in pages for item in page.get("Contents", ())}
+        return {item["Key"] for page in pages for item in page.get("Contents", ()) if PREFIX not in item["Key"]}
 
-    def versions(self):
-        """The key of every version and delete marker."""
+    def versions(self, owners=False):
+        """The key of every version and delete marker: of the objects, or else of the owners' markers."""
         pages = self.client.get_paginator("list_object_versions").paginate(Bucket=self.name)
         kinds = ("Versions", "DeleteMarkers")
-        return sorted(item["Key"] for page in pages for kind in kinds for item in page.get(kind, ()))
+        keys = (item["Key"] for page in pages for kind in kinds for item in page.get(kind, ()))
+        return sorted(key for key in keys if (PREFIX in key) == owners)
 
     def set_versioning(self, status="Enabled"):
         self.client.put_bucket_versioning(Bucket=self.name, VersioningConfiguration={"Status": status})

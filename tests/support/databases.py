@@ -1,6 +1,7 @@
 import uuid
 from contextlib import asynccontextmanager
 
+from reconciler.database import safety
 from reconciler.database.connection import connect
 
 
@@ -11,3 +12,9 @@ async def new_database(server_url, template):
         await connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         yield f"{server_url}/{name}"
         await connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+async def end_grace(dsn):
+    """Most tests want to see a cleanup at once."""
+    async with connect(dsn) as connection:
+        await safety.set_policy(connection, {"grace_seconds": 0})

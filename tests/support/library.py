@@ -7,13 +7,17 @@ note mentions it.
 from contextlib import asynccontextmanager
 
 from reconciler.database.connection import connect
-from reconciler.model.install import migrate
-from tests.support.databases import new_database
+from reconciler.model.migrate import migrate
+from reconciler.settings import Settings
+from tests.support.databases import end_grace, new_database
 
 EVENTS = "knowledge_lifecycle.cleanup_events"
 APPROVE = "SELECT knowledge_lifecycle.resume(approve => true)"
 # The only tables of ours that may hold an application's values.
-VALUE_TABLES = tuple(f"knowledge_lifecycle.{name}" for name in ("captured_items", "mention_questions", "remembered"))
+VALUE_TABLES = tuple(
+    f"knowledge_lifecycle.{name}"
+    for name in ("captured_items", "mention_questions", "remembered", "lost_references", "derived_removals")
+)
 TABLE_NAMES = ("folder", "file", "chunk", "link", "pin", "note")
 TABLES = """
 CREATE TABLE folder (id text PRIMARY KEY);
@@ -42,7 +46,8 @@ rows = [{ table = "file", where = { id = "{file_id}" }, unless = ["pin.file_id"]
 async def install(dsn):
     async with connect(dsn) as db:
         await db.execute(f"SET search_path = public; {TABLES}")
-    await migrate(dsn, lambda _: None, MODEL)
+    await migrate(Settings(database_url=dsn), lambda _: None, MODEL)
+    await end_grace(dsn)
 
 
 @asynccontextmanager

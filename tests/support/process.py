@@ -83,6 +83,9 @@ class Daemon:
         parsed = (json.loads(line) for line in self.output.split("\n")[:-1] if line.startswith("{"))
         return [line for line in parsed if event in (None, line["event"])]
 
+    async def wait_for(self, event):
+        return await until(lambda: self.lines(event))
+
     def signal(self, number):
         self.process.send_signal(number)
 

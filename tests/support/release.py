@@ -1,4 +1,4 @@
-"""The released commit, taken from git's history."""
+"""The released commits, taken from git's history."""
 
 import asyncio
 import io
@@ -25,22 +25,22 @@ class Release:
         self.command = (*self.python, "-c", f"{self.prelude}; from reconciler.cli import main; main()")
         self.folder = folder
 
-    async def cli(self, url, *arguments):
-        """Runs a command that must succeed."""
+    async def cli(self, url, *arguments, code=0, **settings):
+        """Runs a command that must exit with `code`."""
         done = await asyncio.to_thread(
             subprocess.run,
             [*self.command, *map(str, arguments)],
-            env=environment({"database_url": url}),
+            env=environment({"database_url": url} | settings),
             capture_output=True,
             text=True,
             timeout=150,
         )
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == code, done.stdout + done.stderr
         return Finished(done.returncode, done.stdout, done.stderr)
 
 
-def extract_release(folder):
-    (commit,) = re.findall(r"The released commit is `([0-9a-f]{40})`", page("DEVELOPERS.md"))
+def extract_release(folder, schema):
+    (commit,) = re.findall(rf"^\| {schema} \| `([0-9a-f]{{40}})`", page("DEVELOPERS.md"), re.MULTILINE)
     git = ("git", "-C", ROOT)
     if not (
         shutil.which("git")

@@ -10,6 +10,8 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from reconciler.storage.markers import PREFIX
+
 _PER_HOP = {"content-length", "transfer-encoding", "connection", "content-encoding"}
 
 
@@ -26,6 +28,10 @@ class Request:
     def is_probe(self):
         return any(".reconciler-probe-" in key for key in self.keys)
 
+    @property
+    def is_for_marker(self):
+        return any(PREFIX in key for key in self.keys)
+
 
 def error(status, code, message="injected"):
     body = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"
@@ -38,6 +44,8 @@ class S3Proxy:
     def __init__(self, upstream, session):
         self.rule = None
         self.requests = []
+        # Those for an owner's marker are kept apart.
+        self.marker_requests = []
         self.url = None
         self._upstream = upstream
         self._session = session
@@ -68,7 +76,7 @@ class S3Proxy:
                 return web.Response(status=reply.status, headers=headers, body=await reply.read())
 
         request = Request(*_classify(incoming, body), dict(incoming.headers), dict(incoming.query), body, forward)
-        self.requests.append(request)
+        (self.marker_requests if request.is_for_marker else self.requests).append(request)
         reply = await self.rule(request) if self.rule else None
         return await forward() if reply is None else reply
 

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import subprocess
+import sys
 import time
 from unicodedata import normalize
 
@@ -12,7 +13,7 @@ import pytest
 from tests.support.bucket import Bucket
 from tests.support.docs import ROOT, snippets
 from tests.support.iam import role
-from tests.support.process import COMMAND, environment
+from tests.support.process import Finished, environment
 from tests.support.uploads import allow_unsigned_uploads, upload
 
 TABLES = """
@@ -44,6 +45,7 @@ rows = [{ table = "photo", where = { album = "{id}" } }]
 files = [{ at = "{path}", store = "local" }]
 """
 PAGE = "docs/old-leaks.md"
+ANY_AGE = ("--older-than", "0s")
 
 
 @pytest.fixture
@@ -52,9 +54,22 @@ async def app(application):
     return application
 
 
-def put_old(app, *names):
-    for name in names:
-        os.utime(app.file(name), (time.time() - 8 * 86_400,) * 2)
+def a_week_after_now():
+    """A `reconciler` whose clock stands a week after this moment, so exactly the files that exist by now are old.
+
+    No call can set a file's ctime. The pauses are longer than a tick of the kernel's clock for files.
+    """
+    time.sleep(0.05)
+    now = time.time() + 7 * 86_400
+    time.sleep(0.05)
+    return sys.executable, "-c", f"import time; time.time = lambda: {now}; from reconciler.cli import main; main()"
+
+
+def sweep(app, command, *arguments):
+    done = subprocess.run(
+        [*command, "sweep", *arguments], env=environment(app.settings), capture_output=True, text=True
+    )
+    return Finished(done.returncode, done.stdout, done.stderr)
 
 
 async def name(app, *paths):
@@ -80,14 +95,15 @@ async def test_an_object_is_listed_only_if_nothing_names_it_in_any_spelling(app,
     }
     orphans = ["leak.pdf", "PLAIN.pdf", "real/plain.pdf", "새\n\x1b\u2028.pdf"]
     others = ["default.png", "captured.pdf", "target.pdf", ".reconciler-mounts/a", "../outside/c.pdf", "bad\udcff"]
-    put_old(app, *named, *orphans, *others)
+    app.put(*named, *orphans, *others)
+    later = a_week_after_now()
     app.put("young.pdf")
     for link, target in {"alias": "real", "link.pdf": "target.pdf", "out": "../outside"}.items():
         (app.root / link).symlink_to(target)
     await name(app, *named.values(), "captured.pdf", "missing.pdf")
     await app.app.execute("DELETE FROM upload WHERE path = 'captured.pdf'")
 
-    done = await app.cli("sweep", "--list", "--json")
+    done = sweep(app, later, "--list", "--json")
     assert sorted(each["locator"] for each in entries(done)) == sorted(f"{app.root}/{each}" for each in orphans)
     assert done.code == 1 and done.out.replace("\n", "").isprintable() and "새" in done.out
     counts = {"orphan_objects": 4, "missing_objects": 3, "unplaced_locators": 0, "too_young": 1, "unreachable": 1}
@@ -95,21 +111,22 @@ async def test_an_object_is_listed_only_if_nothing_names_it_in_any_spelling(app,
 
     before = app.files()
     (tmp_path / "list").write_text(done.out)
-    assert (await app.cli("sweep", "--delete", tmp_path / "list")).code == 0
+    assert sweep(app, later, "--delete", tmp_path / "list").code == 0
     await app.clean()
     assert before - app.files() == {*orphans, "captured.pdf"}
 
 
 async def test_what_cannot_be_listed_or_read_is_no_clean_result(app):
     for path, count in (("bad\udcff", "unreachable"), ("d/" * 201 + "deep", "unreadable_folders")):
-        put_old(app, path)
-        done = await app.cli("sweep", "--json")
+        app.put(path)
+        done = await app.cli("sweep", "--json", *ANY_AGE)
         assert (done.code, done.json[count]) == (1, 1)
         (app.root / path).unlink()
 
 
 async def test_only_what_is_listed_and_still_an_orphan_goes(app, tmp_path):
-    put_old(app, "goes", "struck", "named", "rewritten", "named-late", "old", "live")
+    app.put("goes", "struck", "named", "rewritten", "named-late", "old", "live")
+    later = a_week_after_now()
     app.put("new")
     await app.app.execute(
         """INSERT INTO upload VALUES (1, 'live'); INSERT INTO draft VALUES ('2'); INSERT INTO shelf VALUES ('here');
@@ -119,7 +136,7 @@ async def test_only_what_is_listed_and_still_an_orphan_goes(app, tmp_path):
            INSERT INTO photo VALUES ('goes', 'old'), ('young', 'new');
            INSERT INTO pin VALUES ('pinned'); INSERT INTO note VALUES ('see cited.')"""
     )
-    done = await app.cli("sweep", "--list")
+    done = sweep(app, later, "--list")
     rows = [(*each["where"].values(), each["rows"], each["objects"]) for each in entries(done) if "where" in each]
     assert rows == [
         *[("30", 2, []), ("31", 1, []), ("32", 1, []), ("33", 1, [])],
@@ -133,8 +150,8 @@ async def test_only_what_is_listed_and_still_an_orphan_goes(app, tmp_path):
     app.put("rewritten")
     await app.app.execute("INSERT INTO upload VALUES (31, 'named'); INSERT INTO chunk VALUES ('32')")
     queued = {"entries": 12, "kept": 6, "objects": 2, "row_entries": 4, "events": 3}
-    assert (await app.cli("sweep", "--delete", file, "--json")).json == queued
-    assert (await app.cli("sweep", "--delete", file, "--json")).json["events"] == 0
+    assert sweep(app, later, "--delete", file, "--json").json == queued
+    assert sweep(app, later, "--delete", file, "--json").json["events"] == 0
     await app.app.execute(
         """INSERT INTO upload VALUES (4, 'named-late'); INSERT INTO draft VALUES ('33');
            INSERT INTO note VALUES ('cited-late')"""
@@ -149,14 +166,14 @@ async def test_only_what_is_listed_and_still_an_orphan_goes(app, tmp_path):
 
 
 async def test_a_bad_list_or_a_doubtful_database_queues_nothing(app, tmp_path):
-    put_old(app, "leak", "live")
+    app.put("leak", "live")
     await name(app, "live")
     await app.app.execute("INSERT INTO chunk VALUES ('9'); INSERT INTO pin VALUES ('a')")
     file = tmp_path / "list"
-    good, rows = (await app.cli("sweep", "--list")).out.encode().splitlines(keepends=True)
+    good, rows = (await app.cli("sweep", "--list", *ANY_AGE)).out.encode().splitlines(keepends=True)
 
     async def refused(code, words, **settings):
-        done = await app.cli("sweep", "--delete", file, **settings)
+        done = await app.cli("sweep", "--delete", file, *ANY_AGE, **settings)
         queued = await app.count("knowledge_lifecycle.cleanup_events", "cause = 'sweep'")
         assert (done.code, queued) == (code, 0) and words in done.err, done.err
 
@@ -188,12 +205,13 @@ async def test_a_bad_list_or_a_doubtful_database_queues_nothing(app, tmp_path):
 
 
 async def test_nodease_gets_a_report_and_row_security_refuses_it(world, tmp_path):
-    put_old(world, "live.pdf", "hidden.pdf", "leak.pdf")
+    for path in ("live.pdf", "hidden.pdf", "leak.pdf"):
+        world.file(path)
     await world.document(world.root / "live.pdf")
     await world.document(world.root / "missing.pdf")
     await world.deleted(world.root / "hidden.pdf")
     await world.deleted(world.root / "already gone.pdf")
-    done = await world.cli("sweep", "--list")
+    done = await world.cli("sweep", "--list", *ANY_AGE)
     assert [each["locator"] for each in entries(done)] == [f"{world.root}/leak.pdf"]
     assert done.code == 1 and "Rows whose object is missing: 1\n" in done.err
     (tmp_path / "list").write_text(done.out)
@@ -230,22 +248,23 @@ async def test_a_bucket_is_swept_page_by_page_inside_its_prefix(application, s3,
 
     assert (await app.cli("sweep")).code == 0
     assert "s3:ListBucket" in (await app.cli("sweep", **role(bucket))).err
-    done = await app.cli("sweep", "--list", "--older-than", "0s")
+    done = await app.cli("sweep", "--list", *ANY_AGE)
     assert {each["locator"] for each in entries(done)} == {f"s3://{bucket.name}/{key}" for key in orphans}
     (tmp_path / "list").write_text(done.out)
-    assert (await app.cli("sweep", "--delete", tmp_path / "list", "--older-than", "0s")).code == 0
+    assert (await app.cli("sweep", "--delete", tmp_path / "list", *ANY_AGE)).code == 0
     await app.clean()
     assert bucket.keys() == stays
 
 
 @pytest.mark.slow
 async def test_the_runbook_removes_old_leaks(app, tmp_path):
-    put_old(app, "live.pdf", "2023/report.pdf", "thumbnails/live.png")
+    app.put("live.pdf", "2023/report.pdf", "thumbnails/live.png")
     os.utime(app.root / "2023/report.pdf", (1682933400,) * 2)
+    later = a_week_after_now()
     app.put("young.pdf")
     await name(app, "live.pdf")
     await app.app.execute("INSERT INTO chunk VALUES ('1'), ('7')")
-    script = f'reconciler() {{ {shlex.join(COMMAND)} "$@"; echo "exit $?" >&2; }}\n{"".join(snippets(PAGE, "sh"))}'
+    script = f'reconciler() {{ {shlex.join(later)} "$@"; echo "exit $?" >&2; }}\n{"".join(snippets(PAGE, "sh"))}'
     done = subprocess.run(
         ["bash", "-c", script],
         env=environment(app.settings | {"PYTHONPATH": ROOT}),

@@ -1,4 +1,4 @@
-"""The released commit, and a database that it installed and used."""
+"""The released commits, and a database that the first of them installed and used."""
 
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -12,16 +12,17 @@ from tests.support.world import World
 
 
 @pytest.fixture(scope="session")
-def release(tmp_path_factory):
+def releases(tmp_path_factory):
     try:
-        return extract_release(tmp_path_factory.mktemp("release"))
+        return {schema: extract_release(tmp_path_factory.mktemp("release"), schema) for schema in (2, 6)}
     except NoHistory as reason:
         pytest.skip(f"the upgrade test was skipped: {reason}")
 
 
 @pytest.fixture
-async def used(release, empty_database, tmp_path, s3):
+async def used(releases, empty_database, tmp_path, s3):
     """What the release leaves behind: three logins, a hold, a dead letter, and a KB whose worker was killed."""
+    release = releases[2]
     await release.cli(empty_database, "migrate", "--with-host-schema")
     async with World(empty_database, tmp_path / "used") as world:
         org, bucket = world.org, Bucket(s3)

@@ -104,7 +104,13 @@ class LocalStore:
             await self._run(look_at_some)
         return ages
 
-    async def delete(self, objects: Collection[LocalPath], permit: Permit, results: dict[LocalPath, Result]) -> None:
+    async def delete(
+        self,
+        objects: Collection[LocalPath],
+        permit: Permit,
+        results: dict[LocalPath, Result],
+        written_by: float = math.inf,
+    ) -> None:
         async def delete_share(files: deque[LocalPath]) -> None:
             while files:
                 if not permit():

@@ -151,12 +151,12 @@ class Volume(ExitStack):
         return Reason.OBJECT_BEHIND_LINK if stat.S_ISLNK(mode) else Reason.OBJECT_NOT_A_FILE
 
     def age(self, file: LocalPath) -> float | Reason | None:
-        """None if there is no such file."""
+        """None if there is no such file. It goes by the ctime, since a move or a copy keeps the mtime."""
         found = self.find(file)
         if not isinstance(found, tuple):
             return found if isinstance(found, Reason) else None
         try:
-            return time.time() - os.lstat(found[1], dir_fd=found[0]).st_mtime
+            return time.time() - os.lstat(found[1], dir_fd=found[0]).st_ctime
         except FileNotFoundError:
             return None
 

@@ -11,7 +11,7 @@ import anyio
 from aiobotocore.config import AioConfig
 from aiobotocore.session import AioSession
 from botocore import exceptions
-from botocore.handlers import add_retry_headers
+from botocore.handlers import add_expect_header, add_retry_headers
 from prometheus_client import Histogram
 
 from reconciler.reasons import Reason
@@ -205,6 +205,8 @@ class S3Client:
                 client.meta.events.register("before-parse.s3.ListObjectVersions", self._rename_listing)
                 # These headers only number the SDK's retries.
                 client.meta.events.unregister("request-created", add_retry_headers)
+                # What we write is small, and not every proxy answers `Expect: 100-continue`.
+                client.meta.events.unregister("before-call.s3", add_expect_header)
                 self._shortcuts = {
                     HEAD: Shortcut(client, HEAD, Bucket=self._bucket),
                     LIST_VERSIONS: Shortcut(client, LIST_VERSIONS, Bucket=self._bucket, MaxKeys=VERSIONS_PAGE),

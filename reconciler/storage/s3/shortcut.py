@@ -26,7 +26,7 @@ class Operation(NamedTuple):
 HEAD = Operation("head_object", "Key", "/~", (200, 404))
 LIST_VERSIONS = Operation("list_object_versions", "Prefix", "-._~", (200,))
 
-# No look-up reads the times in a listing, and parsing them costs as much as all the rest.
+# The SDK's way to parse the times in a listing costs as much as all the rest.
 _PARSER = RestXMLParser(timestamp_parser=str)
 
 

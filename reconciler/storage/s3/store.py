@@ -1,5 +1,6 @@
 """One S3 bucket as a Store."""
 
+import math
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -127,13 +128,16 @@ class S3Store:
         # Only for a role that is shown the objects that exist does a refusal mean that there is none.
         return ages if self.bucket.has_shown_an_object else ages | dict.fromkeys(hidden, Reason.S3_DENIED)
 
-    async def delete(self, objects: Collection[S3Key], permit: Permit, results: dict[S3Key, Result]) -> None:
+    async def delete(
+        self, objects: Collection[S3Key], permit: Permit, results: dict[S3Key, Result], written_by: float = math.inf
+    ) -> None:
+        written_by = min(written_by, time.monotonic())
         with self._noting_outage():
             await self.bucket.learn_versioning(permit)
             versioned = list(objects)
             if not self.bucket.erases_versions:
                 versioned = await self._delete_keys(objects, permit, results)
-            await self._erase_versions(versioned, permit, results)
+            await self._erase_versions(versioned, permit, results, written_by)
         ends = {results.get(found) for found in objects}
         if Reason.S3_DENIED in ends:
             self._deletes_denied = True
@@ -206,19 +210,29 @@ class S3Store:
                     results[S3Key(entry.key)] = Outcome.VERSION_KEPT if kept else result
         return versioned
 
-    async def _erase_versions(self, objects: list[S3Key], permit: Permit, results: dict[S3Key, Result]) -> None:
-        """Delete markers go last: were they to go first, a failure would bring the object back."""
+    async def _erase_versions(
+        self, objects: list[S3Key], permit: Permit, results: dict[S3Key, Result], written_by: float
+    ) -> None:
+        """Delete markers go last: were they to go first, a failure would bring the object back.
+
+        A key with a version that is newer than `written_by` is in use again, and must pass the checks once more.
+        """
         seen: set[S3Key] = set()
         unlisted: list[S3Key] = []
         listed: dict[S3Key, Versions] = {}
 
         async def list_one(found: S3Key) -> None:
             try:
-                listed[found] = await self.bucket.retry(
+                versions = await self.bucket.retry(
                     partial(list_versions, self.bucket.client, found.key, permit), permit
                 )
             except S3Error as error:
                 results[found] = error.reason
+                return
+            if versions.last_written > written_by:
+                results[found] = Reason.OBJECT_TOO_YOUNG
+            else:
+                listed[found] = versions
 
         async def delete_all(entries: list[Entry]) -> None:
             done: dict[Entry, Result] = {}
@@ -235,7 +249,10 @@ class S3Store:
                 return
             try:
                 if (await look_up_current(self.bucket, found.key, permit)).seen:
-                    unlisted.append(found)
+                    # It may have been uploaded since the listing.
+                    await list_one(found)
+                    if found not in results:
+                        unlisted.append(found)
                     return
                 misspelled = await find_misspelled(self.bucket, self._parser, other_spellings(found.key), permit)
             except S3Error as error:

@@ -1,6 +1,11 @@
 """Listing the versions of exactly one key."""
 
+import math
+import time
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any
 from urllib.parse import unquote_plus
 
 from reconciler.storage.s3.client import VERSIONS_PAGE, S3Client, S3Error
@@ -16,6 +21,8 @@ class Versions:
     markers: list[Entry] = field(default_factory=list)
     more_objects: bool = False
     more_markers: bool = False
+    # When the newest of the objects was written, by our monotonic clock, if the store says.
+    last_written: float = -math.inf
 
 
 def _is_of(key: str, listed: str) -> bool:
@@ -23,12 +30,35 @@ def _is_of(key: str, listed: str) -> bool:
     return listed == key if listed.startswith(key) else unquote_plus(listed) == key or listed == unquote_plus(key)
 
 
+def _written_at(version: Any) -> float:
+    """The time comes parsed or as text, and some stores give none."""
+    try:
+        written = datetime.fromisoformat(str(version.get("LastModified")))
+    except ValueError:
+        return -math.inf
+    return written.replace(tzinfo=written.tzinfo or UTC).timestamp()
+
+
+def _clock_offset(page: Any, asked_at: float) -> float:
+    """What to add to a time of the store's to get ours, on the monotonic clock.
+
+    Its Date is cut to whole seconds, so our own time stands in for the store's as far as the two agree.
+    """
+    ours, theirs = time.monotonic(), time.time()
+    if date := parsedate_tz(page.get("ResponseMetadata", {}).get("HTTPHeaders", {}).get("date", "")):
+        earliest = mktime_tz(date)
+        theirs = min(max(theirs, earliest), earliest + 1 + ours - asked_at)
+    return ours - theirs
+
+
 async def list_versions(client: S3Client, key: str, permit: Permit) -> Versions:
     """About a page of each kind at most. Whoever deletes those can ask again for the rest."""
     found = Versions()
     position: dict[str, str] = {}
     for _ in range(_MAX_PAGES):
+        asked_at = time.monotonic()
         page = await client.list_versions(key, permit, **position)
+        offset = _clock_offset(page, asked_at)
         if "IsTruncated" not in page:
             if "Name" not in page:
                 raise S3Error  # An empty or foreign reply must not pass for an empty listing.
@@ -41,6 +71,9 @@ async def list_versions(client: S3Client, key: str, permit: Permit) -> Versions:
         if any(not item.get("VersionId") for item in page.get("Versions", ())):
             client.lists_oddly = True
         found.objects += objects
+        for item in page.get("Versions", ()):
+            if _is_of(key, item["Key"]):
+                found.last_written = max(found.last_written, _written_at(item) + offset)
         if len(found.markers) < VERSIONS_PAGE:
             found.markers += markers
         elif markers:

@@ -1,10 +1,12 @@
--- The index key under which the sharing check finds a locator: 8 bytes for the file's name, then 8 for its folder.
--- It ignores what differs between spellings of one path: the scheme and host, a query, percent escapes, the case of
--- ASCII letters, spaces and plus signs, the kind of slash, and empty segments. Where a `..` leads depends on links, so
--- all folders with one count as the same folder. storage/keys.py computes the same key.
+-- The index key under which the sharing check finds a locator, in hex digits: 16 for the file's name, 4, 3, 3 and 3
+-- for its last one, two, three and four folders, and 3 for all of them. So the locators that end with one path have
+-- keys that start alike.
+-- It ignores what differs between spellings of one path: the scheme and host, a query or fragment, percent escapes, the
+-- case of ASCII letters, white space and plus signs, the kind of slash, and empty segments. Where a `..` leads depends
+-- on links, so all folders with one count as the same folder. storage/keys.py computes the same key.
 --
--- Indexes hold its results, so a change needs a new name. Every writer of the host's runs it, on any search_path, so
--- it names nothing outside pg_catalog.
+-- Indexes hold its results. After a change `migrate` builds them again, and no older daemon may be served. Every writer
+-- of the host's runs it, on any search_path, so it names nothing outside pg_catalog.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.locator_key(p_locator text)
 RETURNS uuid LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, pg_temp AS $$
@@ -12,13 +14,19 @@ DECLARE
     v_path text COLLATE "C" := p_locator;
     v_bytes bytea;
     v_segments text[];
+    v_last integer;
 BEGIN
-    IF strpos(v_path, '://') > 0 AND v_path ~ '^[A-Za-z][A-Za-z0-9+.-]*://' THEN
+    IF strpos(v_path, '://') > 0 AND v_path ~ '^[^A-Za-z0-9/]*[A-Za-z][A-Za-z0-9+.-]*://' THEN
         v_path := split_part(substr(v_path, strpos(v_path, '://') + 3), '?', 1);
         v_path := substr(v_path, strpos(v_path || '/', '/'));
+        IF strpos(v_path, '#') > 0 THEN
+            v_path := regexp_replace(v_path, '#[^/]*$', '');
+        END IF;
     END IF;
-    IF strpos(v_path, '=') > 0 THEN
+    IF strpos(v_path, '?') > 0 OR strpos(v_path, '#') > 0 THEN
+        -- Names such as `#1` and `#2` must stay apart, so a mark counts only before `name=` or after an extension.
         v_path := regexp_replace(v_path, '[?#][A-Za-z0-9_-]+=.*', '');
+        v_path := regexp_replace(v_path, '([.][A-Za-z0-9]+)[?#].*', E'\\1');
     END IF;
 
     IF strpos(v_path, '%') = 0 THEN
@@ -37,12 +45,23 @@ BEGIN
         FROM string_to_table(regexp_replace(v_path, '%(?:25)+', '%', 'g'), '%') WITH ORDINALITY p (part, n);
     END IF;
 
-    -- The escape format is ASCII, so it can be edited as text whatever the bytes are.
-    v_segments := array_remove(array_remove(string_to_array(
-        replace(replace(replace(lower(encode(v_bytes, 'escape') COLLATE "C"), E'\\\\', '/'), ' ', ''), '+', ''), '/'), ''), '.');
-    RETURN encode(
-        substr(sha256(decode(coalesce(v_segments[cardinality(v_segments)], ''), 'escape')), 1, 8)
-            || substr(sha256(decode(CASE WHEN '..' = ANY (v_segments) THEN '..'
-                ELSE array_to_string(v_segments[:cardinality(v_segments) - 1], '/') END, 'escape')), 1, 8),
-        'hex')::uuid;
+    -- The escape format is ASCII, so it can be edited as text whatever the bytes are. Other bytes are in octal.
+    v_path := replace(replace(replace(lower(encode(v_bytes, 'escape') COLLATE "C"), E'\\\\', '/'), ' ', ''), '+', '');
+    IF v_path ~ E'[\\t-\\x1f]|\\\\3(?:02|4[1-3]|57)' THEN
+        v_path := regexp_replace(v_path,
+            E'[\\t-\\r\\x1c-\\x1f]|\\\\302\\\\(?:205|240)|\\\\341\\\\232\\\\200|\\\\342\\\\200\\\\(?:20[0-7]|21[0-3]|25[017])'
+                '|\\\\342\\\\201\\\\237|\\\\343\\\\200\\\\200|\\\\357\\\\273\\\\277', '', 'g');
+    END IF;
+    v_segments := array_remove(array_remove(string_to_array(v_path, '/'), ''), '.');
+    IF '..' = ANY (v_segments) THEN
+        v_segments := ARRAY['..', v_segments[cardinality(v_segments)]];
+    END IF;
+
+    v_last := cardinality(v_segments) - 1;
+    RETURN (left(encode(sha256(decode(coalesce(v_segments[v_last + 1], ''), 'escape')), 'hex'), 16)
+        || left(encode(sha256(decode(array_to_string(v_segments[v_last:v_last], '/'), 'escape')), 'hex'), 4)
+        || left(encode(sha256(decode(array_to_string(v_segments[v_last - 1:v_last], '/'), 'escape')), 'hex'), 3)
+        || left(encode(sha256(decode(array_to_string(v_segments[v_last - 2:v_last], '/'), 'escape')), 'hex'), 3)
+        || left(encode(sha256(decode(array_to_string(v_segments[v_last - 3:v_last], '/'), 'escape')), 'hex'), 3)
+        || left(encode(sha256(decode(array_to_string(v_segments[:v_last], '/'), 'escape')), 'hex'), 3))::uuid;
 END $$;

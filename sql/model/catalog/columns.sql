@@ -29,7 +29,13 @@ SELECT c.attrelid, c.attname,
         SELECT type FROM parts
         WHERE part = ANY ('{date, timestamp, timestamptz, timetz, interval, money}'::regtype[])
     ) AS depends_on_session,
-    c.attgenerated = 'v' AS virtual
+    c.attgenerated = 'v' AS virtual,
+    CASE WHEN t.typtype = 'e' THEN 'enum' ELSE t.typname::text END AS type,
+    (SELECT format('%s.%I', l.collnamespace::regnamespace, l.collname) FROM pg_collation l
+     WHERE l.oid = c.attcollation AND NOT l.collisdeterministic) AS collation,
+    c.attnum,
+    (SELECT substring(pg_get_expr(d.adbin, d.adrelid) FROM '^''((?:[^'']|'''')*)''(?:::[^'']+)?$') FROM pg_attrdef d
+     WHERE d.adrelid = c.attrelid AND d.adnum = c.attnum AND c.attgenerated = '') AS default
 FROM columns c
 JOIN bases b ON b.type = c.atttypid
 JOIN pg_type t ON t.oid = b.base AND t.typtype <> 'd'

@@ -2,13 +2,15 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_name()
 RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT 'model' $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_steps()
-RETURNS text[] LANGUAGE sql IMMUTABLE AS $$ SELECT ARRAY['next_scan'] $$;
+RETURNS text[] LANGUAGE sql IMMUTABLE AS $$ SELECT ARRAY['next_scan', 'next_review', 'adopt_partition', 'forget_lost_references'] $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_routines(p_job text)
 RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE p_job
-        WHEN 'worker' THEN ARRAY['scan_mentions', 'model_status']
-        WHEN 'operator' THEN ARRAY['tenant_of', 'model_status', 'tables_without_tenant', 'prove_row', 'prove_tenant']
+        WHEN 'worker' THEN ARRAY['scan_mentions', 'review_references', 'model_status', 'count_without_derived']
+        WHEN 'operator' THEN ARRAY[
+            'tenant_of', 'short_tenant', 'model_status', 'count_without_derived', 'tables_without_tenant', 'prove_row',
+            'prove_tenant']
     END
 $$;
 
@@ -21,7 +23,10 @@ DECLARE
 BEGIN
     GRANT USAGE ON SCHEMA knowledge_lifecycle TO PUBLIC;
     GRANT EXECUTE ON FUNCTION knowledge_lifecycle.as_text(anyelement), knowledge_lifecycle.as_text(bytea),
-        knowledge_lifecycle.json_text(jsonb, text[]), knowledge_lifecycle.json_text(anyelement, text[]) TO PUBLIC;
+        knowledge_lifecycle.json_text(jsonb, text[]), knowledge_lifecycle.json_text(anyelement, text[]),
+        knowledge_lifecycle.uuid_text, knowledge_lifecycle.number_text TO PUBLIC;
+    -- Whoever adds a partition copies its trigger.
+    GRANT EXECUTE ON FUNCTION knowledge_lifecycle.capture_row TO PUBLIC;
     -- The owner's default privileges reach our tables too, which hold captured values and SQL that runs as the owner.
     FOR v_role IN
         SELECT DISTINCT a.grantee FROM pg_class c, aclexplode(c.relacl) a

@@ -1,4 +1,5 @@
--- A model's side of the safety net. Its own barriers are holds, and a TRUNCATE that has not been approved.
+-- A model's side of the safety net. Its own barriers are holds, and a TRUNCATE that has not been approved. Evidence
+-- holds back single rules, and so items and not events.
 
 -- What our own deletes capture belongs to a request that has already had its grace period and been counted.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_is_request(e knowledge_lifecycle.cleanup_events)
@@ -27,8 +28,14 @@ LANGUAGE sql AS $$
     SELECT count(*), coalesce(sum(a.rows), 0)::bigint FROM approved a WHERE a.status NOT IN ('succeeded', 'cancelled')
 $$;
 
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_protect_waiting(p_organization text)
-RETURNS void LANGUAGE sql AS $$ SELECT knowledge_lifecycle.key_items(p_organization) $$;
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_grace(e knowledge_lifecycle.cleanup_events, p knowledge_lifecycle.cleanup_policy)
+RETURNS interval LANGUAGE sql IMMUTABLE AS $$ SELECT CASE WHEN e.early THEN p.derived ELSE p.grace END $$;
+
+-- Whether the long grace period still runs. If the event is worked on meanwhile, only its derived items are.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.in_grace(e knowledge_lifecycle.cleanup_events, p_grace interval)
+RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT knowledge_lifecycle.host_is_request(e) AND p_grace > '0' AND e.created_at > statement_timestamp() - p_grace
+$$;
 
 -- There is no undo, so nothing marks a start, and nothing is kept beside an event.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_start(p_events uuid[]) RETURNS void LANGUAGE sql AS $$ $$;
@@ -58,36 +65,61 @@ BEGIN
     RETURN EXISTS (SELECT FROM cleanup_events e WHERE e.needs_approval AND e.source = ANY (r.guards));
 END $$;
 
--- Whether a new item may be held back, and so needs its key.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.items_need_keys()
-RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+-- For the tenants of rows that a cascade or a trigger has changed because of our delete. The daemon then finds the
+-- item that led there, and lets it wait.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.require_no_barrier(p_tenants text[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    v_reason text := (SELECT max(tenant_barrier(tenant)) FROM unnest(p_tenants) tenant);
 BEGIN
-    RETURN EXISTS (SELECT FROM cleanup_holds) OR EXISTS (SELECT FROM cleanup_pauses) OR EXISTS (SELECT FROM cleanup_brakes)
-        OR EXISTS (SELECT FROM cleanup_policy p WHERE p.grace > '0' OR p.brake IS NOT NULL);
+    IF v_reason IS NOT NULL THEN
+        RAISE USING ERRCODE = CASE v_reason WHEN 'paused' THEN 'KL424' ELSE 'KL423' END;
+    END IF;
 END $$;
 
--- Whatever starts to hold items back calls this for those that are already captured. NULL stands for all tenants.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.key_items(p_tenant text)
-RETURNS void LANGUAGE sql AS $$
-    UPDATE knowledge_lifecycle.captured_items c SET key = knowledge_lifecycle.item_key(r.claim, c.rendered)
-    FROM knowledge_lifecycle.model_rules r
-    WHERE r.id = c.rule AND (c.event, c.number) IN (
-        SELECT c.event, c.number FROM knowledge_lifecycle.captured_items c JOIN knowledge_lifecycle.cleanup_events e ON e.id = c.event
-        WHERE c.key IS NULL AND (p_tenant IS NULL OR e.organization_id = p_tenant) FOR UPDATE OF c SKIP LOCKED)
-$$;
+-- Whether anything can be held back now. If not, nobody needs to look for what is.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.may_hold_back()
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM cleanup_policy p WHERE p.grace > '0') OR has_stops()
+        OR EXISTS (SELECT FROM cleanup_brakes) OR EXISTS (SELECT FROM cleanup_events e WHERE e.needs_approval)
+        OR EXISTS (SELECT FROM model_evidence v WHERE NOT v.inherited);
+END $$;
 
--- Whether an item that is held back claims the same rows. Its row may still be restored.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.is_claimed(p_claim text, p_rendered text[])
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.has_stops()
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM cleanup_holds) OR EXISTS (SELECT FROM cleanup_pauses);
+END $$;
+
+-- Whether an event's items of a rule are held back, and sure to be checked again. They keep what they name, because
+-- their rows may be restored. Derived items stop doing so when their own period ends.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.is_held_back(p_event uuid, p_rule text)
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_events uuid[] := ARRAY(
-        SELECT c.event FROM captured_items c
-        WHERE c.key = item_key(p_claim, p_rendered) AND EXISTS (SELECT FROM model_rules r WHERE r.id = c.rule));
+    e cleanup_events := (SELECT o FROM cleanup_events o WHERE o.id = p_event);
+    v_derived boolean := (SELECT r.derived FROM model_rules r WHERE r.id = p_rule);
 BEGIN
-    IF v_events = '{}' THEN
+    IF v_derived IS NULL THEN
         RETURN false;
+    ELSIF NOT v_derived AND in_grace(e, (SELECT p.grace FROM cleanup_policy p)) OR needs_review(p_rule) THEN
+        RETURN true;
     END IF;
-    RETURN EXISTS (SELECT FROM stopped_events(v_events));
+    RETURN NOT is_held(e, e.owner_token, e.fencing_token)
+        AND EXISTS (SELECT FROM barriers(ARRAY[p_event]) b WHERE b.reason <> 'grace_period' OR e.early);
+END $$;
+
+-- Whether another item, which is held back, claims the same rows.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.is_claimed(p_claim text, p_rendered text[], p_event uuid, p_rule text)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_key uuid := item_key(p_claim, p_rendered);
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM (
+            SELECT DISTINCT c.event, c.rule FROM captured_items c
+            WHERE c.key = v_key AND (c.event, c.rule) IS DISTINCT FROM (p_event, p_rule) OFFSET 0) other
+        WHERE is_held_back(other.event, other.rule));
 END $$;
 
 -- A model has no journal, and a replica that has one gets no work.

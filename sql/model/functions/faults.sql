@@ -12,26 +12,48 @@ BEGIN
     WHERE t.relation = to_regclass(t.name) AND t.all_columns[a.attnum] IS DISTINCT FROM a.attname;
 
     RETURN QUERY
-    WITH RECURSIVE family (relation, triggers) AS (
-        SELECT to_regclass(t.name)::oid, t.triggers FROM model_tables t WHERE t.triggers <> '{}'
-        UNION ALL
-        SELECT child.inhrelid, f.triggers
-        FROM family f, LATERAL (SELECT i.inhrelid FROM pg_inherits i WHERE i.inhparent = f.relation OFFSET 0) child)
-    SELECT format('The trigger %s on %s is missing, or is not enabled always.', name, f.relation::regclass)
-    FROM family f, unnest(f.triggers) name
-    WHERE f.relation IS NOT NULL AND NOT EXISTS (
-        SELECT FROM pg_trigger g WHERE g.tgrelid = f.relation AND g.tgname = name AND g.tgenabled = 'A' OFFSET 0);
+    SELECT format('The model was compiled when %s %s, and that has changed.', t.name, fact)
+    FROM model_tables t, broken_assumptions(t) fact;
 
-    RETURN QUERY
-    SELECT format('%s has become part of another table, and deletes through that one are not captured.', t.name)
-    FROM model_tables t
-    WHERE t.declared AND EXISTS (SELECT FROM pg_inherits i WHERE i.inhrelid = to_regclass(t.name) OFFSET 0);
+    RETURN QUERY SELECT * FROM trigger_faults();
 
     RETURN QUERY
     SELECT format('The index %s on %s is missing or invalid.', d.name, d.relation)
     FROM installed_definitions d, to_regclass(d.relation) relation
     -- A partition may be dropped, and takes its index along.
-    WHERE d.kind = 'index' AND relation.relation IS NOT NULL AND NOT EXISTS (
+    WHERE d.kind = 'index' AND relation.relation IS NOT NULL AND (d.stale OR NOT EXISTS (
         SELECT FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
-        WHERE i.indrelid = relation.relation AND c.relname = d.name::name AND i.indisvalid OFFSET 0);
+        WHERE i.indrelid = relation.relation AND c.relname = d.name::name AND i.indisvalid OFFSET 0));
+
+    RETURN QUERY
+    SELECT '`migrate` has not finished bringing the pending deletes up to the new model.'
+    FROM declared_model m WHERE m.carried_over IS DISTINCT FROM m.revision;
+END $$;
+
+-- The partitions and inheritance children of a table, at any depth. It takes no lock.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.parts_of(p_relation oid)
+RETURNS SETOF oid LANGUAGE sql STABLE AS $$
+    WITH RECURSIVE parts (relation) AS (
+        SELECT i.inhrelid FROM pg_inherits i WHERE i.inhparent = p_relation
+        UNION
+        SELECT child.inhrelid FROM parts p, LATERAL (SELECT i.inhrelid FROM pg_inherits i WHERE i.inhparent = p.relation OFFSET 0) child)
+    SELECT p.relation FROM parts p
+$$;
+
+-- A partition needs either its own triggers or its parent's row trigger. Everything else needs them all.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.trigger_faults()
+RETURNS SETOF text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT format('The trigger %s on %s is missing, or is not enabled always.', needed, c.oid::regclass)
+    FROM model_tables t,
+        LATERAL (SELECT to_regclass(t.name)::oid UNION ALL SELECT * FROM parts_of(to_regclass(t.name))) member (id),
+        LATERAL (
+            SELECT c.oid, c.relkind, c.relispartition,
+                ARRAY(SELECT g.tgname FROM pg_trigger g WHERE g.tgrelid = c.oid AND g.tgenabled = 'A') AS enabled
+            FROM pg_class c WHERE c.oid = member.id OFFSET 0) c,
+        unnest(t.triggers) needed
+    WHERE t.triggers <> '{}' AND needed <> ALL (c.enabled) AND CASE
+        WHEN needed = 'reconciler_capture_row' THEN c.relkind = 'p'
+        ELSE NOT (c.relispartition AND c.relkind <> 'f' AND 'reconciler_capture_row' = ANY (c.enabled)) END;
 END $$;

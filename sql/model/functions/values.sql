@@ -33,8 +33,31 @@ EXCEPTION WHEN data_exception THEN
     typed := NULL;
 END $$;
 
--- Indexes of events hold the tenant, so a long one is shortened.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.tenant_of(p_value text)
+-- The text as PostgreSQL writes it, if it is a UUID in any spelling.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.uuid_text(p_value text)
+RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN p_value COLLATE "C" ~ '^ *[{]?(?:[0-9A-Fa-f]{4}-?){7}[0-9A-Fa-f]{4}[}]? *$'
+    THEN translate(p_value, ' {}', '')::uuid::text ELSE p_value END;
+
+-- The shortest way to write the text, if it is a decimal number.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.number_text(p_value text)
+RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN length(p_value) <= 1000 AND p_value COLLATE "C" ~ '^ *[+-]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+) *$'
+    THEN trim_scale(p_value::numeric)::text ELSE p_value END;
+
+-- The strings and numbers in the text, if it is a JSON array or object.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.json_leaves(p_value text)
+RETURNS text[] LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT leaf #>> '{}' FROM jsonb_path_query(p_value::jsonb, 'strict $.**') leaf
+        WHERE jsonb_typeof(leaf) IN ('string', 'number'));
+EXCEPTION WHEN data_exception OR feature_not_supported OR program_limit_exceeded THEN
+    RETURN '{}';
+END $$;
+
+-- Indexes of events hold the tenant, so a long one is shortened. `migrate` builds tenant_of() on this.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.short_tenant(p_value text)
 RETURNS text LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN octet_length(p_value) > 400 THEN left(p_value, 64) || '#' || md5(p_value)
         ELSE coalesce(p_value, '') END

@@ -13,7 +13,6 @@ RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
             'archive_knowledge_base', 'restore_knowledge_base', 'delete_knowledge_base', 'delete_document',
             'redrive', 'under_legal_hold', 'undo_delete', 'count_delete', 'delete_everything', 'count_everything']
         WHEN 'operator' THEN ARRAY['undo_delete', 'accepted_deletes', 'prove']
-        WHEN 'worker' THEN ARRAY['work', 'work_step']
     END || CASE p_job
         WHEN 'gateway' THEN ARRAY['journal_lacks']
         WHEN 'operator' THEN ARRAY['journal_lacks', 'journal_state', 'journal_segments', 'seal_segment', 'segment_written']
@@ -22,4 +21,7 @@ RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
 $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.apply_host_grants()
+RETURNS void LANGUAGE sql AS $$ $$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.create_host_entries()
 RETURNS void LANGUAGE sql AS $$ $$;

@@ -114,7 +114,6 @@ class Owners(RuleBasedStateMachine):
         else:
             self.paused.discard(scope)
             self.run(safety.resume(self.db, scope, approve=True))
-        self.run(self.db.execute("SELECT knowledge_lifecycle.protect_waiting(NULL)"))
 
     def latest_claim(self, pick):
         return self.claims[-1 - pick % min(len(self.claims), 3)]

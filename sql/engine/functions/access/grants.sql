@@ -1,12 +1,16 @@
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.routines_of(p_job text)
 RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE p_job
-        WHEN 'worker' THEN ARRAY['queue_status', 'store_is_trusted', 'trust_store'] || ARRAY(
+        WHEN 'worker' THEN ARRAY[
+            'queue_status', 'store_is_trusted', 'trust_store', 'installation_id', 'judge_store', 'stores_not_ours',
+            'check_store', 'begin_adoption', 'finish_adoption', 'become_original', 'deletes_in_doubt', 'note_files_seen'
+        ] || ARRAY(
             SELECT unnest(ARRAY['run_' || step, 'run_' || step || '_as_owner'])
             FROM unnest(knowledge_lifecycle.steps()) step)
         WHEN 'operator' THEN ARRAY[
             'queue_status', 'list_events', 'list_event_ids', 'redrive', 'place_hold', 'release_hold', 'list_holds',
-            'pause', 'resume', 'protect_waiting', 'calls_in_flight', 'show_policy']
+            'pause', 'resume', 'calls_in_flight', 'show_policy', 'installation_id', 'judge_store',
+            'stores_not_ours']
     END || knowledge_lifecycle.host_routines(p_job) || ARRAY['installed_version', 'recorded_definitions', 'oldest_transaction', 'list_faults']
 $$;
 

@@ -5,6 +5,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.snapshot(
 LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     v_now timestamptz := clock_timestamp();
+    v_grace interval := (SELECT p.grace FROM cleanup_policy p);
     v_due uuid[] := ARRAY(
         SELECT e.id FROM unnest(event_types()) t (name), LATERAL (
             SELECT e.id FROM @events@ e
@@ -19,7 +20,9 @@ BEGIN
                 AS due_seconds,
             NULL AS last_success,
             extract(epoch FROM min(s.due) FILTER (WHERE s.status = 'retry_scheduled' AND isfinite(s.due))) AS first_due,
-            extract(epoch FROM max(s.due) FILTER (WHERE s.status = 'retry_scheduled' AND isfinite(s.due))) AS last_due
+            -- An event with derived data is due twice.
+            extract(epoch FROM max(greatest(s.due, CASE s.reason WHEN 'grace_period' THEN e.created_at + v_grace END))
+                FILTER (WHERE s.status = 'retry_scheduled' AND isfinite(s.due))) AS last_due
         FROM @events@ e, LATERAL (
             SELECT CASE WHEN v_barred ? e.id::text THEN 'retry_scheduled' ELSE e.status END,
                 coalesce(v_barred -> e.id::text ->> 0, e.safe_reason_code),

@@ -4,10 +4,10 @@
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.barriers(p_events uuid[])
 RETURNS TABLE (event uuid, reason text, until timestamptz) LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_grace interval := (SELECT p.grace FROM cleanup_policy p);
+    v_policy cleanup_policy := (SELECT p FROM cleanup_policy p);
     v_now timestamptz := clock_timestamp();
 BEGIN
-    IF v_grace = '0' AND NOT EXISTS (SELECT FROM cleanup_pauses) AND NOT EXISTS (SELECT FROM cleanup_brakes) THEN
+    IF v_policy.grace = '0' AND NOT EXISTS (SELECT FROM cleanup_pauses) AND NOT EXISTS (SELECT FROM cleanup_brakes) THEN
         RETURN QUERY SELECT * FROM host_barriers(p_events);
         RETURN;
     END IF;
@@ -15,12 +15,13 @@ BEGIN
     SELECT DISTINCT ON (b.event) b.event, b.reason, b.until FROM (
         SELECT * FROM host_barriers(p_events)
         UNION ALL
-        SELECT e.id, r.reason, CASE r.reason WHEN 'grace_period' THEN e.created_at + v_grace ELSE 'infinity' END
+        SELECT e.id, r.reason, CASE r.reason WHEN 'grace_period' THEN e.created_at + host_grace(e, v_policy) ELSE 'infinity' END
         FROM @events@ e, LATERAL (SELECT CASE
             WHEN is_paused(e.organization_id::text) THEN 'paused'
             WHEN NOT host_is_request(e) THEN NULL
             WHEN EXISTS (SELECT FROM cleanup_brakes k WHERE k.organization = e.organization_id::text) THEN 'brake_tripped'
-            WHEN v_grace > '0' AND e.created_at > v_now - v_grace THEN 'grace_period' END OFFSET 0) r (reason)
+            WHEN host_grace(e, v_policy) > '0' AND e.created_at > v_now - host_grace(e, v_policy) THEN 'grace_period' END
+            OFFSET 0) r (reason)
         WHERE e.id = ANY (p_events) AND r.reason IS NOT NULL) b
     ORDER BY b.event, array_position(barrier_reasons(), b.reason);
 END $$;
@@ -58,6 +59,7 @@ DECLARE
     v_barred uuid[];
     v_for_good boolean;
 BEGIN
+    PERFORM host_refresh(p_events);
     PERFORM trip_brakes(p_events);
     v_barred := ARRAY(SELECT b.event FROM barriers(p_events) b);
     IF v_barred = '{}' THEN
@@ -84,7 +86,7 @@ BEGIN
         SELECT e.id FROM @events@ e
         WHERE e.status = 'retry_scheduled' AND e.event_type = ANY (event_types()) AND e.safe_reason_code = ANY (barrier_reasons())
             AND (p_organization IS NULL OR e.organization_id = p_organization
-                OR isfinite(e.next_retry_at) AND e.safe_reason_code <> 'grace_period'));
+                OR isfinite(e.next_retry_at) AND (e.safe_reason_code <> 'grace_period' OR e.safe_metadata ? 'waits')));
     UPDATE @events@ e
     SET status = CASE WHEN b.reason IS NULL THEN 'pending' ELSE e.status END, safe_reason_code = b.reason,
         next_retry_at = coalesce(b.until, clock_timestamp()), updated_at = clock_timestamp()

@@ -25,12 +25,6 @@ BEGIN
     RETURN true;
 END $$;
 
--- For after the commit of a new barrier, since it can take long: lets what now waits keep the things that it shares.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.protect_waiting(organization_id @organization_id@)
-RETURNS void LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
-    SELECT host_protect_waiting(organization_id)
-$$;
-
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.calls_in_flight(organization_id @organization_id@)
 RETURNS bigint LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
     SELECT in_flight(organization_id)
@@ -73,18 +67,19 @@ BEGIN
     RETURN json_build_object('was_paused', v_was_paused, 'approved', v_approved, 'retries', v_retries);
 END $$;
 
--- `changes` may hold `grace_seconds`, `brake`, which is null for off, and `keep_proofs_seconds`, which is null for
--- forever. They apply to waiting deletes and existing proofs too.
+-- `changes` may hold `grace_seconds`, which sets both periods, `derived_seconds`, `brake`, which is null for off, and
+-- `keep_proofs_seconds`, which is null for forever. They apply to waiting deletes and existing proofs too.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.set_policy(changes jsonb)
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
 BEGIN
     PERFORM require_control(NULL);
     UPDATE cleanup_policy p
     SET grace = coalesce(make_interval(secs => (changes ->> 'grace_seconds')::float8), p.grace),
+        derived = coalesce(make_interval(secs => coalesce(changes ->> 'derived_seconds', changes ->> 'grace_seconds')::float8), p.derived),
         keep_proofs = CASE WHEN changes ? 'keep_proofs_seconds'
             THEN make_interval(secs => (changes ->> 'keep_proofs_seconds')::float8) ELSE p.keep_proofs END,
         brake = CASE WHEN changes ? 'brake' THEN (changes ->> 'brake')::bigint ELSE p.brake END;
-    IF changes ? 'grace_seconds' THEN
+    IF changes ?| ARRAY['grace_seconds', 'derived_seconds'] THEN
         PERFORM unpark(NULL);
     END IF;
     INSERT INTO cleanup_history (action, details) VALUES ('policy.set', changes);
@@ -96,7 +91,7 @@ RETURNS json LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (
         SELECT json_build_object(
-            'grace_seconds', date_part('epoch', p.grace), 'brake', p.brake,
+            'grace_seconds', date_part('epoch', p.grace), 'derived_seconds', date_part('epoch', p.derived), 'brake', p.brake,
             'pauses', ARRAY(
                 SELECT json_build_object('organization', nullif(s.organization, ''), 'login', s.login, 'since', s.since)
                 FROM cleanup_pauses s WHERE p_organizations IS NULL OR s.organization = ANY (p_organizations::text[] || ''::text)

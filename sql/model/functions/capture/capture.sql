@@ -58,26 +58,39 @@ RETURNS name LANGUAGE sql STABLE AS $$
     SELECT knowledge_lifecycle.current_name(t, to_regclass(t.name), t.key) WHERE t.key IS NOT NULL
 $$;
 
--- The statement that captures a TRUNCATE, or a change to a table whose columns are not the model's any more. A column
--- that is gone reads as NULL, so only the rules that use it are left out.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.capture_statement(p_table text, p_relation oid, p_operation text)
+-- The columns of the model, under the names that it has for them, as a select list for `t`. One that is gone reads as
+-- NULL, so only the rules that use it are left out.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.captured_columns(t knowledge_lifecycle.model_tables, p_relation oid)
 RETURNS text LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    t model_tables := (SELECT m FROM model_tables m WHERE m.name = p_table);
-    v_columns text := (
+BEGIN
+    RETURN (
         SELECT string_agg(format('%s AS %I', coalesce('t.' || quote_ident(current_name(t, p_relation, c)), 'NULL::text'), c), ', ')
         FROM unnest(array_remove(t.columns, t.key) || t.key) c WHERE c IS NOT NULL);
+END $$;
+
+-- The statement that captures a TRUNCATE, a change to a table whose columns are not the model's any more, or with
+-- `p_by_row` the change of the row $1 to $2.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.capture_statement(p_table text, p_relation oid, p_operation text, p_by_row boolean)
+RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    t model_tables := (SELECT m FROM model_tables m WHERE m.identity = p_table);
+    v_select text := 'SELECT ' || captured_columns(t, p_relation);
+    v_record text := CASE p_operation WHEN 'UPDATE' THEN t.on_update ELSE t.on_delete END;
+    -- Each partition's trigger captures its own rows of a TRUNCATE.
+    v_old text := CASE WHEN p_by_row THEN '(SELECT ($1).*)' WHEN p_operation = 'TRUNCATE' THEN 'ONLY ' || p_relation::regclass
+        ELSE 'old_rows' END;
+    v_new text := CASE WHEN p_by_row THEN '(SELECT ($2).*)' ELSE 'new_rows' END;
 BEGIN
-    IF t.on_delete IS NULL THEN
+    IF v_record IS NULL THEN
         RETURN 'SELECT';
-    ELSIF p_operation = 'TRUNCATE' THEN
-        -- Each partition's trigger captures its own rows.
-        RETURN format('WITH old_rows AS (SELECT %s FROM ONLY %s t), cause AS (SELECT ''truncate'' AS name), %s',
-            v_columns, p_relation::regclass, t.on_delete);
     END IF;
-    RETURN format('WITH old_rows AS (SELECT %s FROM old_rows t), cause AS (SELECT capture_cause() AS name), %s',
-        v_columns, CASE p_operation WHEN 'DELETE' THEN t.on_delete
-            ELSE format('new_rows AS (SELECT %s FROM new_rows t), %s', v_columns, t.on_update) END);
+    RETURN 'WITH ' || concat_ws(', ',
+        format('old_rows AS (%s FROM %s t)', v_select, v_old),
+        CASE WHEN p_operation = 'UPDATE' THEN format('new_rows AS (%s FROM %s t)', v_select, v_new) END,
+        format('cause (name, provisional) AS (SELECT %L::text, %s)',
+            CASE p_operation WHEN 'TRUNCATE' THEN 'truncate' ELSE capture_cause() END,
+            CASE WHEN p_by_row THEN format('(SELECT row_hash(%L, ROW(o.*)::text) FROM old_rows o)', p_table) ELSE 'NULL::uuid' END),
+        v_record);
 END $$;
 
 -- For a table that `unless` or `unless_mentioned` names. The event has no items. While it waits for approval, so do
@@ -88,11 +101,14 @@ DECLARE
     -- An older snapshot may not show the rows that are about to go.
     v_loses_rows boolean := current_setting('transaction_isolation') <> 'read committed' OR row_security_active(TG_RELID);
 BEGIN
-    IF NOT v_loses_rows THEN
+    IF TG_NARGS > 1 AND NOT is_part_of(TG_ARGV[0], TG_RELID) THEN
+        RETURN NULL;
+    ELSIF NOT v_loses_rows THEN
         EXECUTE format('SELECT EXISTS (SELECT FROM ONLY %s)', TG_RELID::regclass) INTO v_loses_rows;
     END IF;
     INSERT INTO cleanup_events (id, organization_id, source, rows, items, cause, needs_approval, status, safe_reason_code, next_retry_at)
-    SELECT gen_random_uuid(), '', TG_ARGV[0], 0, 0, 'truncate', true, 'retry_scheduled', 'awaiting_approval', 'infinity'
+    SELECT gen_random_uuid(), '', coalesce((SELECT t.name FROM model_tables t WHERE t.identity = TG_ARGV[0]), TG_ARGV[0]), 0, 0,
+        'truncate', true, 'retry_scheduled', 'awaiting_approval', 'infinity'
     WHERE v_loses_rows;
     RETURN NULL;
 END $$;

@@ -69,7 +69,7 @@ BEGIN
         SELECT md5(v_seed || f.tenant)::uuid AS event, f.tenant, f.rendered, count(*) AS rows
         FROM forgotten f WHERE f.ownerless GROUP BY f.tenant, f.rendered
     ), items AS (
-        INSERT INTO captured_items
+        INSERT INTO captured_items (event, number, rule, rendered, key)
         SELECT d.event, row_number() OVER (), r.id, d.rendered, item_key(r.claim, d.rendered) FROM released d)
     INSERT INTO cleanup_events (id, organization_id, source, rows, items, cause)
     SELECT d.event, d.tenant, r.source, sum(d.rows), count(*), 'last_mention' FROM released d GROUP BY d.event, d.tenant;

@@ -37,7 +37,7 @@ BEGIN
         'SELECT as_text(k.typed), (SELECT count(*) FROM %1$s t WHERE t.%2$I = k.typed) FROM (
             SELECT as_type_of($1, (NULL::%1$s).%2$I) OFFSET 0) k (typed)', t.name, v_column)
     INTO v_key, v_live USING p_key;
-    v_subject := row_subject(t.name, coalesce(v_key, p_key), NULL);
+    v_subject := row_subject(t.identity, coalesce(v_key, p_key), NULL);
     v_read := read_proof(coalesce(v_subject, gen_random_uuid()), NULL, NULL);
     RETURN v_read.proof || unfinished_for(v_read.chain || v_subject, NULL) || jsonb_build_object('live', v_live);
 END $$;
@@ -57,7 +57,7 @@ BEGIN
     END IF;
     -- After a fault the tables may not be readable, and the proof says so.
     FOR t IN SELECT * FROM model_tables m WHERE m.of_tenant IS NOT NULL AND NOT EXISTS (SELECT FROM host_faults()) LOOP
-        EXECUTE format('SELECT count(*) FROM %s t WHERE %s', t.name, t.of_tenant) INTO v_rows USING p_tenant;
+        EXECUTE format('SELECT count(*) FROM %s t WHERE %s', t.name, t.of_tenant) INTO v_rows USING v_tenant, p_tenant;
         v_live := v_live + v_rows;
     END LOOP;
     v_read := read_proof(NULL, ARRAY[v_tenant], NULL);

@@ -5,17 +5,21 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_purge(
 RETURNS TABLE (event uuid, state text, items jsonb, counts jsonb) LANGUAGE plpgsql AS $$
 DECLARE
     v_events uuid[] := ARRAY(SELECT e.id FROM unnest(p_events) e);
+    v_early uuid[] := ARRAY(SELECT e.id FROM unnest(p_events) e WHERE in_grace(e, (SELECT p.grace FROM cleanup_policy p)));
     v_results item_result[];
 BEGIN
     PERFORM set_config('knowledge_lifecycle.purging', 'on', true);
-    v_results := ARRAY(SELECT r FROM purge_items(v_events, p_item_events, p_items, p_outcomes, p_budget) r);
+    v_results := ARRAY(SELECT r FROM purge_items(v_events, v_early, p_item_events, p_items, p_outcomes, p_budget) r);
     PERFORM set_config('knowledge_lifecycle.purging', '', true);
+    v_results := keep_for_second_run(v_results, v_early);
     PERFORM record_proofs(v_results, p_items, p_objects);
+    PERFORM settle_derived_removals(v_results);
     PERFORM forget_items(v_results);
 
     -- Of two transactions that finish an event between them, the later one must see that nothing is left.
     PERFORM FROM cleanup_events e WHERE e.id = ANY (ARRAY(SELECT unnest(v_events) INTERSECT SELECT unnest(p_closing)))
     ORDER BY e.id FOR NO KEY UPDATE;
+    PERFORM end_first_run(ARRAY(SELECT unnest(v_early) INTERSECT SELECT unnest(p_closing)));
     RETURN QUERY
     SELECT e.id,
         CASE WHEN e.id IN (SELECT unnest(p_closing))
@@ -24,7 +28,7 @@ BEGIN
     FROM unnest(v_events) e (id)
     LEFT JOIN (
         SELECT r.event, jsonb_object_agg(r.event || '/' || r.number, r.state)
-        FROM unnest(v_results) r WHERE r.state IS NOT NULL GROUP BY r.event
+        FROM unnest(v_results) r WHERE r.state <> 'done_early' GROUP BY r.event
     ) left_over (id, items) USING (id)
     LEFT JOIN (
         SELECT total.event, jsonb_object_agg(total.key, total.sum) FROM (
@@ -34,9 +38,10 @@ BEGIN
     ) counted (id, counts) USING (id);
 END $$;
 
--- An item without an outcome is one whose object stays for now, and is left as it is.
+-- An item without an outcome is one whose object stays for now, and is left as it is. So is one that is not derived,
+-- if its event is among `p_early`.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_items(
-    p_events uuid[], p_item_events uuid[], p_items text[], p_outcomes text[], p_budget integer)
+    p_events uuid[], p_early uuid[], p_item_events uuid[], p_items text[], p_outcomes text[], p_budget integer)
 RETURNS SETOF knowledge_lifecycle.item_result LANGUAGE plpgsql AS $$
 DECLARE
     v_until timestamptz := clock_timestamp() + interval '250 ms';
@@ -52,6 +57,7 @@ BEGIN
             SELECT c.rule, c FROM captured_items c WHERE c.event = i.event AND c.number = item_number(i.id) OFFSET 0
         ) c (rule, item)
         WHERE i.outcome IS NOT NULL AND (i.event IN (SELECT unnest(p_events))) IS TRUE
+            AND (i.event <> ALL (p_early) OR c.rule IN (SELECT u.id FROM model_rules u WHERE u.derived))
         GROUP BY c.rule ORDER BY min(i.ordinality)
     LOOP
         r := (SELECT u FROM model_rules u WHERE u.id = g.rule);

@@ -3,7 +3,7 @@
 -- What capture gives as the subject of `t`, a row of this table, as an expression. NULL if nothing is captured there.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.subject_sql(p_table text)
 RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT format('row_subject(%L, %s, %s)', t.name,
+    SELECT format('row_subject(%L, %s, %s)', t.identity,
         coalesce('as_text(t.' || quote_ident(knowledge_lifecycle.current_key(t)) || ')', 'NULL'), t.rendered)
     FROM knowledge_lifecycle.model_tables t WHERE t.name = p_table AND t.declared
 $$;

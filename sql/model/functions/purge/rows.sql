@@ -10,17 +10,19 @@ RETURNS text LANGUAGE sql IMMUTABLE AS $$
         r.key) END
 $$;
 
--- Why `t` must wait although it is free, as an expression: it can belong to another tenant than the item does.
+-- Why `t` must wait although it is free, as an expression: it can belong to another tenant than the item does,
+-- or have lost a link a short while ago.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.barrier_sql(r knowledge_lifecycle.model_rules)
 RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT CASE WHEN r.tenant IS NOT NULL AND knowledge_lifecycle.items_need_keys()
-        THEN format('tenant_barrier(%s)', r.tenant) ELSE 'NULL::text' END
+    SELECT format('coalesce(%s)', concat_ws(', ',
+        CASE WHEN knowledge_lifecycle.has_stops() THEN 'tenant_barrier(' || r.tenant || ')' END,
+        CASE WHEN knowledge_lifecycle.may_hold_back() THEN r.lost_link END, 'NULL::text'))
 $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.owned_sql(r knowledge_lifecycle.model_rules)
 RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT CASE WHEN EXISTS (SELECT FROM knowledge_lifecycle.captured_items c WHERE c.key IS NOT NULL)
-        THEN format('(%s OR is_claimed(%L, i.rendered))', r.owned, r.claim) ELSE r.owned END
+    SELECT CASE WHEN knowledge_lifecycle.may_hold_back()
+        THEN format('(%s OR is_claimed(%L, i.rendered, i.event, i.rule))', r.owned, r.claim) ELSE r.owned END
 $$;
 
 -- Deletes up to `p_limit` rows, of the items from the place `p_first` on. For each item's place, it gives how many
@@ -147,8 +149,9 @@ BEGIN
             || CASE WHEN l.state IS NULL AND l.counts @@ '$.* > 0' THEN subjects_left(r, p_items[i.ordinality]) END
     FROM unnest(p_items) WITH ORDINALITY i LEFT JOIN rows_left(r, p_items[:v_first - 1]) l ON l.place = i.ordinality;
 
-    -- The statements above keep the tables locked. A TRUNCATE that came just before them has left its event by now.
-    IF awaits_approval(r) THEN
+    -- The statements above keep the tables locked. A TRUNCATE that came just before them has left its event by now, and
+    -- a foreign key shows in the catalog.
+    IF awaits_approval(r) OR needs_review(r.id) OR NOT review_is_current() THEN
         RAISE serialization_failure;
     END IF;
 END $$;

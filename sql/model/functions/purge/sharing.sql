@@ -7,15 +7,18 @@ BEGIN
         'SELECT');
 END $$;
 
--- Those of the items that are gone, or whose rule has left the model.
+-- Those of the items that are gone, whose rule has left the model, or that are held back now.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_changed_items(p_items text[])
 RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_rules text[] := ARRAY(SELECT r.id FROM model_rules r);
+    v_rules text[] := ARRAY(SELECT r.id FROM model_rules r WHERE NOT needs_review(r.id));
+    v_grace interval := (SELECT p.grace FROM cleanup_policy p);
+    v_events uuid[] := ARRAY(SELECT DISTINCT item_event(item) FROM unnest(p_items) item);
+    v_in_grace uuid[] := ARRAY(SELECT e.id FROM cleanup_events e WHERE e.id = ANY (v_events) AND in_grace(e, v_grace));
 BEGIN
     RETURN ARRAY(
         SELECT item FROM unnest(p_items) item
-        WHERE NOT EXISTS (
+        WHERE item_event(item) = ANY (v_in_grace) OR NOT EXISTS (
             SELECT FROM captured_items c
             WHERE c.event = item_event(item) AND c.number = item_number(item) AND c.rule = ANY (v_rules) OFFSET 0));
 END $$;
@@ -41,13 +44,13 @@ BEGIN
         USING p_lows, p_highs, p_limit, v_rule.store;
     END LOOP;
 
-    IF EXISTS (SELECT FROM captured_items c WHERE c.key IS NOT NULL) THEN
+    IF may_hold_back() THEN
         RETURN QUERY
         SELECT r.n, found.locator, found.store
         FROM unnest(p_lows, p_highs) WITH ORDINALITY r (low, high, n), LATERAL (
             SELECT CASE WHEN c.waits THEN c.rendered[1] END, c.store FROM (
                 SELECT c.rendered, (SELECT u.store FROM model_rules u WHERE u.id = c.rule),
-                    EXISTS (SELECT FROM stopped_events(ARRAY[c.event]))
+                    CASE WHEN c.event || '/' || c.number IN (SELECT unnest(p_items)) THEN false ELSE is_held_back(c.event, c.rule) END
                 FROM captured_items c WHERE c.key BETWEEN r.low AND r.high OFFSET 0) c (rendered, store, waits)
             WHERE c.store IS NOT NULL AND (c.waits OR r.low <> r.high) LIMIT p_limit) found (locator, store);
     END IF;

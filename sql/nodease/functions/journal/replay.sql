@@ -29,6 +29,11 @@ BEGIN
     ELSIF NOT host_has_organization(v_organization) THEN
         RETURN 'no_organization';
     ELSE
+        -- It would have refused the deletes that were accepted while it was lost, so now it must stop them.
+        v_stop := v_stop OR EXISTS (
+            SELECT FROM cleanup_deletes d JOIN public.knowledge_ingestion_outbox e ON e.id = d.event
+            WHERE d.organization_id = v_organization AND d.at > v_at AND e.status NOT IN ('succeeded', 'cancelled')
+                AND (e.target_ref ? 'replay_of') IS NOT TRUE AND (v_kb IS NULL OR v_kb = knowledge_base_of(e)));
         UPDATE legal_holds h SET stops_cleanup = true
         WHERE h.organization_id = v_organization AND h.knowledge_base_id IS NOT DISTINCT FROM v_kb AND h.name = v_name
             AND v_stop AND NOT h.stops_cleanup;

@@ -14,9 +14,9 @@ BEGIN
     VALUES (
         v_event, p_organization, p_kind || '.purge', p_kind || '.purge:' || v_event,
         jsonb_build_object(p_kind || '_id', p_target), v_now, v_now);
-    INSERT INTO cleanup_deletes (event, organization_id, requested_by, target, at, documents, version, ownerless_in, before)
+    INSERT INTO cleanup_deletes (event, organization_id, requested_by, target, at, run, documents, version, ownerless_in, before)
     VALUES (
-        v_event, p_organization, p_actor, p_target, v_now,
+        v_event, p_organization, p_actor, p_target, v_now, database_run(),
         CASE p_kind WHEN 'document' THEN 1
             ELSE (SELECT coalesce(sum(jsonb_array_length(s.value)), 0) FROM jsonb_each(p_undo -> 'documents') s) END,
         (p_undo #>> '{version,id}')::uuid,

@@ -7,6 +7,8 @@ SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET lock_timeout = '5
 BEGIN
     PERFORM require_acting_manager(organization_id, actor_id) WHERE NOT owner_acts_for(organization_id, actor_id);
     PERFORM require_not_behind();
+    PERFORM require_files_in_place(d.event) FROM cleanup_deletes d
+    WHERE d.event = event_id AND d.organization_id = undo_delete.organization_id;
     PERFORM take_back(organization_id, actor_id, event_id, request_id);
 END $$;
 

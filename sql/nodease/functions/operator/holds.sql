@@ -54,28 +54,16 @@ END $$;
 -- These wait for less time than a delete does, because deletes queue behind them meanwhile.
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.place_hold(
-    organization_id uuid, actor_id uuid, knowledge_base_id uuid DEFAULT NULL, request_id text DEFAULT NULL)
-RETURNS boolean LANGUAGE sql SECURITY DEFINER
-SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET lock_timeout = '400ms' AS $$
-    SELECT change_hold(true, organization_id, actor_id, knowledge_base_id, request_id, '', false)
-$$;
-
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.place_hold(
-    organization_id uuid, actor_id uuid, knowledge_base_id uuid, request_id text, name text, stop_cleanup boolean)
+    organization_id uuid, actor_id uuid, knowledge_base_id uuid DEFAULT NULL, request_id text DEFAULT NULL,
+    name text DEFAULT NULL, stop_cleanup boolean DEFAULT true)
 RETURNS boolean LANGUAGE sql SECURITY DEFINER
 SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET lock_timeout = '400ms' AS $$
     SELECT change_hold(true, organization_id, actor_id, knowledge_base_id, request_id, coalesce(name, ''), stop_cleanup)
 $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.release_hold(
-    organization_id uuid, actor_id uuid, knowledge_base_id uuid DEFAULT NULL, request_id text DEFAULT NULL)
-RETURNS boolean LANGUAGE sql SECURITY DEFINER
-SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET lock_timeout = '400ms' AS $$
-    SELECT change_hold(false, organization_id, actor_id, knowledge_base_id, request_id, '', false)
-$$;
-
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.release_hold(
-    organization_id uuid, actor_id uuid, knowledge_base_id uuid, request_id text, name text)
+    organization_id uuid, actor_id uuid, knowledge_base_id uuid DEFAULT NULL, request_id text DEFAULT NULL,
+    name text DEFAULT NULL)
 RETURNS boolean LANGUAGE sql SECURITY DEFINER
 SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET lock_timeout = '400ms' AS $$
     SELECT change_hold(false, organization_id, actor_id, knowledge_base_id, request_id, coalesce(name, ''), false)

@@ -26,8 +26,11 @@ LANGUAGE sql AS $$
     FROM approved a JOIN public.knowledge_ingestion_outbox e ON e.id = a.event WHERE e.status NOT IN ('succeeded', 'cancelled')
 $$;
 
--- keeps_its_object() needs nothing prepared.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_protect_waiting(p_organization uuid)
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_grace(e public.knowledge_ingestion_outbox, p knowledge_lifecycle.cleanup_policy)
+RETURNS interval LANGUAGE sql IMMUTABLE AS $$ SELECT p.grace $$;
+
+-- An event means the same whenever it is read.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_refresh(p_events uuid[])
 RETURNS void LANGUAGE sql AS $$ $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_start(p_events uuid[])

@@ -1,0 +1,39 @@
+"""Every place of these settings that has an owner: the stores, and the journal."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from reconciler.database.connection import Connection
+from reconciler.database.ownership import OwnershipTables
+from reconciler.database.trust import StoredTrust
+from reconciler.journal.location import Location, open_location
+from reconciler.ownership.owner import JOURNAL, Ownership, owners_of
+from reconciler.settings import Settings
+from reconciler.storage.stores import Stores, open_stores
+from reconciler.telemetry.metrics import Metrics
+
+
+class Places(NamedTuple):
+    stores: Stores
+    journal: Location | None
+    tables: OwnershipTables
+    owners: dict[str, Ownership]
+
+
+def all_owners(stores: Stores, journal: Location | None, tables: OwnershipTables) -> dict[str, Ownership]:
+    """The journal comes last."""
+    markers = {breaker.store.name: breaker.markers for breaker in stores.values()}
+    return owners_of(markers | ({JOURNAL: journal.markers} if journal else {}), tables)
+
+
+def journal_owner(connection: Connection, journal: Location) -> Ownership:
+    return all_owners({}, journal, OwnershipTables.on(connection))[JOURNAL]
+
+
+@asynccontextmanager
+async def open_places(connection: Connection, settings: Settings) -> AsyncIterator[Places]:
+    """For a command."""
+    async with open_stores(settings, Metrics(), StoredTrust(settings)) as stores, open_location(settings) as journal:
+        tables = OwnershipTables.on(connection)
+        yield Places(stores, journal, tables, all_owners(stores, journal, tables))

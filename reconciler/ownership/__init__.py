@@ -1,0 +1,1 @@
+"""Which database a store belongs to. docs/one-owner.md describes the behaviour."""

@@ -1,0 +1,34 @@
+"""After a store has changed hands, finds the waiting deletes that can still be undone. For Nodease."""
+
+import uuid
+
+from reconciler.database.ownership import OwnershipTables
+from reconciler.storage.locators import Locator, LocatorParser, as_written
+from reconciler.storage.store import always, for_each
+from reconciler.storage.stores import Stores
+
+_FIRST = str(uuid.UUID(int=0))
+
+
+async def any_in_doubt(tables: OwnershipTables) -> bool:
+    return bool(await tables.deletes_in_doubt(_FIRST))
+
+
+async def look_for_files(tables: OwnershipTables, stores: Stores, parser: LocatorParser) -> int:
+    """Returns how many deletes stay in doubt, because one of their files was not found. Raises Outage."""
+    lacking: set[str] = set()
+
+    async def look_for(file: tuple[str, str]) -> None:
+        event, text = file
+        locator = parser.parse(as_written(text, None))
+        if event not in lacking and not (
+            isinstance(locator, Locator) and await stores[type(locator)].store.exists(locator, always)
+        ):
+            lacking.add(event)
+
+    after = _FIRST
+    while deletes := await tables.deletes_in_doubt(after):
+        await for_each(((event, text) for event, locators in deletes.items() for text in locators), look_for)
+        await tables.note_files_seen([event for event in deletes if event not in lacking])
+        after = max(deletes)
+    return len(lacking)

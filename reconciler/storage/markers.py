@@ -1,0 +1,45 @@
+"""Where a store keeps its owners' markers. A new kind of store needs only this to have one owner."""
+
+from typing import NamedTuple, Protocol
+
+PREFIX = ".reconciler-owner-"
+MAX_BYTES = 65_536
+
+
+class Stored(NamedTuple):
+    data: bytes
+    # What the store calls this state of the marker, if anything.
+    tag: str = ""
+
+
+class Unwritable(Exception):
+    """The store works, but takes no marker from us."""
+
+
+class Changed(Exception):
+    """Someone else has written the marker since it was read."""
+
+
+class Markers(Protocol):
+    """Any method may raise Outage."""
+
+    # Where the store is, without any secret.
+    address: str
+    # Whether that leads to the same store from every machine, as a bucket's name does and a path does not.
+    is_global: bool
+
+    async def read(self, name: str) -> Stored | None: ...
+
+    async def write(self, name: str, data: bytes, former: Stored | None) -> None:
+        """Whole or not at all, and in place of `former`. Raises Unwritable or Changed."""
+
+    async def remove(self, name: str) -> None:
+        """Raises Unwritable."""
+
+    async def is_writable(self) -> bool:
+        """Changes nothing."""
+
+    async def is_trusted(self) -> bool:
+        """Whether the store is known to hold the application's objects."""
+
+    async def close(self) -> None: ...

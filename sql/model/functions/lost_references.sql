@@ -1,0 +1,49 @@
+-- Links and mentions that the application has deleted. Their rows may be restored, so they count for a while longer.
+
+-- It is the same for all texts that any type takes for one key.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.link_key(p_place text, p_value text)
+RETURNS uuid LANGUAGE sql IMMUTABLE AS $$
+    SELECT md5(p_place || lower(knowledge_lifecycle.number_text(knowledge_lifecycle.uuid_text(p_value)) COLLATE "default"))::uuid
+$$;
+
+-- Our own deletes have had their grace period.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.notes_lost_references()
+RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT knowledge_lifecycle.capture_cause() <> 'chain' AND knowledge_lifecycle.may_hold_back()
+$$;
+
+-- Why a lost reference still counts, or NULL if it does not.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.loss_barrier(p_tenant text, p_at timestamptz, p_derived boolean)
+RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce(tenant_barrier(p_tenant), (
+        SELECT CASE WHEN EXISTS (SELECT FROM cleanup_brakes b WHERE b.organization = p_tenant) THEN 'brake_tripped'
+            WHEN p_at > statement_timestamp() - CASE WHEN p_derived THEN p.derived ELSE p.grace END THEN 'grace_period' END
+        FROM cleanup_policy p));
+END $$;
+
+-- Why a row must wait for a lost link with one of these keys, or NULL.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.lost_link_barrier(p_keys uuid[], p_derived boolean)
+RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT max(loss_barrier(last.tenant, last.at, p_derived))
+        FROM (SELECT l.tenant, max(l.at) FROM lost_references l WHERE l.key = ANY (p_keys) GROUP BY l.tenant) last (tenant, at));
+END $$;
+
+-- Removes some that no longer count, and returns whether there may be more.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.forget_lost_references()
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    c_size CONSTANT integer := 1000;
+    v_before timestamptz := statement_timestamp() - (SELECT p.grace FROM cleanup_policy p);
+    v_stopped text[] := ARRAY(SELECT h.tenant FROM cleanup_holds h UNION SELECT p.organization FROM cleanup_pauses p);
+    v_expired bigint[] := ARRAY(
+        SELECT l.id FROM lost_references l
+        WHERE '' <> ALL (v_stopped) AND l.at <= v_before AND l.tenant <> ALL (v_stopped)
+            AND l.tenant NOT IN (SELECT b.organization FROM cleanup_brakes b)
+        ORDER BY l.at LIMIT c_size FOR UPDATE SKIP LOCKED);
+BEGIN
+    DELETE FROM lost_references l WHERE l.id = ANY (v_expired);
+    RETURN cardinality(v_expired) = c_size;
+END $$;
