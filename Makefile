@@ -25,7 +25,7 @@ test-slow: servers
 
 test-seaweedfs: servers
 	@$(INSTALL) $(PROGRAMS)/seaweedfs seaweedfs
-	TEST_S3=seaweedfs $(PYTEST) -n 2 tests/storage --ignore tests/storage/test_iam_policy.py
+	TEST_S3=seaweedfs $(PYTEST) -n 2 tests/stores --ignore tests/stores/test_iam_policy.py
 
 # The oldest and newest PostgreSQL that we support, and PgBouncer, which conda-forge does not have.
 test-environments: servers
@@ -35,7 +35,7 @@ test-environments: servers
 	$(MAKE) test-database POSTGRES=18
 
 test-database: servers
-	$(PYTEST) -n 3 tests/conformance tests/lifecycle tests/cleanup tests/commands tests/storage/test_locators.py \
+	$(PYTEST) -n 3 tests/conformance tests/lifecycle tests/cleanup tests/commands tests/stores/test_locators.py \
 		tests/model tests/safety tests/erasure \
 		$(addprefix tests/faults/test_,state_machine.py database.py environments.py) \
 		$(addprefix tests/operations/test_,grants.py holds.py redrive.py) tests/adoption/test_backing_out.py

@@ -6,8 +6,8 @@ import time
 from benchmarks import drain, model_data
 from benchmarks.data import Workload
 from benchmarks.hosts import Model
-from reconciler.database.connection import connect
-from reconciler.database.uninstall import uninstall
+from reconciler.postgres.connection import connect
+from reconciler.schema.uninstall import uninstall
 
 _MILLION = Workload("One statement, 1,000,000 rows", 1_000_000, chunks=1, deletes="one statement", one_object_in=100)
 

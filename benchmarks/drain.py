@@ -12,7 +12,7 @@ import psutil
 from benchmarks import data, peer
 from benchmarks.hosts import host_of
 from benchmarks.rig import peak_memory, processor_seconds, started_at
-from reconciler.database.connection import connect
+from reconciler.postgres.connection import connect
 from tests.support.process import until
 
 _EVENTS = "SELECT array_agg(id::text ORDER BY created_at) FROM knowledge_ingestion_outbox"

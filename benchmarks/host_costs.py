@@ -10,9 +10,9 @@ from benchmarks import data, drain
 from benchmarks.figures import in_turns, ratios, spread
 from benchmarks.rig import started_at
 from benchmarks.workloads import WORKLOADS
-from reconciler.database.connection import connect
-from reconciler.database.uninstall import uninstall
+from reconciler.postgres.connection import connect
 from reconciler.sandbox.host import RETRIEVABLE
+from reconciler.schema.uninstall import uninstall
 
 
 async def _milliseconds(call):

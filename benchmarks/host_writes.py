@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session, registry
 
 from benchmarks import data, drain
 from benchmarks.figures import in_turns, overhead
-from reconciler.database.uninstall import uninstall
+from reconciler.schema.uninstall import uninstall
 
 _PLAIN = data.Workload("", 20_000, chunks=1)
 _ENCODED = replace(_PLAIN, store="minio", encoded=True)

@@ -8,9 +8,9 @@ from collections import defaultdict
 from benchmarks import data, drain
 from benchmarks.figures import in_turns, ratios, spread
 from benchmarks.workloads import WORKLOADS
-from reconciler.database.connection import connect
-from reconciler.database.journal import JournalTables, finish_replay
 from reconciler.journal import segments
+from reconciler.journal.tables import JournalTables, finish_replay
+from reconciler.postgres.connection import connect
 from tests.support.process import run_command
 
 _SEGMENTS = 100_000

@@ -11,7 +11,7 @@ from benchmarks import data
 from benchmarks.data import add_events
 from benchmarks.figures import spread
 from benchmarks.rig import processor_seconds, started_at
-from reconciler.database.connection import connect
+from reconciler.postgres.connection import connect
 from tests.support.process import until
 from tests.support.steps import CLAIM, call_step
 

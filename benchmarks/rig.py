@@ -12,11 +12,11 @@ from pathlib import Path
 import psutil
 
 from benchmarks.data import BUCKET
-from reconciler.database.connection import connect
-from reconciler.database.migrate import migrate
+from reconciler.postgres.connection import connect
 from reconciler.sandbox.postgres import Postgres
-from reconciler.storage.locators import MARKER
-from reconciler.storage.markers import PREFIX
+from reconciler.schema.migrate import migrate
+from reconciler.stores.locators import MARKER
+from reconciler.stores.markers import PREFIX
 from tests.support import servers
 from tests.support.bucket import Bucket, s3_client
 from tests.support.databases import end_grace

@@ -12,7 +12,7 @@ from benchmarks import data, drain
 from benchmarks.comparison import NO_RELEASE
 from benchmarks.figures import in_turns, ratios, spread
 from benchmarks.rig import processor_seconds
-from reconciler.database import safety
+from reconciler.engine import policy
 from tests.support.process import COMMAND, environment, until
 
 _DAY = 86_400
@@ -53,7 +53,7 @@ async def waiting(rig, repeats):
     """From one count of the queue to the next, since that count is the only work that grows with the queue."""
     async with rig.copy("installed") as db:
         await data.add_organizations(db, 100)
-        await safety.set_policy(db, {"grace_seconds": _DAY})
+        await policy.set_policy(db, {"grace_seconds": _DAY})
         await data.add_events(db, 1_000_000, "n % 100", "retry_scheduled", "now() + '1 day'", "'grace_period'")
         await db.execute("VACUUM ANALYZE")
         await rig.settle(db)
@@ -85,7 +85,7 @@ async def undo(rig, repeats):
     for _ in range(repeats):
         async with rig.copy("workload") as db:
             await rig.put_objects(workload, [name for _, _, name in await data.plan(db, workload)])
-            await safety.set_policy(db, {"grace_seconds": _DAY})
+            await policy.set_policy(db, {"grace_seconds": _DAY})
             before, organization = await db.fetch(rows), await db.fetchval("SELECT md5('o0')::uuid")
             daemon = rig.start()
             mistake = "SELECT knowledge_lifecycle.delete_document($1, $2, id, 'mistake') FROM documents"

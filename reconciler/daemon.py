@@ -9,29 +9,29 @@ from functools import partial
 import anyio
 from anyio.abc import TaskStatus
 
-from reconciler.cleanup.worker import Worker
-from reconciler.database.backlog import describe_waits
-from reconciler.database.connection import DatabaseError, explain
-from reconciler.database.queue import Queue, open_queue
-from reconciler.database.trust import StoredTrust
+from reconciler.engine.backlog import describe_waits
+from reconciler.engine.loops.claim import Claims
+from reconciler.engine.loops.metrics import take_snapshot
+from reconciler.engine.loops.ownership import OwnerWatch
+from reconciler.engine.loops.probe import Probe
+from reconciler.engine.loops.recovery import recover
+from reconciler.engine.loops.retention import retain
+from reconciler.engine.loops.runner import Pass, Runner
+from reconciler.engine.queue import Queue, open_queue
+from reconciler.engine.trust import StoredTrust
+from reconciler.engine.worker import Worker
 from reconciler.errors import ReconcilerError
+from reconciler.hosts.model.scans import Scans
+from reconciler.hosts.model.schema_watch import SchemaWatch
+from reconciler.journal.keeper import JournalKeeper
 from reconciler.journal.location import open_location
 from reconciler.journal.owners import all_owners
-from reconciler.loops.claim import Claims
-from reconciler.loops.journal import JournalKeeper
-from reconciler.loops.mentions import Scans
-from reconciler.loops.metrics import take_snapshot
-from reconciler.loops.mounts import MountWatch
-from reconciler.loops.ownership import OwnerWatch
-from reconciler.loops.probe import Probe
-from reconciler.loops.recovery import recover
-from reconciler.loops.retention import retain
-from reconciler.loops.runner import Pass, Runner
-from reconciler.loops.schema import SchemaWatch
 from reconciler.ownership.owner import JOURNAL
+from reconciler.postgres.connection import DatabaseError, explain
 from reconciler.settings import Settings
-from reconciler.storage.local.store import LocalStore
-from reconciler.storage.stores import open_stores
+from reconciler.stores.local.mount_watch import MountWatch
+from reconciler.stores.local.store import LocalStore
+from reconciler.stores.stores import open_stores
 from reconciler.telemetry.health import Health
 from reconciler.telemetry.http import serve
 from reconciler.telemetry.logs import describe, log

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from reconciler.database_url import DatabaseUrl, Route
 from reconciler.errors import UsageError
+from reconciler.postgres.url import DatabaseUrl, Route
 from reconciler.reasons import EventType
 from reconciler.setting_names import PREFIX, is_service_link, strays
 

@@ -4,8 +4,8 @@ import os
 import hypothesis
 import pytest
 
-from reconciler.database.connection import connect
-from reconciler.database.migrate import migrate
+from reconciler.postgres.connection import connect
+from reconciler.schema.migrate import migrate
 from tests.support import library, servers
 from tests.support.application import Application
 from tests.support.bucket import Bucket, s3_client

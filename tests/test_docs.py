@@ -2,8 +2,8 @@ import re
 
 import yaml
 
-from reconciler.database.catalog import INDEXES
 from reconciler.reasons import EventType, Reason
+from reconciler.schema.catalog import INDEXES
 from reconciler.settings import Settings
 from reconciler.telemetry.metrics import Backlog, Metrics
 from tests.support.docs import ROOT, anchors, page, snippets

@@ -8,23 +8,23 @@ import anyio
 import typer
 
 from reconciler.cli.common import has_model, with_database
-from reconciler.database import catalog
-from reconciler.database.connection import Connection, explain
 from reconciler.errors import ReconcilerError, UsageError
 from reconciler.journal.faults import JournalError
 from reconciler.journal.owners import Places, open_places
 from reconciler.ownership.adoption import adopt, belongs_to_another, journal_may_follow
 from reconciler.ownership.doubts import any_in_doubt, look_for_files
 from reconciler.ownership.owner import CHECK_SECONDS, JOURNAL, Look
+from reconciler.postgres.connection import Connection, explain
+from reconciler.schema import catalog
 from reconciler.settings import Settings
-from reconciler.storage.local.store import LocalStore
-from reconciler.storage.locators import MARKER, LocalPath, LocatorParser, S3Key
-from reconciler.storage.markers import PREFIX
-from reconciler.storage.store import Outage, always
+from reconciler.stores.local.store import LocalStore
+from reconciler.stores.locators import MARKER, LocalPath, LocatorParser, S3Key
+from reconciler.stores.markers import PREFIX
+from reconciler.stores.store import Outage, always
 from reconciler.telemetry.metrics import Metrics
 
 if TYPE_CHECKING:
-    from reconciler.storage.s3.store import S3Store
+    from reconciler.stores.s3.store import S3Store
 
 
 def adopt_volume(

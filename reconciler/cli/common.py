@@ -12,10 +12,10 @@ import typer
 from rich.console import Console
 from rich.table import Column, Table
 
-from reconciler.database import catalog
-from reconciler.database.connection import Connection, connect
-from reconciler.database.hosts import MODEL
 from reconciler.errors import UsageError
+from reconciler.postgres.connection import Connection, connect
+from reconciler.schema import catalog
+from reconciler.schema.hosts import MODEL
 from reconciler.settings import Settings
 
 T = TypeVar("T")

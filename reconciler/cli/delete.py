@@ -17,10 +17,10 @@ from reconciler.cli.common import (
     print_json,
     with_database,
 )
-from reconciler.database.connection import Connection
-from reconciler.database.operations import call
+from reconciler.engine.operations import call
 from reconciler.errors import ReconcilerError, UsageError
 from reconciler.gateway.errors import refusal
+from reconciler.postgres.connection import Connection
 
 _TIMEOUT_SECONDS = 3600
 _OFFBOARDING_REFUSALS = {

@@ -13,8 +13,8 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from reconciler.cli.common import parse_id, print_json, with_database
-from reconciler.database.connection import Connection
 from reconciler.errors import ReconcilerError, UsageError
+from reconciler.postgres.connection import Connection
 
 _BUSY = "locked by another transaction: try again"
 _LISTED = 10

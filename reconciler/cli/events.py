@@ -24,10 +24,10 @@ from reconciler.cli.common import (
     text_option,
     with_database,
 )
-from reconciler.database import operations
-from reconciler.database.connection import Connection
 from reconciler.durations import parse_duration
+from reconciler.engine import operations
 from reconciler.errors import ReconcilerError, UsageError
+from reconciler.postgres.connection import Connection
 from reconciler.reasons import EventType, Reason, Status
 
 app = typer.Typer(

@@ -4,10 +4,10 @@ from uuid import UUID
 import typer
 
 from reconciler.cli.common import has_model, id_option, refuse_with_model, with_database
-from reconciler.database import grants
-from reconciler.database.connection import Connection
-from reconciler.database.grants import Job
 from reconciler.errors import UsageError
+from reconciler.postgres.connection import Connection
+from reconciler.schema import grants
+from reconciler.schema.grants import Job
 
 
 def grant(

@@ -24,9 +24,10 @@ from reconciler.cli.common import (
     with_database,
 )
 from reconciler.cli.journaling import journaled
-from reconciler.database import model_operations, operations, safety
-from reconciler.database.connection import Connection
+from reconciler.engine import operations, policy
 from reconciler.errors import ReconcilerError, UsageError
+from reconciler.hosts.model import operations as model_operations
+from reconciler.postgres.connection import Connection
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -70,14 +71,14 @@ def place(
             async with journaled(db, scope):
                 changed = await operations.change_hold(db, True, scope, manager, kb, request_id, name, stop_cleanup)
             if stop_cleanup:
-                await safety.await_standstill(db, scope)
+                await policy.await_standstill(db, scope)
             return {"changed": changed, "accepted_deletes": await operations.accepted_deletes(db, scope, kb)}
         refuse_with_model({"--actor": actor, "--knowledge-base": kb})
         if not stop_cleanup:
             raise UsageError("--no-stop-cleanup does not apply with a model, where that is all a hold does.")
         tenant = await tenant_for(db, organization)
         changed = await model_operations.place_hold(db, tenant, name, request_id)
-        await safety.await_standstill(db, tenant)
+        await policy.await_standstill(db, tenant)
         uncovered = await model_operations.tables_without_tenant(db) if tenant else []
         return {"changed": changed, "uncovered_tables": uncovered}
 

@@ -9,13 +9,13 @@ from uuid import UUID
 import anyio
 import asyncpg
 
-from reconciler.database import journal
-from reconciler.database.connection import Connection
 from reconciler.errors import ReconcilerError
+from reconciler.journal import tables as journal
 from reconciler.journal.faults import JournalError
 from reconciler.journal.location import Location, open_location
 from reconciler.journal.owners import journal_owner
 from reconciler.journal.writer import may_write, synchronize
+from reconciler.postgres.connection import Connection
 from reconciler.settings import Settings
 
 _WAIT_SECONDS = 10

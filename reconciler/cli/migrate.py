@@ -6,8 +6,8 @@ import anyio
 import typer
 
 from reconciler.errors import UsageError
-from reconciler.model import file
-from reconciler.model.migrate import migrate as install
+from reconciler.hosts.model import file
+from reconciler.hosts.model.migrate import migrate as install
 from reconciler.settings import Settings
 
 Timeout = Annotated[float, typer.Option(min=1, metavar="SECONDS", help="Give up after this long.")]

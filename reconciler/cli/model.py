@@ -7,16 +7,16 @@ from typing import Annotated, TypeVar, cast
 import typer
 
 from reconciler.cli.common import AsJson, console, print_json, table, with_database
-from reconciler.database import catalog
-from reconciler.database.connection import Connection
-from reconciler.database.hosts import NODEASE
 from reconciler.errors import ReconcilerError
-from reconciler.model import evidence, file
-from reconciler.model.check import Report
-from reconciler.model.check import check as check_model
-from reconciler.model.draft import draft as draft_model
-from reconciler.model.draft_text import NO_RULE, as_toml
-from reconciler.model.mistakes import printable
+from reconciler.hosts.model import evidence, file
+from reconciler.hosts.model.check import Report
+from reconciler.hosts.model.check import check as check_model
+from reconciler.hosts.model.draft import draft as draft_model
+from reconciler.hosts.model.draft_text import NO_RULE, as_toml
+from reconciler.hosts.model.mistakes import printable
+from reconciler.postgres.connection import Connection
+from reconciler.schema import catalog
+from reconciler.schema.hosts import NODEASE
 from reconciler.settings import Settings
 
 T = TypeVar("T")

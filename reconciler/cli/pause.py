@@ -15,9 +15,9 @@ from reconciler.cli.common import (
     printable,
     with_database,
 )
-from reconciler.database import safety
-from reconciler.database.connection import Connection
+from reconciler.engine import policy
 from reconciler.errors import ReconcilerError
+from reconciler.postgres.connection import Connection
 
 # These take time in proportion to the backlog.
 TIMEOUT_SECONDS = 3600
@@ -41,8 +41,8 @@ def pause(organization: OrganizationText = None, as_json: AsJson = False) -> Non
     async def stop(db: Connection) -> bool:
         scope = await organization_for(db, organization)
         with _refusals():
-            changed = await safety.pause(db, scope)
-        await safety.await_standstill(db, scope)
+            changed = await policy.pause(db, scope)
+        await policy.await_standstill(db, scope)
         return changed
 
     changed = with_database(stop, TIMEOUT_SECONDS)
@@ -72,11 +72,11 @@ def resume(
     async def go_on(db: Connection) -> tuple[dict[str, Any], str]:
         scope = await organization_for(db, organization)
         with _refusals():
-            result = await safety.resume(db, scope, approve)
+            result = await policy.resume(db, scope, approve)
         unit = "rows" if await has_model(db) else "documents"
         if approved := result["approved"]:
             approved[unit] = approved.pop("size")
-        net = await safety.policy(db)
+        net = await policy.policy(db)
         for kind, others in (("pauses", (None, str(scope))), ("brakes", (str(scope),))):
             result[kind] = [each for each in net[kind] if scope is None or each["organization"] in others]
         return result, unit

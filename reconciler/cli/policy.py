@@ -5,11 +5,12 @@ import typer
 
 from reconciler.cli.common import AsJson, has_model, print_json, with_database
 from reconciler.cli.pause import TIMEOUT_SECONDS, describe_stops
-from reconciler.database import journal, safety
-from reconciler.database.connection import Connection
 from reconciler.durations import format_duration, parse_duration
+from reconciler.engine import policy as safety
 from reconciler.errors import UsageError
+from reconciler.journal import tables as journal
 from reconciler.journal.faults import NOT_WITH_A_MODEL
+from reconciler.postgres.connection import Connection
 
 app = typer.Typer(
     no_args_is_help=True,

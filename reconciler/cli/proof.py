@@ -16,9 +16,9 @@ from reconciler.cli.common import (
     text_option,
     with_database,
 )
-from reconciler.database import proofs
-from reconciler.database.connection import Connection
+from reconciler.engine import proofs
 from reconciler.errors import ReconcilerError, UsageError
+from reconciler.postgres.connection import Connection
 
 _TIMEOUT_SECONDS = 3600
 _REFUSALS = {

@@ -14,8 +14,9 @@ from reconciler.cli.common import (
     tenant_for,
 )
 from reconciler.cli.each_event import Action, Verb, act_on_each, read_ids
-from reconciler.database import model_operations, operations
-from reconciler.database.connection import Connection
+from reconciler.engine import operations
+from reconciler.hosts.model import operations as model_operations
+from reconciler.postgres.connection import Connection
 from reconciler.reasons import Status
 
 _REDRIVE = Verb("Redriving", "Redrove", "redriven")

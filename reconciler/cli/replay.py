@@ -10,15 +10,15 @@ from rich.console import Console
 from rich.progress import Progress
 
 from reconciler.cli.common import AsJson, has_model, print_json, printable, with_database
-from reconciler.database import journal
-from reconciler.database.connection import Connection
 from reconciler.errors import ReconcilerError, UsageError
+from reconciler.journal import tables as journal
 from reconciler.journal.comparison import compare
 from reconciler.journal.faults import NOT_WITH_A_MODEL, Fault, JournalError
 from reconciler.journal.location import Location, open_location
 from reconciler.journal.owners import journal_owner
 from reconciler.journal.replay import Replay
 from reconciler.journal.writer import may_write, synchronize
+from reconciler.postgres.connection import Connection
 from reconciler.settings import Settings
 
 _TIMEOUT_SECONDS = 600

@@ -19,14 +19,15 @@ from reconciler.cli.common import (
     with_database,
 )
 from reconciler.cli.pause import describe_stops
-from reconciler.database import model_operations, operations
-from reconciler.database.backlog import due_times
-from reconciler.database.connection import Connection, DatabaseError
-from reconciler.database.hosts import MODEL, NODEASE
-from reconciler.database.model_operations import ModelStatus
 from reconciler.durations import format_duration
+from reconciler.engine import operations
+from reconciler.engine.backlog import due_times
+from reconciler.hosts.model import operations as model_operations
+from reconciler.hosts.model.operations import ModelStatus
 from reconciler.journal.standing import Standing, standing
+from reconciler.postgres.connection import Connection, DatabaseError
 from reconciler.reasons import EventType, Reason, Status
+from reconciler.schema.hosts import MODEL, NODEASE
 from reconciler.settings import Settings
 from reconciler.telemetry.metrics import Backlog
 

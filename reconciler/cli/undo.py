@@ -8,12 +8,12 @@ import typer
 from reconciler.cli.common import AsJson, NodeaseActor, OrganizationText, RequestId, has_model, manager_of
 from reconciler.cli.each_event import Action, Verb, act_on_each, read_ids
 from reconciler.cli.journaling import journaled
-from reconciler.database import safety
-from reconciler.database.connection import Connection
+from reconciler.engine import policy
 from reconciler.errors import ReconcilerError
 from reconciler.journal.owners import open_places
+from reconciler.postgres.connection import Connection
 from reconciler.settings import Settings
-from reconciler.storage.store import Outage
+from reconciler.stores.store import Outage
 
 _UNDO = Verb("Undoing", "Undid", "undone")
 _REFUSALS: dict[tuple[str, str | None], str] = {
@@ -65,9 +65,9 @@ def undo(
         manager = manager_of(organization, actor)
         await _read_markers(db)
         # A document can only come back after its knowledge base.
-        first = await safety.knowledge_base_deletes(db, manager[0])
+        first = await policy.knowledge_base_deletes(db, manager[0])
         events.sort(key=lambda each: each not in first)
-        return Action(partial(safety.undo, db, *manager, request_id=request_id), _REFUSALS, journaled(db, manager[0]))
+        return Action(partial(policy.undo, db, *manager, request_id=request_id), _REFUSALS, journaled(db, manager[0]))
 
     act_on_each(events, prepare, _UNDO, as_json)
 

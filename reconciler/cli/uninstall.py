@@ -4,15 +4,15 @@ import anyio
 import typer
 
 from reconciler.cli.migrate import Timeout, report
-from reconciler.database import catalog
-from reconciler.database import uninstall as removal
-from reconciler.database.connection import connect
 from reconciler.errors import UsageError
 from reconciler.journal.owners import open_places
 from reconciler.ownership.owner import Ownership
+from reconciler.postgres.connection import connect
+from reconciler.schema import catalog
+from reconciler.schema import uninstall as removal
 from reconciler.settings import Settings
-from reconciler.storage.markers import Unwritable
-from reconciler.storage.store import Outage
+from reconciler.stores.markers import Unwritable
+from reconciler.stores.store import Outage
 
 
 def uninstall(yes: Annotated[bool, typer.Option("--yes", help="Confirm.")] = False, timeout: Timeout = 3600) -> None:

@@ -3,11 +3,11 @@ from typing import Annotated
 import typer
 
 from reconciler.cli.common import AsJson, console, print_json, printable, table, with_database
-from reconciler.database import verify as checks
-from reconciler.database.connection import Connection
 from reconciler.doctor import owners
 from reconciler.journal.faults import Fault
 from reconciler.journal.standing import standing
+from reconciler.postgres.connection import Connection
+from reconciler.schema import verify as checks
 from reconciler.settings import Settings
 
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from reconciler.database import catalog
-from reconciler.database.connection import DatabaseError, connect
-from reconciler.database.hosts import MODEL
-from reconciler.database.trust import StoredTrust
 from reconciler.doctor import database, journal, locators, model, owners, stores
 from reconciler.doctor.finding import Finding
+from reconciler.engine.trust import StoredTrust
+from reconciler.postgres.connection import DatabaseError, connect
+from reconciler.schema import catalog
+from reconciler.schema.hosts import MODEL
 from reconciler.settings import Settings
-from reconciler.storage.locators import LocatorParser, Written
-from reconciler.storage.stores import open_stores
+from reconciler.stores.locators import LocatorParser, Written
+from reconciler.stores.stores import open_stores
 from reconciler.telemetry.metrics import Metrics
 
 

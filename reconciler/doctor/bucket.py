@@ -4,14 +4,14 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from reconciler.database.connection import DatabaseError
 from reconciler.doctor.finding import Finding, failure
+from reconciler.postgres.connection import DatabaseError
 from reconciler.reasons import Reason
-from reconciler.storage.store import Outage, always
+from reconciler.stores.store import Outage, always
 
 if TYPE_CHECKING:
-    from reconciler.storage.s3.bucket import Bucket
-    from reconciler.storage.s3.store import S3Store
+    from reconciler.stores.s3.bucket import Bucket
+    from reconciler.stores.s3.store import S3Store
 
 REPLICATED = Finding(
     "replication",

@@ -3,13 +3,15 @@
 from collections.abc import AsyncIterator
 from datetime import timedelta
 
-from reconciler.database import catalog, drift, model_operations, operations
-from reconciler.database.catalog import SCHEMA_VERSION
-from reconciler.database.connection import Connection
-from reconciler.database.hosts import MODEL, NODEASE, SQL, Host
-from reconciler.database.model_operations import ModelStatus
 from reconciler.doctor import search_path
 from reconciler.doctor.finding import Finding
+from reconciler.engine import operations
+from reconciler.hosts.model import operations as model_operations
+from reconciler.hosts.model.operations import ModelStatus
+from reconciler.postgres.connection import Connection
+from reconciler.schema import catalog, drift
+from reconciler.schema.catalog import SCHEMA_VERSION
+from reconciler.schema.hosts import MODEL, NODEASE, SQL, Host
 
 _MIGRATE = "Run `reconciler migrate` as the owner of the host's tables."
 # The host's own longest transaction, an ingestion, takes up to ten minutes.

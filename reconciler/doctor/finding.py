@@ -1,6 +1,6 @@
 from typing import Literal, NamedTuple
 
-from reconciler.storage.store import Outage
+from reconciler.stores.store import Outage
 from reconciler.telemetry.logs import describe
 
 

@@ -1,11 +1,11 @@
 """The journal, if one is configured or in use."""
 
-from reconciler.database import catalog
-from reconciler.database.connection import Connection
-from reconciler.database.hosts import MODEL
 from reconciler.doctor.finding import Finding
 from reconciler.journal.faults import NOT_WITH_A_MODEL, Fault, JournalError
 from reconciler.journal.standing import standing
+from reconciler.postgres.connection import Connection
+from reconciler.schema import catalog
+from reconciler.schema.hosts import MODEL
 from reconciler.settings import Settings
 
 

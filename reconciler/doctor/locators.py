@@ -5,17 +5,17 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING, cast
 
-from reconciler.database.connection import Connection
 from reconciler.doctor.bucket import REPLICATED
 from reconciler.doctor.finding import Finding
+from reconciler.postgres.connection import Connection
 from reconciler.reasons import Action, Reason
-from reconciler.storage.breaker import CircuitBreaker
-from reconciler.storage.locators import LocalPath, Locator, LocatorParser, S3Key, Written
-from reconciler.storage.store import Outage, always, for_each
-from reconciler.storage.stores import Stores
+from reconciler.stores.breaker import CircuitBreaker
+from reconciler.stores.locators import LocalPath, Locator, LocatorParser, S3Key, Written
+from reconciler.stores.store import Outage, always, for_each
+from reconciler.stores.stores import Stores
 
 if TYPE_CHECKING:
-    from reconciler.storage.s3.store import S3Store
+    from reconciler.stores.s3.store import S3Store
 
 _FIXES = {
     LocalPath: "Check that RECONCILER_LOCAL_ROOT is the gateway's volume, and that it is mounted.",

@@ -4,19 +4,19 @@ import uuid
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, cast
 
-from reconciler.database.connection import Connection
-from reconciler.database.ddl import rolled_back
-from reconciler.database.model_operations import ModelStatus
 from reconciler.doctor.finding import Finding
-from reconciler.model.evidence import Caution
-from reconciler.model.mistakes import printable, quoted
+from reconciler.hosts.model.evidence import Caution
+from reconciler.hosts.model.mistakes import printable, quoted
+from reconciler.hosts.model.operations import ModelStatus
+from reconciler.postgres.connection import Connection
 from reconciler.reasons import Reason
-from reconciler.storage.locators import Declared, S3Key, Written
-from reconciler.storage.store import Outage, always
-from reconciler.storage.stores import Stores
+from reconciler.schema.ddl import rolled_back
+from reconciler.stores.locators import Declared, S3Key, Written
+from reconciler.stores.store import Outage, always
+from reconciler.stores.stores import Stores
 
 if TYPE_CHECKING:
-    from reconciler.storage.s3.store import S3Store
+    from reconciler.stores.s3.store import S3Store
 
 
 def examine(status: ModelStatus) -> Iterator[Finding]:
@@ -84,8 +84,8 @@ async def min_age(status: ModelStatus, stores: Stores) -> list[Finding]:
     if not status.min_age_seconds or S3Key not in stores:
         return []
     # Imported here, because the SDK is slow to load and large.
-    from reconciler.storage.s3.client import S3Error
-    from reconciler.storage.s3.presence import Presence, look_up_current
+    from reconciler.stores.s3.client import S3Error
+    from reconciler.stores.s3.presence import Presence, look_up_current
 
     bucket = cast("S3Store", stores[S3Key].store).bucket
     try:

@@ -2,10 +2,10 @@
 
 from collections.abc import AsyncIterator
 
-from reconciler.database import search_path
-from reconciler.database.connection import Connection
-from reconciler.database.hosts import SQL, Host
 from reconciler.doctor.finding import Finding
+from reconciler.postgres.connection import Connection
+from reconciler.schema import search_path
+from reconciler.schema.hosts import SQL, Host
 
 _PIN = "Give each such trigger's function a path of its own, with ALTER FUNCTION ... SET search_path"
 

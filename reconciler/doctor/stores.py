@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, cast
 from reconciler.doctor import bucket
 from reconciler.doctor.finding import Finding, failure
 from reconciler.reasons import Reason
-from reconciler.storage.breaker import CircuitBreaker
-from reconciler.storage.local.mounts import RECORDS
-from reconciler.storage.local.store import LocalStore, Mount
-from reconciler.storage.locators import LocalPath, S3Key
-from reconciler.storage.store import Outage
-from reconciler.storage.stores import Stores
+from reconciler.stores.breaker import CircuitBreaker
+from reconciler.stores.local.mounts import RECORDS
+from reconciler.stores.local.store import LocalStore, Mount
+from reconciler.stores.locators import LocalPath, S3Key
+from reconciler.stores.store import Outage
+from reconciler.stores.stores import Stores
 
 if TYPE_CHECKING:
-    from reconciler.storage.s3.store import S3Store
+    from reconciler.stores.s3.store import S3Store
 
 
 async def examine(stores: Stores) -> AsyncIterator[Finding]:

@@ -9,9 +9,9 @@ from prometheus_client import Histogram
 
 from reconciler.journal.faults import Fault, JournalError
 from reconciler.journal.segments import MAX_BYTES, name_at, path_of, torn
-from reconciler.storage.markers import PREFIX
-from reconciler.storage.s3.client import S3Client, S3Error
-from reconciler.storage.s3.markers import BucketMarkers
+from reconciler.stores.markers import PREFIX
+from reconciler.stores.s3.client import S3Client, S3Error
+from reconciler.stores.s3.markers import BucketMarkers
 
 
 async def _never() -> bool:

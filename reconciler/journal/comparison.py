@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from reconciler.database.journal import JournalState, JournalTables
 from reconciler.journal.faults import Fault, JournalError
 from reconciler.journal.location import Location
 from reconciler.journal.segments import NUMBER_DIGITS, decode, path_of, torn
+from reconciler.journal.tables import JournalState, JournalTables
 
 
 class Comparison(NamedTuple):

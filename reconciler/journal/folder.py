@@ -12,9 +12,9 @@ import anyio
 
 from reconciler.journal.faults import Fault, JournalError
 from reconciler.journal.segments import FOLDER_DIGITS, MAX_BYTES, foreign, name_at, path_of
-from reconciler.storage.local.markers import FolderMarkers
-from reconciler.storage.local.threads import Threads
-from reconciler.storage.markers import PREFIX
+from reconciler.stores.local.markers import FolderMarkers
+from reconciler.stores.local.threads import Threads
+from reconciler.stores.markers import PREFIX
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from reconciler.journal.folder import Folder
 from reconciler.settings import Settings
-from reconciler.storage.markers import Markers
+from reconciler.stores.markers import Markers
 
 
 class Location(Protocol):

@@ -4,13 +4,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
-from reconciler.database.connection import Connection
-from reconciler.database.ownership import OwnershipTables
-from reconciler.database.trust import StoredTrust
+from reconciler.engine.trust import StoredTrust
 from reconciler.journal.location import Location, open_location
 from reconciler.ownership.owner import JOURNAL, Ownership, owners_of
+from reconciler.ownership.tables import OwnershipTables
+from reconciler.postgres.connection import Connection
 from reconciler.settings import Settings
-from reconciler.storage.stores import Stores, open_stores
+from reconciler.stores.stores import Stores, open_stores
 from reconciler.telemetry.metrics import Metrics
 
 

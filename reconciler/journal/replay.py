@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from reconciler.database import journal as sql
-from reconciler.database.connection import Connection
+from reconciler.journal import tables as sql
 from reconciler.journal.comparison import Comparison
 from reconciler.journal.entries import Delete, Entry, HoldChange, Undo, entries_of
 from reconciler.journal.location import Location
 from reconciler.journal.segments import decode
+from reconciler.postgres.connection import Connection
 
 _DOCUMENTS_PER_TRANSACTION = 200
 _READS_AT_ONCE = 16

@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from reconciler.database import catalog
-from reconciler.database.connection import Connection
-from reconciler.database.hosts import NODEASE
-from reconciler.database.journal import SINCE_VERSION, JournalTables
 from reconciler.journal.comparison import compare
 from reconciler.journal.faults import Fault, JournalError
 from reconciler.journal.location import open_location
+from reconciler.journal.tables import SINCE_VERSION, JournalTables
+from reconciler.postgres.connection import Connection
+from reconciler.schema import catalog
+from reconciler.schema.hosts import NODEASE
 from reconciler.settings import Settings
 
 

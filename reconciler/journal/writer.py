@@ -2,13 +2,13 @@
 
 from collections.abc import Awaitable, Callable
 
-from reconciler.database.journal import JournalState, JournalTables
 from reconciler.journal.comparison import Comparison, compare
 from reconciler.journal.faults import Fault, JournalError
 from reconciler.journal.location import Location
 from reconciler.journal.segments import Segment, encode
+from reconciler.journal.tables import JournalState, JournalTables
 from reconciler.ownership.owner import Ownership
-from reconciler.storage.store import Outage
+from reconciler.stores.store import Outage
 
 _SEGMENTS_PER_PASS = 50
 

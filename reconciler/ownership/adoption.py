@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping
 
 import anyio
 
-from reconciler.database.ownership import OwnershipTables
 from reconciler.errors import ReconcilerError
 from reconciler.ownership.marker import Marker
 from reconciler.ownership.owner import JOURNAL, Look, Ownership
-from reconciler.storage.markers import Changed, Unwritable
+from reconciler.ownership.tables import OwnershipTables
+from reconciler.stores.markers import Changed, Unwritable
 
 _TRIES = 5
 # Where a write cannot be made conditional, a former owner's renewal that was under way lands within this time.

@@ -2,10 +2,10 @@
 
 import uuid
 
-from reconciler.database.ownership import OwnershipTables
-from reconciler.storage.locators import Locator, LocatorParser, as_written
-from reconciler.storage.store import always, for_each
-from reconciler.storage.stores import Stores
+from reconciler.ownership.tables import OwnershipTables
+from reconciler.stores.locators import Locator, LocatorParser, as_written
+from reconciler.stores.store import always, for_each
+from reconciler.stores.stores import Stores
 
 _FIRST = str(uuid.UUID(int=0))
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import anyio
 
-from reconciler.database.ownership import Held, Judgement, OwnershipTables, Question
 from reconciler.ownership.marker import Marker
+from reconciler.ownership.tables import Held, Judgement, OwnershipTables, Question
 from reconciler.reasons import Reason
-from reconciler.storage.markers import PREFIX, Changed, Markers, Stored, Unwritable
-from reconciler.storage.store import NotPermitted, Outage
+from reconciler.stores.markers import PREFIX, Changed, Markers, Stored, Unwritable
+from reconciler.stores.store import NotPermitted, Outage
 from reconciler.telemetry.logs import log
 
 JOURNAL = "journal"

@@ -1,6 +1,6 @@
 """What `reconciler demo` tells. Every figure in it is read from the database or the disk."""
 
-from reconciler.database.connection import connect
+from reconciler.postgres.connection import connect
 from reconciler.sandbox import model_story, nodease_story
 from reconciler.sandbox.postgres import Postgres
 

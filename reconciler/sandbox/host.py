@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 from uuid import UUID, uuid4
 
-from reconciler.database.connection import Connection
+from reconciler.postgres.connection import Connection
 
 # The host's retrieval query, without its ranking.
 RETRIEVABLE = """

@@ -6,10 +6,10 @@ from pathlib import Path
 import anyio
 from pydantic import SecretStr
 
-from reconciler.database import safety
-from reconciler.database.connection import connect
+from reconciler.engine import policy
 from reconciler.errors import ReconcilerError
-from reconciler.model.migrate import migrate
+from reconciler.hosts.model.migrate import migrate
+from reconciler.postgres.connection import connect
 from reconciler.sandbox.worker import worker
 from reconciler.settings import Settings
 
@@ -42,7 +42,7 @@ async def tell(dsn: str, uploads: Path) -> None:
         await migrate(
             Settings.model_construct(database_url=SecretStr(dsn), local_root=str(uploads)), lambda _line: None, _MODEL
         )
-        await safety.set_policy(connection, {"grace_seconds": 0})
+        await policy.set_policy(connection, {"grace_seconds": 0})
         print(_NO_GRACE, end="\n\n", flush=True)
 
         async def show(step: str) -> None:

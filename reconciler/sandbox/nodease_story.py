@@ -7,12 +7,12 @@ from uuid import UUID, uuid4
 
 import anyio
 
-from reconciler.database import safety
-from reconciler.database.connection import Connection, connect
-from reconciler.database.migrate import migrate
+from reconciler.engine import policy
 from reconciler.errors import ReconcilerError
+from reconciler.postgres.connection import Connection, connect
 from reconciler.sandbox.host import Organization
 from reconciler.sandbox.worker import worker
+from reconciler.schema.migrate import migrate
 
 _NAMES = ("handbook.pdf", "보고서 (최종).pdf", "prices 100%.xlsx")
 _CHUNKS = 1000
@@ -39,11 +39,11 @@ async def tell(dsn: str, uploads: Path) -> None:
         await show("A knowledge base")
         event = await organization.delete_kb(doomed)
         await show("delete_knowledge_base() commits", event=event)
-        await safety.undo(connection, organization.id, organization.manager, event, None)
+        await policy.undo(connection, organization.id, organization.manager, event, None)
         await show("A mistake: undo_delete()", event=event)
         event = await organization.delete_kb(doomed)
         await show("It is deleted again", event=event)
-        await safety.set_policy(connection, {"grace_seconds": 0})
+        await policy.set_policy(connection, {"grace_seconds": 0})
         await show("policy set --grace 0s, from 5m", event=event)
 
         # Slowed down, so that it is certain to be killed before it is done.

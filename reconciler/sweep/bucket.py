@@ -11,11 +11,11 @@ import anyio
 from reconciler.errors import ReconcilerError
 from reconciler.reasons import Reason
 from reconciler.settings import Settings
-from reconciler.storage.locators import LocatorParser, Written
-from reconciler.storage.s3.bucket import Bucket
-from reconciler.storage.s3.client import S3Error
-from reconciler.storage.spellings import other_spellings
-from reconciler.storage.store import always
+from reconciler.stores.locators import LocatorParser, Written
+from reconciler.stores.s3.bucket import Bucket
+from reconciler.stores.s3.client import S3Error
+from reconciler.stores.spellings import other_spellings
+from reconciler.stores.store import always
 from reconciler.sweep.inventory import Stored
 from reconciler.sweep.source import OURS, Page
 from reconciler.telemetry.metrics import Metrics

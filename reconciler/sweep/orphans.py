@@ -10,10 +10,10 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from reconciler.errors import UsageError
-from reconciler.model import statements
-from reconciler.model.rules import RowsRule
+from reconciler.hosts.model import statements
+from reconciler.hosts.model.rules import RowsRule
 from reconciler.reasons import Reason
-from reconciler.storage.locators import Declared, LocatorParser
+from reconciler.stores.locators import Declared, LocatorParser
 from reconciler.sweep.inventory import packed
 
 MAX_LINES = 1_000_000

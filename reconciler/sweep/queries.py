@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from reconciler.model import sql, statements
-from reconciler.model.install import ModelHost
-from reconciler.model.rules import FilesRule, RowsRule, Table
-from reconciler.model.statements import RuleRow
+from reconciler.hosts.model import sql, statements
+from reconciler.hosts.model.install import ModelHost
+from reconciler.hosts.model.rules import FilesRule, RowsRule, Table
+from reconciler.hosts.model.statements import RuleRow
 
 # A longer value would not fit on a line of the list.
 _VALUE_CHARACTERS = 8000

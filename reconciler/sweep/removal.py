@@ -11,10 +11,10 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from reconciler.database.connection import Connection, connect
 from reconciler.errors import ReconcilerError
-from reconciler.model import statements
-from reconciler.model.rules import FilesRule, Rule
+from reconciler.hosts.model import statements
+from reconciler.hosts.model.rules import FilesRule, Rule
+from reconciler.postgres.connection import Connection, connect
 from reconciler.settings import Settings
 from reconciler.sweep.orphans import Orphan, OrphanRows, read_list
 from reconciler.sweep.snapshot import require_same_model

@@ -5,12 +5,13 @@ from contextlib import asynccontextmanager
 
 import asyncpg
 
-from reconciler.database import catalog, operations
-from reconciler.database.connection import NOT_INSTALLED, Connection
-from reconciler.database.hosts import MODEL
+from reconciler.engine import operations
 from reconciler.errors import ReconcilerError
-from reconciler.model.install import ModelHost, host_for, stored_source
-from reconciler.model.resolve import resolve
+from reconciler.hosts.model.install import ModelHost, host_for, stored_source
+from reconciler.hosts.model.resolve import resolve
+from reconciler.postgres.connection import NOT_INSTALLED, Connection
+from reconciler.schema import catalog
+from reconciler.schema.hosts import MODEL
 from reconciler.sweep.source import BATCH
 
 _SETTINGS = """

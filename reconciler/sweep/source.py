@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from reconciler.reasons import Reason
-from reconciler.storage.locators import Written
+from reconciler.stores.locators import Written
 from reconciler.sweep.inventory import Stored
 
 BATCH = 2000

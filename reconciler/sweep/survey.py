@@ -10,16 +10,16 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 
-from reconciler.database.connection import Connection, connect
 from reconciler.errors import ReconcilerError
-from reconciler.model import statements
-from reconciler.model.install import ModelHost
-from reconciler.model.rules import FilesRule, RowsRule
+from reconciler.hosts.model import statements
+from reconciler.hosts.model.install import ModelHost
+from reconciler.hosts.model.rules import FilesRule, RowsRule
+from reconciler.postgres.connection import Connection, connect
 from reconciler.reasons import Reason
 from reconciler.settings import Settings
-from reconciler.storage.endings import forms, loose_paths, trimmed
-from reconciler.storage.locators import Declared, LocalPath, Locator, LocatorParser, Written, as_written
-from reconciler.storage.store import Outage, for_each
+from reconciler.stores.endings import forms, loose_paths, trimmed
+from reconciler.stores.locators import Declared, LocalPath, Locator, LocatorParser, Written, as_written
+from reconciler.stores.store import Outage, for_each
 from reconciler.sweep import queries
 from reconciler.sweep.inventory import Inventory, Spared, Stored, open_inventory, packed
 from reconciler.sweep.orphans import OrphanObject, OrphanRows, column_names, time_text

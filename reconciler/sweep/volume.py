@@ -10,9 +10,9 @@ import anyio.lowlevel
 
 from reconciler.errors import ReconcilerError
 from reconciler.reasons import Reason
-from reconciler.storage.local.names import path_reader
-from reconciler.storage.local.volume import Volume, outage
-from reconciler.storage.locators import LocalPath, LocatorParser, Written
+from reconciler.stores.local.names import path_reader
+from reconciler.stores.local.volume import Volume, outage
+from reconciler.stores.locators import LocalPath, LocatorParser, Written
 from reconciler.sweep.inventory import Stored
 from reconciler.sweep.source import BATCH, OURS, Page
 

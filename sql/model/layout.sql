@@ -1,4 +1,4 @@
--- What reconciler/model/lookups.py needs to know of the table $1, whose partitions and children are $2.
+-- What reconciler/hosts/model/lookups.py needs to know of the table $1, whose partitions and children are $2.
 SELECT c.oid,
     ARRAY(
         SELECT CASE WHEN a.attisdropped THEN '' ELSE a.attname::text END FROM pg_attribute a

@@ -5,8 +5,8 @@ import sqlalchemy
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from reconciler.database import catalog
-from reconciler.database.connection import connect
+from reconciler.postgres.connection import connect
+from reconciler.schema import catalog
 from tests.support.docs import run_snippet
 from tests.support.process import until
 

@@ -4,12 +4,12 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from reconciler.database import catalog
-from reconciler.database.migrate import migrate
-from reconciler.database.uninstall import uninstall
-from reconciler.database.verify import verify
 from reconciler.doctor import examine
 from reconciler.errors import ReconcilerError
+from reconciler.schema import catalog
+from reconciler.schema.migrate import migrate
+from reconciler.schema.uninstall import uninstall
+from reconciler.schema.verify import verify
 
 HISTORY = """
     CREATE TABLE {schema}.history (operation text);

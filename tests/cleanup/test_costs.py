@@ -8,7 +8,7 @@ import pytest
 from benchmarks import data
 from benchmarks.data import add_events
 from reconciler.reasons import EventType
-from reconciler.storage.keys import name_prefixes
+from reconciler.stores.keys import name_prefixes
 from tests.support.bulk import add_documents, delete_each_document
 from tests.support.steps import CLAIM, EXPLAIN, pages_in, work
 

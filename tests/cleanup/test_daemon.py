@@ -3,7 +3,7 @@ import asyncio
 import anyio
 import pytest
 
-from reconciler.loops.runner import Runner
+from reconciler.engine.loops.runner import Runner
 from reconciler.telemetry.health import Health
 from reconciler.telemetry.http import serve
 from reconciler.telemetry.metrics import Metrics

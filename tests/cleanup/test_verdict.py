@@ -1,11 +1,11 @@
 import pytest
 
-from reconciler.cleanup.items import Item, Page, Progress
-from reconciler.cleanup.verdict import after_abandoning, reason_for, verdict
-from reconciler.database.pool import StatementFailed
-from reconciler.database.queue import Verdict
+from reconciler.engine.items import Item, Page, Progress
+from reconciler.engine.queue import Verdict
+from reconciler.engine.verdict import after_abandoning, reason_for, verdict
+from reconciler.postgres.pool import StatementFailed
 from reconciler.reasons import Action, EventType, Reason
-from reconciler.storage.store import Outcome
+from reconciler.stores.store import Outcome
 
 DONE, UNFINISHED, SUCCEEDED = Progress.DONE, Progress.UNFINISHED, Progress.SUCCEEDED
 CANCEL, WAIT, RETRY, DEAD = Reason.TARGET_NOT_HIDDEN, Reason.ROW_BUSY, Reason.STATEMENT_FAILED, Reason.LOCATOR_TRAVERSAL

@@ -5,9 +5,9 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from reconciler.database.connection import DatabaseError, connect
-from reconciler.database_url import DatabaseUrl, Route
 from reconciler.errors import UsageError
+from reconciler.postgres.connection import DatabaseError, connect
+from reconciler.postgres.url import DatabaseUrl, Route
 
 
 @pytest.mark.parametrize(

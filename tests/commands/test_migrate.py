@@ -2,14 +2,14 @@ import asyncio
 
 import pytest
 
-from reconciler.database import catalog
-from reconciler.database.connection import connect
-from reconciler.database.definitions import Index
-from reconciler.database.hosts import NODEASE, Host
-from reconciler.database.migrate import migrate
-from reconciler.database.uninstall import uninstall
-from reconciler.database.verify import verify
 from reconciler.errors import ReconcilerError
+from reconciler.postgres.connection import connect
+from reconciler.schema import catalog
+from reconciler.schema.definitions import Index
+from reconciler.schema.hosts import NODEASE, Host
+from reconciler.schema.migrate import migrate
+from reconciler.schema.uninstall import uninstall
+from reconciler.schema.verify import verify
 from tests.support.host_rows import sqlstate
 from tests.support.process import COMMAND, run_command, until
 from tests.support.world import World

@@ -5,10 +5,10 @@ import signal
 
 import pytest
 
-from reconciler.database.pool import StatementFailed
-from reconciler.database.queue import Removal, Verdict
+from reconciler.engine.queue import Removal, Verdict
+from reconciler.postgres.pool import StatementFailed
 from reconciler.reasons import Action, Reason
-from reconciler.storage.keys import name_prefixes
+from reconciler.stores.keys import name_prefixes
 from tests.support.process import until
 from tests.support.steps import claim
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from reconciler.database import safety
+from reconciler.engine import policy
 from tests.conformance.hosts import Model, Nodease
 from tests.support.docs import page
 from tests.support.process import COMMAND, environment
@@ -20,7 +20,7 @@ async def test_the_runbook_brings_back_a_mistake_and_lets_other_deletes_go(world
     before = [await host.rows_left(row) for row in rows]
     if driver is Model:
         await world.db.execute("CREATE SCHEMA backup; CREATE TABLE backup.file AS TABLE file")
-    await safety.set_policy(world.db, {"brake": 2})
+    await policy.set_policy(world.db, {"brake": 2})
     for row in rows:
         await host.delete(row)
     await world.drain()

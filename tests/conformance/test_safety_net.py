@@ -3,8 +3,8 @@
 import asyncio
 import json
 
-from reconciler.database import safety
-from reconciler.database.queue import Removal
+from reconciler.engine import policy
+from reconciler.engine.queue import Removal
 from tests.support.process import until
 
 
@@ -34,20 +34,20 @@ async def test_a_pause_covers_its_own_scope_and_keeps_what_it_shares(world, host
     going = [await host.delete(await host.add_row(each, tenant=other)) for each in (shared, free)]
     scope = await organization_of(world, paused[0])
     for each in (scope, None):
-        assert await safety.pause(world.db, each)
-        await safety.await_standstill(world.db, each)
+        assert await policy.pause(world.db, each)
+        await policy.await_standstill(world.db, each)
     await world.drain()
     assert await reasons(world, *paused, *going) == ["paused"] * 4
     # They were parked without a claim, which would have ended their undo.
     assert await world.all_events("next_retry_at = 'infinity'")
 
-    assert (await safety.resume(world.db, None, False))["was_paused"]
+    assert (await policy.resume(world.db, None, False))["was_paused"]
     await world.drain()
     assert await reasons(world, *paused, *going) == ["paused", "paused", None, None]
     assert [each.exists() for each in (own, shared, free)] == [True, True, False]
     assert await world.events("attempt_count = 0 AND next_retry_at = 'infinity'") == 2
 
-    await safety.resume(world.db, scope, False)
+    await policy.resume(world.db, scope, False)
     await world.drain()
     assert not own.exists() and not shared.exists() and await world.all_events("status = 'succeeded'")
 
@@ -72,7 +72,7 @@ async def test_pause_returns_only_after_the_calls_in_flight(world, host, bucket,
 
 
 async def test_a_grace_period_ends_only_by_time_or_policy(world, host, deleted):
-    await safety.set_policy(world.db, {"grace_seconds": 7200})
+    await policy.set_policy(world.db, {"grace_seconds": 7200})
     shared = world.file()
     first = await deleted(shared)
     await age(world, host, "1 h")
@@ -84,20 +84,20 @@ async def test_a_grace_period_ends_only_by_time_or_policy(world, host, deleted):
     assert status["oldest_due_age_seconds"] == 0
 
     await world.drain()
-    await safety.resume(world.db, None, True)
+    await policy.resume(world.db, None, True)
     await world.drain()
     assert await world.events("next_retry_at = created_at + '2 h' AND attempt_count = 0") == 2
 
     await age(world, host, "61 min")
     await world.drain()
     assert (await world.receipt(first))["objects_shared"] == 1 and shared.exists()
-    await safety.set_policy(world.db, {"grace_seconds": 0})
+    await policy.set_policy(world.db, {"grace_seconds": 0})
     await world.drain()
     assert (await world.receipt(second))["objects_deleted"] == 1
 
 
 async def test_the_brake_counts_by_the_time_of_the_request_and_stays_until_approved(world, host, deleted):
-    await safety.set_policy(world.db, {"brake": 2})
+    await policy.set_policy(world.db, {"brake": 2})
     for _ in range(2):
         await deleted(), await deleted()
         await age(world, host, "61 min")
@@ -110,8 +110,8 @@ async def test_the_brake_counts_by_the_time_of_the_request_and_stays_until_appro
     await age(world, host, "5 h")
     bystander = await host.delete(await host.add_row(tenant=await host.add_tenant()))
     await world.drain()
-    await safety.resume(world.db, None, False)
-    await safety.set_policy(world.db, {"brake": 2, "grace_seconds": 0})
+    await policy.resume(world.db, None, False)
+    await policy.set_policy(world.db, {"brake": 2, "grace_seconds": 0})
     stopped.append(await deleted())
     await world.drain()
     assert await reasons(world, *stopped, bystander) == ["brake_tripped", "brake_tripped", None] and file.exists()
@@ -133,10 +133,10 @@ async def test_nothing_is_kept_for_a_stopped_delete_whose_worker_may_already_hav
         # Its worker has found the object shared, and is slow to say so.
         claim = await queue.claim(1, "", alone=False, retries_before=None)
         items = await queue.prepare(claim.fence, claim.events, 10)
-        await safety.pause(world.db, scope)
+        await policy.pause(world.db, scope)
         await host.delete(row)
         await world.drain()
-        await safety.resume(world.db, scope, False)
+        await policy.resume(world.db, scope, False)
         columns = zip(*((item.event, item.item, item.stamp, "shared") for item in items), strict=True)
         await queue.complete(
             Removal(claim.fence, claim.events, claim.events, *map(list, columns), 100, [None] * len(items))

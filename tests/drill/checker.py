@@ -9,8 +9,8 @@ the unshared objects that it is to remove. DELETES and COUNTS are only reported,
 import itertools
 from datetime import UTC, datetime
 
-from reconciler.database.connection import connect
-from reconciler.database.verify import verify
+from reconciler.postgres.connection import connect
+from reconciler.schema.verify import verify
 from tests.drill import journal
 
 LIMIT_SECONDS = 1800

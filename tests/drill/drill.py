@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
-from reconciler.database.connection import connect
+from reconciler.postgres.connection import connect
 from tests.drill.checker import check
 from tests.drill.explanation import explain
 from tests.drill.faults import Faults

@@ -1,6 +1,6 @@
 """Prints what the database knows about the examples of each violation. The timeline has the faults of that moment."""
 
-from reconciler.database.connection import connect
+from reconciler.postgres.connection import connect
 from tests.drill.checker import LIMIT_SECONDS
 
 _ROWS = 12

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import NamedTuple
 
-from reconciler.database.migrate import migrate
+from reconciler.schema.migrate import migrate
 from tests.drill.model import checker as model_checker
 from tests.drill.model.writer import Writer as ModelWriter
 from tests.drill.nodease import checker as nodease_checker

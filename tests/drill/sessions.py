@@ -2,7 +2,7 @@
 
 import asyncio
 
-from reconciler.database.connection import FAILURES, DatabaseError, open_connection
+from reconciler.postgres.connection import FAILURES, DatabaseError, open_connection
 
 # Classes of SQLSTATE that no injected fault causes: bad data, a violated constraint and a wrong statement.
 OUR_OWN_MISTAKES = ("22", "23", "42")

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from itertools import cycle
 
-from reconciler.database import safety
+from reconciler.engine import policy
 from tests.drill.faults import LEASE
 from tests.drill.uploader import is_key
 
@@ -36,33 +36,33 @@ class Stops:
         kind = next(self.kinds)
         self.site.note(f"{kind}, {tenant}")
         if kind == "grace":
-            await safety.set_policy(db, {"grace_seconds": 0.5})
+            await policy.set_policy(db, {"grace_seconds": 0.5})
             await asyncio.sleep(1)
         elif kind == "brake":
-            await safety.set_policy(db, {"brake": 20})
+            await policy.set_policy(db, {"brake": 20})
             # It trips only when a replica meets a new delete.
             for _ in range(20):
                 await asyncio.sleep(0.5)
-                if (await safety.policy(db))["brakes"]:
+                if (await policy.policy(db))["brakes"]:
                     break
         else:
             scope = None if kind == "pause_all" else tenant
-            await (db.execute(self.host.place_hold, tenant) if kind == "hold" else safety.pause(db, scope))
+            await (db.execute(self.host.place_hold, tenant) if kind == "hold" else policy.pause(db, scope))
             await self._watch(db, scope)
         await self.lift(db)
         self.site.note(f"{kind} lifted")
         self.done[kind] += 1
 
     async def lift(self, db):
-        await safety.set_policy(db, {"grace_seconds": 0, "brake": None})
+        await policy.set_policy(db, {"grace_seconds": 0, "brake": None})
         for tenant in self._tenants:
             await db.execute(self.host.release_hold, tenant)
-            await safety.resume(db, tenant, approve=False)
+            await policy.resume(db, tenant, approve=False)
         self._tenants.clear()
-        await safety.resume(db, None, approve=True)
+        await policy.resume(db, None, approve=True)
 
     async def _watch(self, db, scope):
-        await safety.await_standstill(db, scope)
+        await policy.await_standstill(db, scope)
         self.site.note("standstill")
         began, checker, since = time.monotonic(), self.host.checker, self.progress.since
         rows = Counter(dict(await db.fetch(checker.DOOMED_ROWS, since, scope)))

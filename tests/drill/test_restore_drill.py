@@ -7,7 +7,7 @@ from random import Random
 import asyncpg
 import pytest
 
-from reconciler.database import operations, safety
+from reconciler.engine import operations, policy
 from tests.support import backups
 from tests.support.markers import take_over
 from tests.support.process import until
@@ -25,7 +25,7 @@ async def test_a_restore_among_crashes_brings_nothing_back_and_loses_nothing_liv
     for kb in kbs * 15:
         file = world.file()
         live[await org.add_document(kb, str(file), 1)] = kb, file
-    await safety.set_policy(world.db, {"grace_seconds": 1})
+    await policy.set_policy(world.db, {"grace_seconds": 1})
     replicas, held = [world.start(), world.start()], set()
 
     async def act():
@@ -41,7 +41,7 @@ async def test_a_restore_among_crashes_brings_nothing_back_and_loses_nothing_liv
             await asyncio.sleep(random.random() / 10)
             # It is too late if the cleanup has started.
             with suppress(asyncpg.PostgresError):
-                await safety.undo(world.db, org.id, org.manager, event, None)
+                await policy.undo(world.db, org.id, org.manager, event, None)
                 return
         for each in [each for each in live if live[each][0] == kb] if whole else [document]:
             del live[each]
@@ -57,18 +57,18 @@ async def test_a_restore_among_crashes_brings_nothing_back_and_loses_nothing_liv
 
     await work(100)
     # The backup has a delete as waiting that is then undone.
-    await safety.set_policy(world.db, {"grace_seconds": 3600})
+    await policy.set_policy(world.db, {"grace_seconds": 3600})
     event = await org.delete_document(next(each for each in live if live[each][0] not in held))
     backup = await backups.dump(world.dsn)
-    await safety.undo(world.db, org.id, org.manager, event, None)
-    await safety.set_policy(world.db, {"grace_seconds": 1})
+    await policy.undo(world.db, org.id, org.manager, event, None)
+    await policy.set_policy(world.db, {"grace_seconds": 1})
     await work(200)
     await until(lambda: world.db.fetchval("SELECT NOT pending FROM knowledge_lifecycle.journal_state()"))
 
     await backups.restore(world.dsn, backup)
     await backups.reconnect(world)
     files = set(world.root.glob("*.pdf"))
-    await safety.set_policy(world.db, {"grace_seconds": 0})
+    await policy.set_policy(world.db, {"grace_seconds": 0})
     for replica in replicas:
         await until(lambda each=replica: each.metric("reconciler_journal_stopped", reason="behind"))
     assert set(world.root.glob("*.pdf")) == files

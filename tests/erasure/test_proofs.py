@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from reconciler.database import proofs, safety
+from reconciler.engine import policy, proofs
 from reconciler.sandbox.host import Organization
 from tests.support import host_rows
 from tests.support.docs import ROOT, snippets
@@ -126,7 +126,7 @@ async def test_a_proof_waits_for_its_very_object_and_what_is_kept_never_expires(
     await org.delete_document(again)
     await world.drain()
     await grow_old(world, 3)
-    await safety.set_policy(db, {"keep_proofs_seconds": 4 * 86_400})
+    await policy.set_policy(db, {"keep_proofs_seconds": 4 * 86_400})
     await world.drain()
     assert await reasons(db, "document", shared, again) == [set(), {"shared"}]
     await grow_old(world, 3)
@@ -202,7 +202,7 @@ async def test_a_chain_that_left_something_does_not_expire_and_other_gaps_are_na
     )
     await app.drain()
     await app.db.execute(f"UPDATE {PROOFS} SET at = at - interval '2 d', requested_at = requested_at - interval '3 d'")
-    await safety.set_policy(app.db, {"keep_proofs_seconds": 86_400})
+    await policy.set_policy(app.db, {"keep_proofs_seconds": 86_400})
     await app.app.execute("DELETE FROM note WHERE id = 2")
     await app.drain()
     tenant = await proofs.read(app.db, "organization", "prove_tenant($1)", "ann")
@@ -273,7 +273,7 @@ async def test_offboarding_respects_holds_and_logins_and_can_be_undone(world):
     await db.execute("UPDATE organization SET is_active = false WHERE id = $1", org.id)
     assert await host_rows.sqlstate(gateway.execute(query, org.id, org.manager)) == "KL404"
     for event in await db.fetchval(query, org.id, org.manager):
-        await safety.undo(db, org.id, org.manager, event, None)
+        await policy.undo(db, org.id, org.manager, event, None)
     assert await reasons(db, "document", document) == [{"live"}]
     assert await reasons(operator, "document", document) == [{"unknown"}]
 

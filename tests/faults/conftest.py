@@ -1,7 +1,7 @@
 import pytest
 
-from reconciler.database.migrate import migrate
 from reconciler.sandbox.postgres import Postgres
+from reconciler.schema.migrate import migrate
 from tests.support import library
 from tests.support.databases import end_grace
 from tests.support.installation import Installation

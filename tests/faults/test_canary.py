@@ -6,7 +6,7 @@ import sys
 import pytest
 from aiohttp import web
 
-from reconciler.model.migrate import migrate
+from reconciler.hosts.model.migrate import migrate
 from reconciler.settings import Settings
 from tests.support import library
 from tests.support.process import until

@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from reconciler.database.connection import DatabaseError
 from reconciler.errors import ReconcilerError
+from reconciler.postgres.connection import DatabaseError
 from reconciler.sandbox.host import Organization
 from tests.support import host_rows
 from tests.support.bulk import add_documents, delete_each_document

@@ -1,6 +1,6 @@
 """What the journal's tests do to a world, and read from it."""
 
-from reconciler.database import operations, safety
+from reconciler.engine import operations, policy
 from tests.support import backups
 
 
@@ -22,4 +22,4 @@ async def documents(world):
 
 
 async def undo(world, event):
-    await safety.undo(world.db, world.org.id, world.org.manager, event, None)
+    await policy.undo(world.db, world.org.id, world.org.manager, event, None)

@@ -1,6 +1,6 @@
 """Where the journal and the restored database do not fit together, a replay keeps the data and says why."""
 
-from reconciler.database import safety
+from reconciler.engine import policy
 from reconciler.sandbox.host import Organization
 from tests.journal.actions import documents, hold, holds, restore, undo
 from tests.support import backups
@@ -8,7 +8,7 @@ from tests.support import backups
 
 async def test_a_replay_over_a_missing_segment_needs_a_flag(world, journal, tmp_path):
     document = await world.document(world.file())
-    await safety.set_policy(world.db, {"grace_seconds": 3600})
+    await policy.set_policy(world.db, {"grace_seconds": 3600})
     await world.drain()
     backup = await backups.dump(world.dsn)
     event = await world.org.delete_document(document)

@@ -7,10 +7,10 @@ import signal
 
 import pytest
 
-from reconciler.database import safety
-from reconciler.database.migrate import migrate
+from reconciler.engine import policy
 from reconciler.journal.faults import JournalError
 from reconciler.sandbox.postgres import Postgres
+from reconciler.schema.migrate import migrate
 from tests.journal.actions import documents, hold, holds, restore, undo
 from tests.support import backups, host_rows
 from tests.support.databases import end_grace
@@ -31,7 +31,7 @@ async def test_a_restore_stops_cleanup_until_the_runbook_has_made_every_lost_cha
     ]
     await org.ingest(erased)
     await hold(world, released_kb := await org.add_kb(), "released")
-    await safety.set_policy(world.db, {"grace_seconds": 3600})
+    await policy.set_policy(world.db, {"grace_seconds": 3600})
     pending = [await org.delete_document(each) for each in (undone, deleted_again, stopped)]
     await world.drain()
     backup = await backups.dump(world.dsn)
@@ -46,7 +46,7 @@ async def test_a_restore_stops_cleanup_until_the_runbook_has_made_every_lost_cha
     for each in (deleted_again, reseeded, hidden_later, before_its_kb, held_too_late):
         await org.delete_document(each)
     await hold(world, late_kb)
-    await safety.set_policy(world.db, {"grace_seconds": 0})
+    await policy.set_policy(world.db, {"grace_seconds": 0})
     await world.drain()
     for kb in (erased_kb, refilled_kb):
         await org.delete_kb(kb)
@@ -60,7 +60,7 @@ async def test_a_restore_stops_cleanup_until_the_runbook_has_made_every_lost_cha
     # By now the grace period of the backup's deletes is over.
     await world.db.execute(f"UPDATE {world.events_table} SET created_at = created_at - interval '2 h'")
     await world.make_due()
-    await safety.set_policy(world.db, {"brake": 3})
+    await policy.set_policy(world.db, {"brake": 3})
     other = await org.add_document(refilled_kb)
     await world.db.execute("UPDATE documents SET created_at = now() WHERE id = $1", reseeded)
     restored = await documents(world)
@@ -168,11 +168,11 @@ async def test_a_point_in_time_recovery_under_two_running_replicas(tmp_path):
             replicas = [world.start(), world.start()]
             erased, file = await world.document(world.file()), world.file()
             await world.reaches(await world.deleted(world.file()), "succeeded")
-            await safety.set_policy(world.db, {"grace_seconds": 3600})
+            await policy.set_policy(world.db, {"grace_seconds": 3600})
             event = await world.deleted(file)
             # The recovery ends with this delete due and unstarted.
             async with world.db.transaction():
-                await safety.set_policy(world.db, {"grace_seconds": 0})
+                await policy.set_policy(world.db, {"grace_seconds": 0})
                 await world.db.execute(f"LOCK {world.events_table}")
                 target = await world.db.fetchval("SELECT pg_current_xact_id()::text")
                 for replica in replicas:
@@ -221,7 +221,7 @@ async def test_a_large_kb_makes_bounded_segments_and_is_replayed_whole(world, jo
            FROM generate_series(1, 100000)""",
         world.kb,
     )
-    await safety.pause(world.db, None)
+    await policy.pause(world.db, None)
     await world.drain()
     backup = await backups.dump(world.dsn)
     await world.org.delete_kb(world.kb)

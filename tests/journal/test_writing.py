@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from reconciler.database import safety
+from reconciler.engine import policy as safety
 from reconciler.errors import UsageError
 from reconciler.journal import segments
 from reconciler.journal.faults import JournalError

@@ -5,9 +5,9 @@ import os
 import pytest
 
 from reconciler.errors import ReconcilerError
-from reconciler.model.install import host_for
-from reconciler.model.migrate import migrate
-from reconciler.model.resolve import resolve
+from reconciler.hosts.model.install import host_for
+from reconciler.hosts.model.migrate import migrate
+from reconciler.hosts.model.resolve import resolve
 from reconciler.settings import Settings
 from tests.support.databases import new_database
 from tests.support.library import APPROVE

@@ -3,10 +3,10 @@ import uuid
 
 import pytest
 
-from reconciler.database.connection import connect
 from reconciler.errors import ReconcilerError
-from reconciler.model.check import check
-from reconciler.model.migrate import migrate
+from reconciler.hosts.model.check import check
+from reconciler.hosts.model.migrate import migrate
+from reconciler.postgres.connection import connect
 from reconciler.settings import Settings
 from tests.support.process import run_command
 

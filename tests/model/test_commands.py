@@ -2,8 +2,8 @@
 
 import asyncio
 
-from reconciler.database.verify import verify
 from reconciler.doctor import examine
+from reconciler.schema.verify import verify
 from tests.support import s3_proxy
 from tests.support.bucket import Bucket
 from tests.support.process import until

@@ -2,8 +2,8 @@
 
 import pytest
 
-from reconciler.database.catalog import SCHEMA_VERSION
-from reconciler.storage.keys import name_prefixes
+from reconciler.schema.catalog import SCHEMA_VERSION
+from reconciler.stores.keys import name_prefixes
 from tests.support import library
 from tests.support.steps import CLAIM, work
 

@@ -1,10 +1,10 @@
 import re
 import tomllib
 
-from reconciler.database.connection import connect
-from reconciler.model.check import check
-from reconciler.model.draft import draft
-from reconciler.model.draft_text import NO_RULE, as_toml
+from reconciler.hosts.model.check import check
+from reconciler.hosts.model.draft import draft
+from reconciler.hosts.model.draft_text import NO_RULE, as_toml
+from reconciler.postgres.connection import connect
 from reconciler.settings import Settings
 from tests.support.bucket import Bucket
 from tests.support.process import run_command

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import pytest
 
-from reconciler.database.connection import connect
 from reconciler.durations import parse_duration
 from reconciler.errors import ReconcilerError, UsageError
-from reconciler.model import file
-from reconciler.model.resolve import resolve
-from reconciler.model.rules import Column, Field, FilesRule, RowsRule, Table
+from reconciler.hosts.model import file
+from reconciler.hosts.model.resolve import resolve
+from reconciler.hosts.model.rules import Column, Field, FilesRule, RowsRule, Table
+from reconciler.postgres.connection import connect
 
 SCHEMA = """
     CREATE DOMAIN document AS jsonb;

@@ -4,9 +4,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from reconciler.database import catalog
-from reconciler.database.connection import connect
 from reconciler.doctor.database import transactions
+from reconciler.postgres.connection import connect
+from reconciler.schema import catalog
 from tests.support.host_rows import everything
 from tests.support.iam import role
 from tests.support.process import run_command

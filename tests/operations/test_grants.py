@@ -2,8 +2,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from reconciler.database import catalog
 from reconciler.sandbox.host import Organization
+from reconciler.schema import catalog
 from tests.support.host_rows import add_member, sqlstate
 from tests.support.world import World
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from reconciler.storage.markers import PREFIX
+from reconciler.stores.markers import PREFIX
 from tests.support import backups
 from tests.support.iam import role
 from tests.support.markers import WAITS, take_over

@@ -2,12 +2,12 @@
 
 import pytest
 
-from reconciler.database import safety
-from reconciler.database.connection import connect
-from reconciler.database.migrate import migrate
-from reconciler.database.ownership import Held, Question
-from reconciler.model.migrate import migrate as install
+from reconciler.engine import policy
+from reconciler.hosts.model.migrate import migrate as install
+from reconciler.ownership.tables import Held, Question
+from reconciler.postgres.connection import connect
 from reconciler.sandbox.postgres import Postgres
+from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
 from tests.conformance.hosts import Model, Nodease
 from tests.journal.actions import undo
@@ -30,7 +30,7 @@ async def production(tmp_path):
         await migrate(postgres.url(), print, with_host_schema=True)
         async with World(postgres.url(), tmp_path / "uploads") as world:
             world.postgres = postgres
-            await safety.set_policy(world.db, {"grace_seconds": 0})
+            await policy.set_policy(world.db, {"grace_seconds": 0})
             await world.deleted(world.file())
             await world.drain()
             yield world
@@ -84,14 +84,14 @@ async def test_a_failover_that_loses_a_delete_leaves_the_row_its_file(tmp_path, 
 
 
 async def test_a_restart_and_a_failover_need_nobody(production):
-    await safety.set_policy(production.db, {"grace_seconds": 3600})
+    await policy.set_policy(production.db, {"grace_seconds": 3600})
     mistake = await production.deleted(kept := production.file())
     production.postgres.stop("immediate")
     production.postgres.start()
     await backups.reconnect(production)
     who = ("--organization", production.org.id, "--actor", production.org.manager)
     assert (await production.cli("undo", *who, "--event", mistake)).code == 0
-    await safety.set_policy(production.db, {"grace_seconds": 0})
+    await policy.set_policy(production.db, {"grace_seconds": 0})
 
     with backups.clone(production.postgres, "--write-recovery-conf") as standby:
         await production.drain()
@@ -134,7 +134,7 @@ async def test_a_dump_from_right_after_migrate_does_not_take_the_store(empty_dat
         await library.add_file(world.db, "a", "t", file := world.file(), 1)
         await install(Settings(database_url=world.dsn), print, library.MODEL)
         await end_grace(world.dsn)
-        await safety.set_policy(world.db, {"grace_seconds": 0})
+        await policy.set_policy(world.db, {"grace_seconds": 0})
         async with backups.staging(world) as copy:
             await copy.db.execute("DELETE FROM file")
             await copy.drain()
@@ -158,7 +158,7 @@ async def test_a_copy_from_before_the_upgrade_is_no_independent_installation(emp
             for each in (world, copy):
                 await migrate(each.dsn, print)
                 await end_grace(each.dsn)
-                await safety.set_policy(each.db, {"grace_seconds": 0})
+                await policy.set_policy(each.db, {"grace_seconds": 0})
             await world.drain()
             event = await copy.org.delete_document(document)
             await copy.drain()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from reconciler.database import safety
+from reconciler.engine import policy
 from reconciler.journal.faults import JournalError
 from tests.journal.actions import documents, hold, restore, undo
 from tests.support import backups, host_rows
@@ -52,7 +52,7 @@ async def test_no_document_returns_without_its_file(world, tmp_path, with_journa
     if with_journal:
         (folder := tmp_path / "journal").mkdir()
         world.settings["journal"] = str(folder)
-    await safety.set_policy(world.db, {"grace_seconds": 3600})
+    await policy.set_policy(world.db, {"grace_seconds": 3600})
     erased_kb, held_kb = await world.org.add_kb(), await world.org.add_kb()
     await world.org.add_document(erased_kb, str(world.file()))
     spared = await world.org.add_document(held_kb, str(world.file()))
@@ -61,7 +61,7 @@ async def test_no_document_returns_without_its_file(world, tmp_path, with_journa
     await hold(world, held_kb, stop=True)
     await world.drain()
     backup = await backups.dump(world.dsn)
-    await safety.set_policy(world.db, {"grace_seconds": 0})
+    await policy.set_policy(world.db, {"grace_seconds": 0})
     await world.drain()
     assert await documents(world) == {spared: "delete_pending"}
 

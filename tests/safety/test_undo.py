@@ -6,7 +6,7 @@ import json
 import asyncpg
 import pytest
 
-from reconciler.database import safety
+from reconciler.engine import policy
 from reconciler.gateway import AsyncLifecycle, ResourceDeleted
 from reconciler.sandbox.host import Organization
 from tests.support import host_rows
@@ -41,7 +41,7 @@ async def test_documents_and_a_kb_come_back_as_they_were(world, ownerless):
     member = await host_rows.add_member(org)
     await host_rows.grant(org, kb, "builder", user_id=member)
     await host_rows.grant(org, kb, "viewer", team_id=await host_rows.add_team(org, member))
-    await safety.set_policy(world.db, {"grace_seconds": 3600})
+    await policy.set_policy(world.db, {"grace_seconds": 3600})
     before = await rows(world)
 
     events = [await org.delete_document(each) for each in (first, failed, second)]
@@ -53,7 +53,7 @@ async def test_documents_and_a_kb_come_back_as_they_were(world, ownerless):
     await world.db.execute("UPDATE knowledge_bases SET lifecycle_state = 'archived'")
     before = await rows(world)
     assert await undo(org, await org.delete_kb(kb)) is None
-    await safety.set_policy(world.db, {"grace_seconds": 0})
+    await policy.set_policy(world.db, {"grace_seconds": 0})
     await world.drain()
     assert await rows(world) == before and len(list(world.root.glob("*.pdf"))) == 3
     assert await world.events("safe_reason_code = 'undone'") == 4
@@ -135,7 +135,7 @@ async def test_the_latest_ingestion_is_active_again_in_whichever_order_deletes_a
 
 async def test_the_brake_counts_a_kbs_documents_but_no_undone_delete_and_no_old_version(world):
     org = world.org
-    await safety.set_policy(world.db, {"brake": 2})
+    await policy.set_policy(world.db, {"brake": 2})
     for _ in range(3):
         await undo(org, await world.deleted())
     small = await world.deleted()
@@ -144,7 +144,7 @@ async def test_the_brake_counts_a_kbs_documents_but_no_undone_delete_and_no_old_
 
     await world.document(), await world.document()
     large = await org.delete_kb(world.kb)
-    await safety.set_policy(world.db, {"grace_seconds": 60})
+    await policy.set_policy(world.db, {"grace_seconds": 60})
     live = await org.add_document(await org.add_kb())
     await org.ingest(live), await org.ingest(live)
     await world.drain()
@@ -200,8 +200,8 @@ async def test_delete_counts_first_and_an_operator_undoes_and_pauses_only_its_ow
     assert await rows(world) == before
 
     connection = await world.connect(operator)
-    assert await safety.pause(connection, org.id)
+    assert await policy.pause(connection, org.id)
     for scope in (None, (await Organization.create(world.db)).id):
-        assert await host_rows.sqlstate(safety.pause(connection, scope)) == "KL403"
-    assert await host_rows.sqlstate(safety.set_policy(connection, {"brake": 1})) == "42501"
+        assert await host_rows.sqlstate(policy.pause(connection, scope)) == "KL403"
+    assert await host_rows.sqlstate(policy.set_policy(connection, {"brake": 1})) == "42501"
     assert await world.db.fetchval("SELECT login FROM knowledge_lifecycle.cleanup_history") in operator

@@ -5,12 +5,12 @@ import os
 
 import asyncpg
 
-from reconciler.database import safety
-from reconciler.database.connection import connect
-from reconciler.model.check import check
-from reconciler.model.migrate import migrate
+from reconciler.engine import policy
+from reconciler.hosts.model.check import check
+from reconciler.hosts.model.migrate import migrate
+from reconciler.postgres.connection import connect
 from reconciler.settings import Settings
-from reconciler.storage.locators import MARKER
+from reconciler.stores.locators import MARKER
 from tests.support.world import World
 
 
@@ -44,7 +44,7 @@ class Application(World):
             source = f"ignore = {json.dumps([each.ignore for each in found.evidence])}\n{source}"
         await migrate(Settings(database_url=self.dsn), print, source)
         if at_once:
-            await safety.set_policy(self.db, {"grace_seconds": 0})
+            await policy.set_policy(self.db, {"grace_seconds": 0})
 
     def put(self, *names):
         for name in names:

@@ -5,7 +5,7 @@ import subprocess
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 
-from reconciler.database.connection import connect
+from reconciler.postgres.connection import connect
 from reconciler.sandbox.postgres import Postgres, find_programs
 from tests.support.databases import new_database
 from tests.support.installation import Installation

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import botocore.session
 from botocore.exceptions import BotoCoreError, ClientError
 
-from reconciler.storage.markers import PREFIX
+from reconciler.stores.markers import PREFIX
 
 
 def s3_client(endpoint):

@@ -1,8 +1,8 @@
 import uuid
 from contextlib import asynccontextmanager
 
-from reconciler.database import safety
-from reconciler.database.connection import connect
+from reconciler.engine import policy
+from reconciler.postgres.connection import connect
 
 
 @asynccontextmanager
@@ -17,4 +17,4 @@ async def new_database(server_url, template):
 async def end_grace(dsn):
     """Most tests want to see a cleanup at once."""
     async with connect(dsn) as connection:
-        await safety.set_policy(connection, {"grace_seconds": 0})
+        await policy.set_policy(connection, {"grace_seconds": 0})

@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager
 import asyncpg
 
 from reconciler import daemon
-from reconciler.database.queue import open_queue
+from reconciler.engine.queue import open_queue
 from reconciler.settings import Settings
-from reconciler.storage.s3.trust import BucketTrust
+from reconciler.stores.s3.trust import BucketTrust
 from reconciler.telemetry.health import Health
 from tests.support.process import Daemon, run_command, until
 

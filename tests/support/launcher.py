@@ -67,7 +67,7 @@ if __name__ == "__main__":
     sys.path.insert(0, os.getcwd())
     import reconciler.cli.app
     import reconciler.daemon
-    import reconciler.storage.s3.store
+    import reconciler.stores.s3.store
 
     gc.freeze()
     _serve()

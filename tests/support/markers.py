@@ -2,7 +2,7 @@
 
 import json
 
-from reconciler.storage.markers import PREFIX
+from reconciler.stores.markers import PREFIX
 
 WAITS = ("retry_scheduled", "store_not_ours")
 

@@ -10,7 +10,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from reconciler.storage.markers import PREFIX
+from reconciler.stores.markers import PREFIX
 
 _PER_HOP = {"content-length", "transfer-encoding", "connection", "content-encoding"}
 

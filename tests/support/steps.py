@@ -1,7 +1,7 @@
 """Calling the daemon's steps from a test."""
 
-from reconciler.database.catalog import SCHEMA_VERSION
 from reconciler.reasons import EventType
+from reconciler.schema.catalog import SCHEMA_VERSION
 
 EXPLAIN = "EXPLAIN (ANALYZE, BUFFERS, FORMAT YAML)"
 CLAIM = {

@@ -1,4 +1,4 @@
--- The statements of one look for references, for the plan $1 that reconciler/model/review.py explains. First comes one
+-- The statements of one look for references, for the plan $1 that reconciler/hosts/model/review.py explains. First comes one
 -- that samples each column, and then a `probe` for each rule, which looks up what the samples hold.
 --
 -- A row may name what goes together with it. So each row gets `ties`, and a match between two rows that share a tie

@@ -5,8 +5,8 @@ from collections import Counter
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, rule
 
-from reconciler.database.catalog import SCHEMA_VERSION
-from reconciler.storage.keys import name_prefixes
+from reconciler.schema.catalog import SCHEMA_VERSION
+from reconciler.stores.keys import name_prefixes
 from tests.faults.machines.owners import Owners
 from tests.support import library
 

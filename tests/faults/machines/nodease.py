@@ -6,7 +6,7 @@ import asyncpg
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, rule
 
-from reconciler.database import operations, safety
+from reconciler.engine import operations, policy
 from reconciler.sandbox.host import RETRIEVABLE
 from tests.faults.machines.owners import Owners, picks
 from tests.support.host_rows import everything
@@ -110,7 +110,7 @@ class NodeaseMachine(Owners):
     def undo(self, pick):
         event, target, hidden = self.deletes[-1 - pick % len(self.deletes)]
         too_late = any(str(event) in claim.events for claim in self.claims) or self.kb_of.get(target) in self.deleted
-        accepted = self.attempt(safety.undo(self.db, self.world.org.id, self.world.org.manager, event, None))
+        accepted = self.attempt(policy.undo(self.db, self.world.org.id, self.world.org.manager, event, None))
         assert accepted == (not too_late and event not in self.undone), "an undo was wrongly accepted or refused"
         if accepted:
             self.undone.add(event)

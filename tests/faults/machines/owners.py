@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from reconciler.database import safety
+from reconciler.engine import policy
 from reconciler.reasons import EventType
 from tests.support.steps import call_step
 
@@ -80,7 +80,7 @@ class Owners(RuleBasedStateMachine):
     def stopped(self, events):
         """Those of the events that must not be worked on."""
         rows = self.run(self.db.fetch(f"SELECT * FROM {self.world.events_table} WHERE id = ANY ($1)", events))
-        tripped = {each["organization"] for each in self.run(safety.policy(self.db))["brakes"]}
+        tripped = {each["organization"] for each in self.run(policy.policy(self.db))["brakes"]}
         return {
             str(event["id"])
             for event in rows
@@ -89,11 +89,11 @@ class Owners(RuleBasedStateMachine):
         }
 
     def lift_barriers(self):
-        self.run(safety.set_policy(self.db, {"grace_seconds": 0, "brake": None}))
+        self.run(policy.set_policy(self.db, {"grace_seconds": 0, "brake": None}))
         for scope in self.held:
             self.change_hold(scope, place=False)
         for scope in (*self.paused, None):
-            self.run(safety.resume(self.db, scope, approve=True))
+            self.run(policy.resume(self.db, scope, approve=True))
         self.paused, self.held, self.grace = set(), set(), False
 
     @rule(pick=picks, switch=st.sampled_from(["pause", "hold", "grace", "brake", "approve"]))
@@ -101,19 +101,19 @@ class Owners(RuleBasedStateMachine):
         scope = self.scopes()[pick % len(self.scopes())]
         if switch == "pause":
             self.paused ^= {scope}
-            self.run(safety.pause(self.db, scope) if scope in self.paused else safety.resume(self.db, scope, False))
+            self.run(policy.pause(self.db, scope) if scope in self.paused else policy.resume(self.db, scope, False))
         elif switch == "hold":
             scope = scope or self.scopes()[-1]
             self.held ^= {scope}
             self.change_hold(scope, place=scope in self.held)
         elif switch == "grace":
             self.grace = not self.grace
-            self.run(safety.set_policy(self.db, {"grace_seconds": 3600 * self.grace}))
+            self.run(policy.set_policy(self.db, {"grace_seconds": 3600 * self.grace}))
         elif switch == "brake":
-            self.run(safety.set_policy(self.db, {"brake": pick % 3}))
+            self.run(policy.set_policy(self.db, {"brake": pick % 3}))
         else:
             self.paused.discard(scope)
-            self.run(safety.resume(self.db, scope, approve=True))
+            self.run(policy.resume(self.db, scope, approve=True))
 
     def latest_claim(self, pick):
         return self.claims[-1 - pick % min(len(self.claims), 3)]

@@ -1,1 +1,0 @@
-"""The cleanup of one batch of events. Start with cycle.py."""

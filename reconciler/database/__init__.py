@@ -1,1 +1,0 @@
-"""PostgreSQL: connections, installation, and typed calls of the SQL functions."""

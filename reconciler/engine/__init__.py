@@ -1,0 +1,1 @@
+"""The queue and the cleanup cycle, for any host and any store. Start with cycle.py."""

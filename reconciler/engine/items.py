@@ -1,0 +1,74 @@
+"""What the steps of the cycle hand to each other."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from reconciler.engine.queue import PageRow
+from reconciler.reasons import EventType, Reason
+from reconciler.stores.locators import Locator, LocatorParser, as_written
+
+
+class Progress(Enum):
+    # Nothing has been decided: a budget ran out, or the lease was lost. This is the state of an item that has none.
+    UNFINISHED = auto()
+    # The item's object and rows are gone, but its event has more.
+    DONE = auto()
+    # Nothing is left of the item's event, and its receipt is written.
+    SUCCEEDED = auto()
+
+
+# How far an item got, or the reason why it stays.
+State = Progress | Reason
+
+
+@dataclass(eq=False, slots=True)
+class Page:
+    """The next items of one event."""
+
+    event: str
+    event_type: EventType
+    # By the monotonic clock.
+    requested_at: float
+    # Whether a manager has agreed to leave behind the objects that must not be touched.
+    abandon: bool
+    # The reason that will decide the event, of those that earlier pages met.
+    earlier_failure: Reason | None
+    next_cursor: str | None
+    # An object that was written less than this many seconds ago waits.
+    min_age: float
+    items: list["Item"]
+
+
+@dataclass(eq=False, slots=True)
+class Item:
+    """Rows that go together, and at most one object: a document, for example. An event with none has one with no id."""
+
+    event: str
+    id: str | None
+    stamp: str | None
+    # Why the host wants it left alone.
+    obstacle: Reason | None
+    # Its object, the reason why that cannot be reached, or None if it has none.
+    locator: Locator | Reason | None = field(repr=False)
+    on_last_page: bool
+    # The reason that its event has met before.
+    last_reason: str | None = None
+
+
+def read_pages(rows: Iterable[PageRow], parser: LocatorParser, asked_at: float) -> list[Page]:
+    """This is the only place where a deleted row's locator is parsed."""
+    pages: dict[str, Page] = {}
+    for row in rows:
+        if row.event not in pages:
+            failure = Reason.of(row.failure) if row.failure else None
+            requested_at, event_type = asked_at - row.age, EventType(row.event_type)
+            pages[row.event] = Page(
+                row.event, event_type, requested_at, row.abandon, failure, row.next_cursor, row.min_age, []
+            )
+        obstacle = Reason.of(row.obstacle) if row.obstacle else None
+        locator = parser.parse(row.locator and as_written(row.locator, row.store))
+        last_reason = row.last_reason or row.failure
+        item = Item(row.event, row.item, row.stamp, obstacle, locator, row.next_cursor is None, last_reason)
+        pages[row.event].items.append(item)
+    return list(pages.values())

@@ -1,0 +1,59 @@
+"""Typed calls of the safety net's SQL functions. An organization of None stands for everything."""
+
+import json
+from typing import Any
+from uuid import UUID
+
+import anyio
+import asyncpg
+
+from reconciler.engine.operations import call
+from reconciler.postgres.connection import Connection
+
+Organization = UUID | str | None
+
+
+async def pause(connection: Connection, organization: Organization) -> bool:
+    """Returns False if it was paused already."""
+    return bool(await call(connection, "SELECT knowledge_lifecycle.pause($1)", organization))
+
+
+async def await_standstill(connection: Connection, organization: Organization) -> None:
+    """After a new barrier: returns once the removals that were under way have ended, which takes at most one lease."""
+    while await call(connection, "SELECT knowledge_lifecycle.calls_in_flight($1)", organization):
+        await anyio.sleep(0.1)
+
+
+async def resume(connection: Connection, organization: Organization, approve: bool) -> dict[str, Any]:
+    return dict(json.loads(await call(connection, "SELECT knowledge_lifecycle.resume($1, $2)", organization, approve)))
+
+
+async def set_policy(connection: Connection, changes: dict[str, float | None]) -> None:
+    await call(connection, "SELECT knowledge_lifecycle.set_policy($1::text::jsonb)", json.dumps(changes))
+
+
+async def policy(connection: Connection) -> dict[str, Any]:
+    """With the pauses and the tripped brakes that this login may see."""
+    return dict(json.loads(await call(connection, "SELECT knowledge_lifecycle.show_policy()")))
+
+
+async def undo(connection: Connection, organization: UUID, actor: UUID, event: UUID, request_id: str | None) -> None:
+    query = "SELECT knowledge_lifecycle.undo_delete($1, $2, $3, $4)"
+    await call(connection, query, organization, actor, event, request_id)
+
+
+async def knowledge_base_deletes(connection: Connection, organization: UUID) -> set[UUID]:
+    """The events of those that are waiting, or none if this login may not list events."""
+    wanted = {
+        "organization": str(organization),
+        "type": "knowledge_base.purge",
+        "statuses": ["pending", "retry_scheduled"],
+    }
+    try:
+        return set(
+            await call(
+                connection, "SELECT ARRAY(SELECT knowledge_lifecycle.list_event_ids($1, NULL))", json.dumps(wanted)
+            )
+        )
+    except asyncpg.PostgresError:
+        return set()

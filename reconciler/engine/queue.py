@@ -1,0 +1,290 @@
+"""The steps, as typed calls. The SQL function of the same name explains each one and its results."""
+
+import json
+import uuid
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple, TypedDict
+
+from reconciler.engine.backlog import read_backlog
+from reconciler.journal.tables import JournalTables
+from reconciler.ownership.tables import OwnershipTables
+from reconciler.postgres.connection import connect
+from reconciler.postgres.pool import Pool, open_pool
+from reconciler.reasons import Action, Reason
+from reconciler.schema.catalog import SCHEMA_VERSION
+from reconciler.schema.hosts import MODEL, NODEASE, Host
+from reconciler.settings import Settings
+from reconciler.telemetry.health import Health
+from reconciler.telemetry.metrics import Backlog
+
+
+class Claim(NamedTuple):
+    fence: str
+    events: list[str]
+    lane: str
+    suspects: bool
+    locked: bool
+    parked: bool
+    gated: bool
+    now: datetime
+
+
+class PageRow(NamedTuple):
+    event: str
+    event_type: str
+    age: float
+    abandon: bool
+    failure: str | None
+    last_reason: str | None
+    next_cursor: str | None
+    item: str | None
+    obstacle: str | None
+    locator: str | None
+    store: str | None
+    min_age: float
+    stamp: str | None
+
+
+class LiveLocators(NamedTuple):
+    held: bool
+    changed: list[str]
+    locators: list[str]
+    stores: list[str | None]
+    cut: list[str]
+
+
+class Removal(NamedTuple):
+    fence: str
+    events: list[str]
+    closing: list[str]
+    item_events: list[str]
+    items: list[str | None]
+    stamps: list[str | None]
+    outcomes: list[str | None]
+    budget: int
+    objects: Sequence[str | None] = ()
+
+
+class Unfinished(TypedDict):
+    state: str | None
+    items: dict[str | None, str]
+
+
+class Completion(NamedTuple):
+    succeeded: list[str]
+    unfinished: dict[str, Unfinished]
+    counts: dict[str, int]
+
+    @property
+    def rows(self) -> int:
+        return sum(self.counts.get(name, 0) for name in ("documents_deleted", "chunks_deleted", "rows_deleted"))
+
+
+class Verdict(NamedTuple):
+    action: Action
+    reason: Reason | None
+    progress: dict[str, Any] | None
+    seconds: float | None = None
+
+
+class Settled(NamedTuple):
+    event: str
+    event_type: str
+    status: str | None
+
+
+class Renewal(NamedTuple):
+    renewed: list[str]
+    lost: list[str]
+
+
+class Release(NamedTuple):
+    released: int
+    locked: bool
+
+
+class Recovered(NamedTuple):
+    event_type: str | None
+    status: str | None
+    refusal: str | None
+
+
+class NextScan(NamedTuple):
+    seconds: float | None
+    running: bool
+    failure: str | None
+    now: datetime
+
+
+class NextReview(NamedTuple):
+    due: bool
+    held: int
+    failure: str | None
+
+
+@dataclass
+class Queue:
+    settings: Settings
+    owner: str
+    _batches: Pool
+    _renewals: Pool
+    _loops: Pool
+    _host: Host | None = field(default=None, init=False)
+    # What claims present: None without a journal, and "" while the last comparison with it stands in the way.
+    journal_permit: str | None = field(default=None, init=False)
+
+    @property
+    def journal(self) -> JournalTables:
+        return JournalTables(self._loops.call)
+
+    @property
+    def ownership(self) -> OwnershipTables:
+        return OwnershipTables(self._loops.call)
+
+    async def claim(self, size: int, lane: str, *, alone: bool, retries_before: datetime | None) -> Claim:
+        (row,) = await self._loops.call(
+            "claim",
+            owner=self.owner,
+            lease_seconds=self.settings.lease_seconds,
+            types=self.settings.event_types,
+            size=size,
+            after_lane=lane,
+            alone=alone,
+            retries_before=retries_before,
+            permit=self.journal_permit,
+        )
+        return Claim(**row | {"now": datetime.fromisoformat(row["now"])})
+
+    async def prepare(self, fence: str, events: Collection[str], size: int, cursor: str | None = None) -> list[PageRow]:
+        rows = await self._batches.call(
+            "prepare", owner=self.owner, fence=fence, events=list(events), size=size, cursor=cursor
+        )
+        return [PageRow(**row) for row in rows]
+
+    async def check_sharing(
+        self,
+        fence: str,
+        events: Collection[str],
+        items: list[str],
+        prefixes: list[str],
+        rows: int,
+        size: int,
+        longest: int | None,
+    ) -> LiveLocators:
+        (row,) = await self._batches.call(
+            "check_sharing",
+            owner=self.owner,
+            fence=fence,
+            events=list(events),
+            items=items,
+            prefixes=prefixes,
+            rows=rows,
+            bytes=size,
+            longest=longest,
+        )
+        return LiveLocators(**row)
+
+    async def complete(self, removal: Removal, seconds: float | None = None) -> Completion:
+        (row,) = await self._batches.call("complete", seconds, owner=self.owner, **removal._asdict())
+        return Completion(**row)
+
+    async def rehearse(self, removal: Removal, seconds: float | None = None) -> float:
+        (took,) = await self._batches.call("rehearse", seconds, owner=self.owner, **removal._asdict())
+        return float(took)
+
+    async def settle(self, fence: str, verdicts: Mapping[str, Verdict]) -> list[Settled]:
+        rows = await self._batches.call(
+            "settle",
+            owner=self.owner,
+            fence=fence,
+            verdicts=json.dumps({event: verdict._asdict() for event, verdict in verdicts.items()}),
+            base=self.settings.retry_base_seconds,
+            max=self.settings.retry_max_seconds,
+        )
+        return [Settled(**row) for row in rows]
+
+    async def renew(self, fence: str, events: Collection[str]) -> Renewal:
+        (row,) = await self._renewals.call(
+            "renew", owner=self.owner, fence=fence, events=list(events), lease_seconds=self.settings.lease_seconds
+        )
+        return Renewal(**row)
+
+    async def release(self) -> Release:
+        (row,) = await self._loops.call("release", owner=self.owner)
+        return Release(**row)
+
+    async def recover(self, size: int) -> list[Recovered]:
+        rows = await self._loops.call("recover", types=self.settings.event_types, size=size)
+        return [Recovered(**row) for row in rows]
+
+    async def wake(self, reasons: Collection[Reason], size: int) -> int:
+        (woken,) = await self._loops.call("wake", reasons=list(reasons), size=size)
+        return int(woken)
+
+    async def await_ownership(self, size: int) -> int:
+        (met,) = await self._loops.call("await_ownership", types=self.settings.event_types, size=size)
+        return int(met)
+
+    async def retain(self, size: int) -> int:
+        days = self.settings.retention_days
+        (removed,) = await self._loops.call("retain", types=self.settings.event_types, days=days, size=size)
+        return int(removed)
+
+    async def retain_proofs(self, size: int) -> int:
+        (removed,) = await self._loops.call("retain_proofs", size=size)
+        return int(removed)
+
+    async def snapshot(self) -> tuple[Backlog, float]:
+        """Returns the backlog, and the seconds that the server took to count it."""
+        (row,) = await self._loops.call("snapshot", organizations=None)
+        return read_backlog(row), row["seconds"]
+
+    async def host_faults(self) -> list[str]:
+        return await self._loops.call("host_faults")
+
+    async def host(self) -> Host:
+        if self._host is None:
+            self._host = MODEL if await self._loops.call("host_name") == [MODEL.folder] else NODEASE
+        return self._host
+
+    async def next_scan(self, before: datetime | None) -> NextScan:
+        (row,) = await self._loops.call("next_scan", before=before)
+        return NextScan(**row | {"now": datetime.fromisoformat(row["now"])})
+
+    async def next_review(self) -> NextReview:
+        (row,) = await self._loops.call("next_review")
+        return NextReview(**row)
+
+    async def adopt_partition(self) -> bool:
+        (more,) = await self._loops.call("adopt_partition")
+        return bool(more)
+
+    async def forget_lost_references(self) -> bool:
+        (more,) = await self._loops.call("forget_lost_references")
+        return bool(more)
+
+    async def scan_mentions(self, before: datetime | None) -> None:
+        """It has no time limit, and so a connection of its own. The one message is one transaction."""
+        async with connect(self.settings.dsn, None) as connection:
+            await connection.execute(
+                f"""SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+                    SELECT pg_catalog.set_config(name, '0', true) FROM pg_catalog.pg_settings
+                    WHERE name IN ('statement_timeout', 'transaction_timeout');
+                    SELECT knowledge_lifecycle.scan_mentions({SCHEMA_VERSION}, {f"'{before}'" if before else "NULL"})"""
+            )
+
+
+@asynccontextmanager
+async def open_queue(settings: Settings, health: Health) -> AsyncIterator[Queue]:
+    """Three pools, so that batches can hold up neither renewals nor the loops."""
+    timeout = settings.database_timeout_seconds
+    renewal_timeout = min(timeout, max(settings.lease_seconds / 6, 2))
+    async with AsyncExitStack() as stack:
+        pools = [
+            await stack.enter_async_context(open_pool(settings.dsn, size, seconds, health))
+            for size, seconds in ((settings.concurrency, timeout), (2, renewal_timeout), (4, timeout))
+        ]
+        yield Queue(settings, f"reconciler-{uuid.uuid4()}", *pools)

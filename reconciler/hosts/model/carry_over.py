@@ -1,0 +1,100 @@
+"""Brings what is stored from the installed model over to a new one: pending deletes, remembered rows and tenants."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+
+from reconciler.hosts.model.edits import Edit
+from reconciler.hosts.model.rules import Table
+from reconciler.postgres.connection import Connection
+from reconciler.schema.ddl import Report, between_host_writes
+
+# Our functions name each other without their schema.
+_PATH = "SET LOCAL search_path = pg_catalog, knowledge_lifecycle, pg_temp"
+_EVENTS_AT_ONCE = 1000
+_EDITED = "IN (SELECT rule FROM knowledge_lifecycle.model_edits WHERE rule <> successor)"
+
+
+async def replace_rows(connection: Connection, name: str, rows: Sequence[Mapping[str, object]]) -> None:
+    table = f"knowledge_lifecycle.{name}"
+    await connection.execute(f"DELETE FROM {table}")
+    await connection.execute(
+        f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $1)", json.dumps(rows)
+    )
+
+
+async def begin(connection: Connection, revision: str, edits: Sequence[Edit], tables: Collection[Table]) -> None:
+    """While the installed model is still stored, in the transaction that replaces it. settle() must follow."""
+    await connection.execute(_PATH)
+    # An index holds what was computed from an enum's former label.
+    await connection.execute(
+        """UPDATE installed_definitions d SET stale = true FROM unnest($1::text[], $2::text[]) new (identity, part)
+           WHERE d.kind = 'index' AND d.relation = new.part AND new.identity IN (
+               SELECT t.identity FROM model_tables t, broken_assumptions(t) fact WHERE fact ^@ 'had the label')""",
+        *zip(*((table.identity, part) for table in tables for part in (table.sql, *table.descendants)), strict=True),
+    )
+    await connection.execute(
+        """UPDATE cleanup_events e SET source = new.name
+           FROM model_tables t JOIN unnest($1::text[], $2::text[]) new (identity, name) USING (identity)
+           WHERE t.name <> new.name AND e.source = t.name AND NOT is_receipt(e)""",
+        *zip(*((table.identity, table.sql) for table in tables), strict=True),
+    )
+    if await connection.fetchval("SELECT revision FROM declared_model") != revision:
+        await replace_rows(connection, "model_edits", [edit._asdict() for edit in edits])
+        for edit in edits:
+            await connection.execute(
+                f"""UPDATE remembered m SET rule = $2, rendered = new.rendered FROM (
+                        SELECT c.key_hash, {edit.rendered} AS rendered
+                        FROM (SELECT *, NULL::jsonb AS fields FROM remembered WHERE rule = $1 AND $1 <> $2) c) new
+                    WHERE m.rule = $1 AND m.key_hash = new.key_hash AND array_position(new.rendered, NULL) IS NULL""",
+                *(edit.rule, edit.successor),
+            )
+
+
+async def settle(connection: Connection) -> None:
+    """Once the new model is stored, in the same transaction."""
+    await connection.execute(
+        """UPDATE model_tables t SET assumed = (SELECT jsonb_object_agg(f.fact, f.width) FROM catalog_facts(t) f);
+            -- An answer is only good for the lists that were scanned.
+            DELETE FROM mention_questions;
+            DELETE FROM remembered WHERE rule NOT IN (SELECT id FROM model_rules);
+            DELETE FROM derived_removals WHERE rule NOT IN (SELECT id FROM model_rules);
+            SELECT respell_stops();
+            SET LOCAL search_path = public"""
+    )
+
+
+async def finish(connection: Connection, report: Report) -> None:
+    """In short transactions, which the application never waits for. Cleanup is stopped until the last of them."""
+
+    async def run(statement: str, *arguments: object) -> None:
+        await connection.execute(_PATH)
+        await connection.execute(statement, *arguments)
+
+    if await connection.fetchval(
+        "SELECT carried_over IS DISTINCT FROM revision FROM knowledge_lifecycle.declared_model"
+    ):
+        edited = await _count_items(connection, _EDITED)
+        events = await connection.fetchval(
+            """SELECT ARRAY(
+                   SELECT id FROM knowledge_lifecycle.cleanup_events WHERE status NOT IN ('succeeded', 'cancelled'))"""
+        )
+        for start in range(0, len(events), _EVENTS_AT_ONCE):
+            refresh = "SELECT host_refresh(ARRAY(SELECT id FROM cleanup_events WHERE id = ANY ($1) FOR UPDATE))"
+            await between_host_writes(
+                connection, report, partial(run, refresh, events[start : start + _EVENTS_AT_ONCE])
+            )
+        edited -= await _count_items(connection, _EDITED)
+        if edited > 0:
+            report(f"Pending items that now follow an edited rule: {edited:,}.")
+        if dropped := await _count_items(connection, "NOT IN (SELECT id FROM knowledge_lifecycle.model_rules)"):
+            report(
+                f"Pending items that are dropped, because their rule has left the model: {dropped:,}. "
+                "Nothing is removed for them, unless the rule is back before their grace period ends."
+            )
+        done = "SELECT respell_records(); UPDATE declared_model SET carried_over = revision; SELECT unpark(NULL)"
+        await between_host_writes(connection, report, partial(run, done))
+
+
+async def _count_items(connection: Connection, rule: str) -> int:
+    return int(await connection.fetchval(f"SELECT count(*) FROM knowledge_lifecycle.captured_items WHERE rule {rule}"))

@@ -1,0 +1,129 @@
+"""What a model would do to this database, judged from samples and without changing anything."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from reconciler.errors import ReconcilerError
+from reconciler.hosts.model import identities, install
+from reconciler.hosts.model.evidence import Caution
+from reconciler.hosts.model.mistakes import printable, quoted, suggestion
+from reconciler.hosts.model.objects import open_objects
+from reconciler.hosts.model.operations import bases_of
+from reconciler.hosts.model.reach import FilesTrial, Reach, try_rows
+from reconciler.hosts.model.references import References
+from reconciler.hosts.model.resolve import resolve
+from reconciler.hosts.model.review import Planner, find_references
+from reconciler.hosts.model.rules import FilesRule, Model, RowsRule
+from reconciler.hosts.model.sampling import Sampler, sampling
+from reconciler.postgres.connection import Connection
+from reconciler.settings import Settings
+
+SECONDS = 120
+
+
+class NeededIndex(NamedTuple):
+    name: str
+    table: str
+    purpose: str
+    exists: bool
+
+
+@dataclass
+class Report:
+    rules: list[Reach] = field(default_factory=list)
+    indexes: list[NeededIndex] = field(default_factory=list)
+    warnings: list[Caution] = field(default_factory=list)
+    # What was not examined, with the cause.
+    skipped: dict[str, str] = field(default_factory=dict)
+    # The model's entries of `ignore`.
+    ignored: tuple[str, ...] = ()
+
+    @property
+    def evidence(self) -> list[Caution]:
+        return [each for each in self.warnings if each.ignore]
+
+
+async def check(
+    connection: Connection, settings: Settings, source: str, seconds: float, *, strict: bool = True
+) -> Report:
+    async with sampling(connection, seconds) as sampler, open_objects(settings, sampler) as objects:
+        model = await resolve(connection, source, strict=strict)
+        await _require_every_row(connection, model)
+        report = Report(indexes=await _indexes(connection, model), skipped=sampler.skipped, ignored=model.ignore)
+        relations = {each.sql: each for each in sampler.tables.usable}
+        cautions = await _publications(connection)
+        for rule in model.rules:
+            owner = relations[rule.table.sql]
+            if isinstance(rule, FilesRule):
+                reach, found = await FilesTrial(rule, model, sampler, objects).run(owner)
+            else:
+                reach, found = await try_rows(rule, sampler, owner, relations[rule.target.sql])
+            report.rules.append(reach)
+            cautions += found
+        plan = Planner(model, installed=False, pending=await identities.can_read(connection, "captured_items")).plan()
+        references = [Caution.of(each) for each in await find_references(sampler, plan, bases_of(settings))]
+        known = {(each.rule, each.column) for each in references}
+        guesses = {(each.rule, each.column): each for each in reversed(await References(model, sampler).suspected())}
+        cautions += [*references, *(each for place, each in guesses.items() if place not in known)]
+        cautions += _stray_entries(model, sampler)
+    order = {rule.place: number for number, rule in enumerate(model.rules)}
+    report.warnings = [each for each in cautions if each.ignore not in model.ignore]
+    report.warnings.sort(key=lambda warning: order.get(warning.rule, len(order)))
+    return report
+
+
+async def _publications(connection: Connection) -> list[Caution]:
+    return [
+        Caution(
+            "the whole model",
+            "publication",
+            None,
+            f"The publication {quoted(name)} is for all tables, so it takes in reconciler's own.",
+            f"publication: {name}",
+            "Replication stops at the first of those that a subscriber lacks, and they hold deleted rows' values.",
+            "Replace it with a publication that names the application's tables or, from PostgreSQL 15 on, its schemas.",
+        )
+        for (name,) in await connection.fetch("SELECT pubname FROM pg_publication WHERE puballtables ORDER BY 1")
+    ]
+
+
+def _stray_entries(model: Model, sampler: Sampler) -> list[Caution]:
+    """They are no mistake, because a column can be ignored before it is added."""
+    columns = {f"{each.label}.{column}" for each in sampler.tables.usable for column in each.columns}
+    labels = {each.label for each in sampler.tables.usable}
+    cautions = []
+    for entry in model.ignore:
+        column, arrow, table = entry.partition(" -> ")
+        typed, known = (column, columns) if column not in columns else (table, labels)
+        if arrow and ": " not in column and typed not in known:
+            detail = f"The entry {quoted(entry)} has no effect, since there is no {quoted(typed)}"
+            cautions.append(Caution("ignore", "unknown_entry", None, detail + (suggestion(typed, known) or ".")))
+    return cautions
+
+
+async def _require_every_row(connection: Connection, model: Model) -> None:
+    tables = set(model.tenants)
+    for rule in model.rules:
+        if isinstance(rule, RowsRule):
+            tables |= {rule.target, *(column.table for column in rule.unless + rule.unless_mentioned)}
+    hidden = await connection.fetch(
+        """SELECT name FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
+               format('%I.%I', n.nspname, c.relname) name
+           WHERE name = ANY ($1) AND row_security_active(c.oid) ORDER BY 1""",
+        [table.sql for table in tables],
+    )
+    if hidden:
+        raise ReconcilerError(
+            f"row security may hide rows of {printable(', '.join(name for (name,) in hidden))} from this login, "
+            "and what they own would pass for unused: use a login with BYPASSRLS"
+        )
+
+
+async def _indexes(connection: Connection, model: Model) -> list[NeededIndex]:
+    needed = (await install.host_for(connection, model)).model_indexes
+    built = await connection.fetchval(
+        """SELECT ARRAY(SELECT relname::text FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+                        WHERE indisvalid AND relname = ANY ($1))""",
+        [index.name for index in needed],
+    )
+    return [NeededIndex(index.name, index.table, index.purpose, index.name in built) for index in needed]

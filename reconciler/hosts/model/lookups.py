@@ -1,0 +1,114 @@
+"""Conditions that find a table's rows through an index: one of the application's if it has it, or else one of ours."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from hashlib import md5
+from typing import NamedTuple
+
+from reconciler.hosts.model import comparisons, sql
+from reconciler.hosts.model.comparisons import ANY_CASE, EXACT, Comparison
+from reconciler.hosts.model.rules import Field, Table, Template
+from reconciler.schema.definitions import Index
+
+# The types whose values are equal exactly when their texts are.
+_EXACT_TYPES = ("text", "varchar", "uuid", "int2", "int4", "int8")
+
+
+class Layout(NamedTuple):
+    """What the catalog says of a table."""
+
+    oid: int
+    # By their numbers. A dropped column has an empty name.
+    columns: list[str]
+    # Empty for a type that is not built in, and under a collation that takes different texts for equal.
+    types: dict[str, str]
+    # The tables that hold its rows: itself or its partitions.
+    leaves: list[str]
+    # The columns of each plain B-tree index, and whether it is unique.
+    indexes: list[tuple[list[str], bool]]
+
+
+@dataclass(frozen=True)
+class ModelIndex(Index):
+    purpose: str
+
+
+class Wanted(NamedTuple):
+    value: str
+    comparison: Comparison = EXACT
+
+
+class Lookups:
+    def __init__(self, layouts: Mapping[Table, Layout]) -> None:
+        self._layouts = layouts
+        self.indexes: dict[str, ModelIndex] = {}
+        # The leading columns of the application's indexes on which the conditions rely.
+        self.borrowed: dict[Table, set[tuple[str, ...]]] = {table: set() for table in layouts}
+        # The definitions of ours, which each new partition needs too.
+        self.definitions: dict[Table, set[str]] = {table: set() for table in layouts}
+
+    def equal(self, table: Table, row: str, values: Mapping[Field | Template, Wanted], purpose: str) -> str:
+        """Each field or template equals its value. Ours hold hashes, since a B-tree refuses a long value."""
+
+        def text(key: Field | Template, row: str) -> str:
+            comparison = values[key].comparison
+            if isinstance(key, Field):
+                return comparison.collated(comparisons.folded_text(table, key, row, comparison))
+            return comparison.collated(comparison.fold(sql.rendered(key, row)))
+
+        folded = {key: comparison.fold(value) for key, (value, comparison) in values.items()}
+        wanted = {key: values[key].comparison.collated(value) for key, value in folded.items()}
+        conditions = [f"{text(key, row)} = {value}" for key, value in wanted.items()]
+        plain = {
+            key.column: folded[key]
+            for key, (_, comparison) in values.items()
+            if isinstance(key, Field) and key == Field(key.column) and not comparison.collation
+            if comparison == EXACT or comparisons.is_folded(table, key)
+        }
+        if columns := self._indexed(table, set(plain), complete=len(plain) == len(values)):
+            self.borrowed[table].add(tuple(columns))
+            for column in columns:
+                name = sql.identifier(column)
+                # Out of a subquery, the collation yields to the column's, which its index has.
+                value = f'(SELECT {plain[column]} COLLATE "default")'
+                conditions.append(f"{row}{name} = as_type_of({value}, (NULL::{table.sql}).{name})")
+        else:
+            self._need(table, sorted(_hash(text(key, "")) for key in values), purpose)
+            conditions += [f"{_hash(text(key, row))} = {_hash(value)}" for key, value in wanted.items()]
+        return " AND ".join(conditions)
+
+    def refers_to(self, table: Table, row: str, column: str, target: Table, key: str, purpose: str) -> str:
+        """The column holds the key of the row `t` of the target, as either's type compares them."""
+        link, field = Field(column), Field(key)
+        comparison = comparisons.of(table, link) | comparisons.of(target, field)
+        if not (comparisons.is_known(table, link) and comparisons.is_known(target, field)):
+            comparison |= ANY_CASE
+        return self.equal(table, row, {link: Wanted(sql.text_of(field, "t."), comparison)}, purpose)
+
+    def by_locator(self, table: Table, at: Template, purpose: str) -> str:
+        """Returns the expression that gives the locator of the row `t`."""
+        self._need(table, [f"knowledge_lifecycle.locator_key({sql.locator(at, '')})"], purpose)
+        return sql.locator(at, "t.")
+
+    def _indexed(self, table: Table, wanted: set[str], *, complete: bool) -> list[str]:
+        """The columns through which an index of the application's leads to the wanted rows and no others."""
+        layout = self._layouts[table]
+        for columns, unique in layout.indexes:
+            leading = columns[: len(wanted)]
+            serves = (unique and wanted.issuperset(columns)) or (complete and set(leading) == wanted)
+            if serves and all(layout.types[column] in _EXACT_TYPES for column in leading):
+                return leading
+        return []
+
+    def _need(self, table: Table, expressions: list[str], purpose: str) -> None:
+        definition = f"({', '.join(f'({expression})' for expression in expressions)})"
+        self.definitions[table].add(definition)
+        for leaf in self._layouts[table].leaves:
+            # The daemon names a new partition's index too, with part_index().
+            part = md5((leaf + definition).encode(), usedforsecurity=False).hexdigest()[:16]
+            name = f"ix_reconciler_{part if table.partitioned else sql.digest(leaf, definition)}"
+            self.indexes.setdefault(name, ModelIndex(name, leaf, definition, purpose))
+
+
+def _hash(collated: str) -> str:
+    return f"hashtextextended({collated}, 0)"

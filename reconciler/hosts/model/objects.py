@@ -1,0 +1,81 @@
+"""Whether sampled locators name real objects. Nothing in a store is changed."""
+
+import os
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+import anyio
+import anyio.to_thread
+
+from reconciler.engine.trust import StoredTrust
+from reconciler.hosts.model.sampling import OUT_OF_TIME, Sampler
+from reconciler.reasons import Reason
+from reconciler.settings import Settings
+from reconciler.stores.locators import Declared, LocalPath, Locator, LocatorParser
+from reconciler.stores.store import Outage, always, for_each
+from reconciler.stores.stores import Stores, open_stores
+from reconciler.telemetry.metrics import Metrics
+
+NO_STORE = {"the objects": "neither RECONCILER_LOCAL_ROOT nor RECONCILER_S3_BUCKET is set"}
+
+StoreName = Literal["local", "s3"]
+
+
+def is_relative(locator: str) -> bool:
+    return not locator.startswith("/") and "://" not in locator
+
+
+@dataclass
+class Objects:
+    parser: LocatorParser
+    stores: Stores
+    sampler: Sampler
+
+    def place(self, locator: str, store: StoreName | None) -> Locator | Reason | None:
+        return self.parser.parse(Declared(locator, store or ""))
+
+    async def links(self, locators: Iterable[Locator]) -> list[Locator]:
+        """For each of these that is a symbolic link, the file that it leads to."""
+        root = self.parser.root or ""
+        paths = [os.path.join(root, each.path) for each in locators if isinstance(each, LocalPath)]
+
+        def follow() -> list[Locator]:
+            real = os.path.realpath(root)
+            return [LocalPath(os.path.relpath(os.path.realpath(path), real)) for path in paths if os.path.islink(path)]
+
+        with anyio.move_on_after(self.sampler.seconds_left):
+            return await anyio.to_thread.run_sync(follow, abandon_on_cancel=True)
+        self.sampler.skipped["the links on the volume"] = OUT_OF_TIME
+        return []
+
+    async def existing(self, locators: Iterable[Locator]) -> set[Locator] | None:
+        """None if a store gave no answer, and the sampler's `skipped` then says why."""
+        wanted = set(locators)
+        found: set[Locator] = set()
+
+        async def look(locator: Locator) -> None:
+            if await store.exists(locator, always):
+                found.add(locator)
+
+        for kind, breaker in self.stores.items():
+            store, subject = breaker.store, f"the {breaker.store.name} store"
+            if here := [locator for locator in wanted if isinstance(locator, kind)]:
+                try:
+                    if subject not in self.sampler.skipped:
+                        with anyio.fail_after(self.sampler.seconds_left):
+                            await for_each(here, look)
+                except Outage as outage:
+                    self.sampler.skipped[subject] = f"it cannot be asked ({outage.reason})"
+                except TimeoutError:
+                    self.sampler.skipped[subject] = OUT_OF_TIME
+                if subject in self.sampler.skipped:
+                    return None
+        return found
+
+
+@asynccontextmanager
+async def open_objects(settings: Settings, sampler: Sampler) -> AsyncIterator[Objects]:
+    async with open_stores(settings, Metrics(), StoredTrust(settings)) as stores:
+        yield Objects(LocatorParser.of(settings), stores, sampler)

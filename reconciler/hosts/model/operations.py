@@ -1,0 +1,89 @@
+"""Typed calls of the operator's SQL functions that only a model has. A tenant of None stands for all."""
+
+import json
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import asyncpg
+
+from reconciler.engine.operations import call
+from reconciler.errors import ReconcilerError
+from reconciler.postgres.connection import Connection
+from reconciler.schema.catalog import SCHEMA_VERSION
+from reconciler.settings import Settings
+
+
+class ModelStatus(NamedTuple):
+    tables: list[str]
+    min_age_seconds: float
+    remembered_rows: int
+    # The SQLSTATE of the last scan for mentions, while that keeps rows waiting.
+    scan_failure: str | None
+    # Those whose TRUNCATE awaits approval.
+    truncated_tables: list[str]
+    # Of the last look for references: its SQLSTATE if it failed, and the tables that it could not read.
+    review_failure: str | None
+    unread_tables: list[str]
+    # What the model has not answered.
+    evidence: list[dict[str, Any]]
+
+    @property
+    def rules_in_review(self) -> list[str]:
+        return sorted({each["place"] for each in self.evidence if not each["inherited"]})
+
+
+async def status(connection: Connection) -> ModelStatus:
+    (row,) = await connection.fetch("SELECT * FROM knowledge_lifecycle.model_status()")
+    return ModelStatus(**dict(row) | {"evidence": json.loads(row["evidence"])})
+
+
+async def count_without_derived(connection: Connection) -> int | None:
+    count: int | None = await call(connection, "SELECT knowledge_lifecycle.count_without_derived()")
+    return count
+
+
+def bases_of(settings: Settings) -> list[str]:
+    """What stands before a path in a locator that names its store."""
+    root, bucket = settings.local_root, settings.s3_bucket
+    return [*([f"{root}/"] if root else []), *([f"s3://{bucket}/"] if bucket else [])]
+
+
+async def review_references(connection: Connection, settings: Settings) -> None:
+    """It reads a bounded sample of each table, so the server's limits for one statement are lifted."""
+    async with connection.transaction(isolation="read_committed"):
+        await connection.execute(
+            """SELECT pg_catalog.set_config(name, '0', true) FROM pg_catalog.pg_settings
+               WHERE name IN ('statement_timeout', 'transaction_timeout')"""
+        )
+        await connection.execute(
+            "SELECT knowledge_lifecycle.review_references($1, $2)", SCHEMA_VERSION, bases_of(settings)
+        )
+
+
+async def redrive(
+    connection: Connection, tenant: str | None, event: UUID, request_id: str | None, abandon: bool
+) -> None:
+    await call(connection, "SELECT knowledge_lifecycle.redrive($1, $2, $3, $4)", tenant, event, request_id, abandon)
+
+
+async def place_hold(connection: Connection, tenant: str | None, name: str | None, request_id: str | None) -> bool:
+    """Returns whether the hold is new."""
+    try:
+        query = "SELECT knowledge_lifecycle.place_hold($1, $2, $3)"
+        return bool(await call(connection, query, tenant, name, request_id))
+    except asyncpg.PostgresError as error:
+        if error.detail != "no_tenants":
+            raise
+        raise ReconcilerError(
+            "no table of the model declares a tenant, so this hold would cover nothing and was not placed. "
+            "Leave out --organization to hold everything."
+        ) from None
+
+
+async def release_hold(connection: Connection, tenant: str | None, name: str | None, request_id: str | None) -> bool:
+    """Returns whether there was such a hold."""
+    return bool(await call(connection, "SELECT knowledge_lifecycle.release_hold($1, $2, $3)", tenant, name, request_id))
+
+
+async def tables_without_tenant(connection: Connection) -> list[str]:
+    return list(await connection.fetchval("SELECT knowledge_lifecycle.tables_without_tenant()"))

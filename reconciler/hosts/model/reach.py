@@ -1,0 +1,206 @@
+"""Tries each rule on sampled rows: whether they lead to something real, and to anything that is not theirs alone."""
+
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from reconciler.hosts.model import sql, templates
+from reconciler.hosts.model.evidence import Caution
+from reconciler.hosts.model.mistakes import printable, quoted
+from reconciler.hosts.model.objects import NO_STORE, Objects, is_relative
+from reconciler.hosts.model.relations import Relation
+from reconciler.hosts.model.rules import Field, FilesRule, Model, RowsRule, fields, fields_of
+from reconciler.hosts.model.sampling import ROWS, Sampler
+from reconciler.hosts.model.values import leaves
+from reconciler.reasons import Reason
+from reconciler.stores.locators import Locator
+
+# So many rows with one locator suggest a default picture or a placeholder.
+MANY_ROWS = 5
+# Locators are short, and the more of them are read, the likelier it is that a rare kind is among them.
+_LOCATORS = 20_000
+# A folder with fewer objects may just have lost them. Only the largest folders are tried, each with a few look-ups.
+_FOLDER_OBJECTS = 3
+_FOLDERS = 50
+_FOLDER_LOOK_UPS = 20
+_LEAKS = "The rule removes nothing there, while its proofs would speak of an erasure. "
+
+
+class Reach(NamedTuple):
+    """How many of a rule's sampled rows lead to something real. None stands for a count that could not be made."""
+
+    rule: str
+    kind: Literal["files", "rows"]
+    sampled: int | None
+    found: int | None
+    derived: bool = False
+
+
+class FilesTrial:
+    def __init__(self, rule: FilesRule, model: Model, sampler: Sampler, objects: Objects) -> None:
+        self._rule = rule
+        self._sampler = sampler
+        self._objects = objects
+        self._column = f"{rule.table.label}.{fields(rule.at)[-1].column}"
+        files = [each for each in model.rules if isinstance(each, FilesRule)]
+        self._kept = {self._name(objects.place(text, each.store), text) for each in files for text in each.keep}
+
+    async def run(self, owner: Relation) -> tuple[Reach, list[Caution]]:
+        rows = await self._sampler.rendered(owner, [self._rule.at], _LOCATORS)
+        locators = [locator for (locator,) in rows or ()]
+        placed = {locator: self._objects.place(locator, self._rule.store) for locator in locators}
+        real = {locator: each for locator, each in placed.items() if isinstance(each, Locator)}
+        sample = locators[:ROWS]
+        existing = None
+        if not self._objects.stores:
+            self._sampler.skipped |= NO_STORE
+        elif rows is not None:
+            existing = await self._objects.existing(real[locator] for locator in sample if locator in real)
+        found = None if existing is None else sum(real.get(locator) in existing for locator in sample)
+        owned = [locator for locator in locators if self._name(placed[locator], locator) not in self._kept]
+        cautions = [*self._unreachable(sample, placed), *self._shared(owned), *[each async for each in self._default()]]
+        if existing is not None:
+            own = {real[locator] for locator in owned if locator in real}
+            cautions += [each async for each in self._in_the_stores(own, existing)]
+        return Reach(self._rule.place, "files", None if rows is None else len(sample), found), cautions
+
+    @staticmethod
+    def _name(placed: Locator | Reason | None, text: str) -> object:
+        return (type(placed), placed.path) if isinstance(placed, Locator) else text
+
+    def _evidence(self, kind: str, detail: str, at_stake: str, answer: str, *lines: str) -> Caution:
+        entry = f"{kind}: {self._rule.table.label} at {templates.written(self._rule.at)}"
+        return Caution(self._rule.place, kind, self._column, detail, entry, at_stake, answer, lines)
+
+    def _keep(self, locator: str) -> str:
+        return f"keep = [{', '.join(map(quoted, (*self._rule.keep, locator)))}]"
+
+    def _unreachable(self, sample: list[str], placed: dict[str, Locator | Reason | None]) -> Iterator[Caution]:
+        storeless = [locator for locator in sample if not self._rule.store and is_relative(locator)]
+        if storeless:
+            detail = (
+                f"{len(storeless)} of {len(sample)} sampled locators are relative, so their objects cannot be removed. "
+                'Add store = "local" or store = "s3".'
+            )
+            yield Caution(self._rule.place, "relative_locators", self._column, detail)
+        obstacles = Counter(placed[locator] for locator in sample if self._objects.stores and locator not in storeless)
+        for reason, count in obstacles.items():
+            if isinstance(reason, Reason):
+                detail = f"{count} of {len(sample)} sampled locators cannot be followed ({reason}): check the settings."
+                yield Caution(self._rule.place, reason, self._column, detail)
+
+    def _shared(self, owned: list[str]) -> Iterator[Caution]:
+        if (most := max(Counter(owned).values(), default=0)) >= MANY_ROWS:
+            table = self._rule.table
+            columns = ", ".join(dict.fromkeys(sql.identifier(field.column) for field in fields_of(self._rule)))
+            query = f"SELECT concat({columns}), count(*) FROM {table.sql} GROUP BY 1 ORDER BY 2 DESC LIMIT 5"
+            yield self._evidence(
+                "shared_locator",
+                f"{most} sampled rows of {quoted(table.label)} share one locator, as they would a default picture.",
+                "Its object is removed with the last of those rows, although the application may give it to the next.",
+                f"If it is a default, find it with `{printable(query)}`, and give the rule this `keep`:",
+                self._keep("THE LOCATOR, AS `at` RENDERS IT"),
+            )
+
+    async def _default(self) -> AsyncIterator[Caution]:
+        defaults = {field: _default_of(self._rule, field) for field in fields(self._rule.at)}
+        if not all(defaults.values()):
+            return
+        locator = "".join(part if isinstance(part, str) else defaults[part] for part in self._rule.at)
+        placed = self._objects.place(locator, self._rule.store)
+        if self._name(placed, locator) in self._kept:
+            return
+        if isinstance(placed, Locator):
+            # If the store gives no answer, the object may well be there.
+            exists = await self._objects.existing([placed]) != set()
+        else:
+            exists = placed in (Reason.VOLUME_NOT_CONFIGURED, Reason.S3_NOT_CONFIGURED) and "." in locator
+        if exists:
+            yield self._evidence(
+                "default_locator",
+                f"{quoted(self._column)} has a default that names an object.",
+                "That object is removed with the last row that has the default, and every later row lacks it.",
+                "To keep it for good, give the rule this `keep`:",
+                self._keep(locator),
+            )
+
+    async def _in_the_stores(self, owned: set[Locator], existing: set[Locator]) -> AsyncIterator[Caution]:
+        label, at = quoted(self._rule.table.label), quoted(templates.written(self._rule.at))
+        links = [each for each in await self._objects.links(owned) if self._name(each, "") not in self._kept]
+        if links:
+            yield self._evidence(
+                "symbolic_link",
+                f"Sampled locators of {quoted(self._column)} are symbolic links: {len(links)}.",
+                "A link does not keep the file that it leads to, so that file is removed with its own row.",
+                "Let those rows name the files themselves, or replace the links with copies or hard links. "
+                "`find -type l` lists them. A link is also safe if the file that it leads to is under `keep`.",
+            )
+        if self._rule.optional or not owned:
+            return
+        answer = "Correct the template, its store or the settings. If these objects need not exist, add to the rule:"
+        if not existing and not links:
+            detail = f"No sampled row of {label} has an object at {at}."
+            stake = _LEAKS + "A sweep could take the real objects for orphans."
+            yield self._evidence("nothing_found", detail, stake, answer, "optional = true")
+        elif empty := [each for each in _top_folders(owned) if await self._is_empty(each, existing)]:
+            detail = (
+                f"Rows of {label} have objects at {at}, but none under {len(empty)} of the top folders that they name. "
+                f"{sum(map(len, empty))} sampled locators lead there."
+            )
+            stake = _LEAKS + "The folder may be a mount that is missing here, or may have been moved."
+            yield self._evidence("empty_folder", detail, stake, answer, "optional = true")
+
+    async def _is_empty(self, folder: list[Locator], existing: set[Locator]) -> bool:
+        return existing.isdisjoint(folder) and await self._objects.existing(folder[:_FOLDER_LOOK_UPS]) == set()
+
+
+def _default_of(rule: FilesRule, field: Field) -> str:
+    text = (rule.table.columns[field.column].default or "").replace("''", "'")
+    if field.keys:
+        text = dict(leaves(text)).get(field.keys, "")
+    return text.rpartition("/")[2] if field.basename else text
+
+
+def _top_folders(locators: Iterable[Locator]) -> list[list[Locator]]:
+    """The objects of each of the largest folders, just below the one that all of a store's have in common."""
+    by_store: defaultdict[type, list[Locator]] = defaultdict(list)
+    for each in sorted(locators, key=lambda each: each.path):
+        by_store[type(each)].append(each)
+    folders: defaultdict[tuple[type, str], list[Locator]] = defaultdict(list)
+    for store, alike in by_store.items():
+        common = posixpath.commonpath([posixpath.dirname(each.path) for each in alike])
+        for each in alike:
+            folder, slash, _ = each.path.removeprefix(f"{common}/").partition("/")
+            folders[store, folder if slash else ""].append(each)
+    largest = sorted(folders.values(), key=len, reverse=True)[:_FOLDERS]
+    return [each for each in largest if len(each) >= _FOLDER_OBJECTS]
+
+
+async def try_rows(rule: RowsRule, sampler: Sampler, owner: Relation, target: Relation) -> tuple[Reach, list[Caution]]:
+    compared, wanted = zip(*rule.where, strict=True)
+    rows = await sampler.rendered(owner, wanted)
+    existing = None if rows is None else await sampler.existing(target, compared, rows)
+    found = None if rows is None or existing is None else sum(row in existing for row in rows)
+    cautions = []
+    if rows and found == 0 and not rule.optional:
+        where = ", ".join(f"{templates.name_of(field)} = {templates.written(each)}" for field, each in rule.where)
+        detail = f"No sampled row of {quoted(owner.label)} leads to a row of {quoted(target.label)}."
+        caution = Caution(rule.place, "nothing_found", None, detail)
+        filled = " AND ".join(f"{sql.identifier(field.column)} IS NOT NULL" for field in compared)
+        if await sampler.fetch(target.label, f"SELECT FROM {target.sql} WHERE {filled} LIMIT 1"):
+            caution = caution._replace(
+                ignore=f"nothing_found: {owner.label} to {target.label} where {where}",
+                at_stake=_LEAKS + "With `sweep`, rows that are in use could pass for ownerless.",
+                answer="Correct the columns, keys and templates in `where`. If such rows are rare, add to the rule:",
+                lines=["optional = true"],
+            )
+        cautions.append(caution)
+    if rule.unless_mentioned and rule.key and target.columns[rule.key].kind == "integer":
+        label = f"{target.label}.{rule.key}"
+        detail = (
+            f"{quoted(label)} is an integer, which is a poor fit for `unless_mentioned`: "
+            "any equal number in the text keeps the row."
+        )
+        cautions.append(Caution(rule.place, "integer_mentions", label, detail))
+    return Reach(rule.place, "rows", None if rows is None else len(rows), found, rule.derived), cautions

@@ -1,0 +1,1 @@
+"""Connections to PostgreSQL, and what may be said when they fail."""

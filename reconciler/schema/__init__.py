@@ -1,0 +1,1 @@
+"""Installing, checking and removing what reconciler adds to a database."""

@@ -1,0 +1,127 @@
+"""Brings triggers and indexes in line with their definitions. The old one serves until the new one is in place."""
+
+from functools import partial
+from uuid import uuid4
+
+from reconciler.postgres.connection import Connection
+from reconciler.schema import drift
+from reconciler.schema.ddl import Report, between_host_writes
+from reconciler.schema.definitions import Index, Trigger
+from reconciler.schema.drift import Key, State
+from reconciler.schema.hosts import Host
+
+
+async def triggers(connection: Connection, report: Report, host: Host) -> None:
+    broken = await drift.broken(connection, "trigger", host.triggers())
+    for trigger in host.triggers():
+        if Key(trigger.table, trigger.name) in broken:
+            report(f"Creating trigger {trigger.name}")
+            await between_host_writes(connection, report, partial(_replace_trigger, connection, trigger))
+
+
+async def _replace_trigger(connection: Connection, trigger: Trigger) -> None:
+    # Only a constraint trigger cannot be replaced in place, and dropping one locks out readers too.
+    constraint = "SELECT tgconstraint <> 0 FROM pg_trigger WHERE tgrelid = to_regclass($1) AND tgname = $2"
+    if await connection.fetchval(constraint, trigger.table, trigger.name):
+        await connection.execute(f"DROP TRIGGER {trigger.name} ON {trigger.table}")
+    await connection.execute(trigger.create_on(trigger.table))
+
+
+async def indexes(connection: Connection, report: Report, host: Host) -> None:
+    broken = await drift.broken(connection, "index", host.indexes())
+    for index in host.indexes():
+        if Key(index.table, index.name) in broken:
+            report(f"Building index {index.name}")
+            spare = _spare_name()
+            await connection.execute(index.build_as(spare))
+            await between_host_writes(connection, report, partial(_swap_index, connection, index, spare))
+
+
+def _spare_name() -> str:
+    """No definition has it, so drop_indexes() removes what is left under it, after an interruption too."""
+    return f"ix_reconciler_spare_{uuid4().hex}"
+
+
+async def _swap_index(connection: Connection, index: Index, built: str) -> None:
+    schema = await connection.fetchval(
+        "SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = to_regclass($1)", index.table
+    )
+    await connection.execute(
+        f"""ALTER INDEX IF EXISTS {schema}.{index.name} RENAME TO {_spare_name()};
+            ALTER INDEX {schema}.{built} RENAME TO {index.name}"""
+    )
+    await connection.execute(
+        "UPDATE knowledge_lifecycle.installed_definitions SET stale = false WHERE kind = 'index' AND name = $1",
+        index.name,
+    )
+
+
+async def drop_reshaped_routines(connection: Connection, found: dict[Key, State]) -> None:
+    """Those that were given another result or other parameter names, which CREATE OR REPLACE cannot undo."""
+    shapes = {key.name: key.relation for key in await drift.recorded(connection, "routine")}
+    for key in found:
+        if shapes.get(key.name, key.relation) != key.relation:
+            await connection.execute(f"DROP ROUTINE {key.name}")
+
+
+async def distrust_indexes(connection: Connection, before: dict[Key, State]) -> None:
+    """Marks those whose function has just changed. A look-up in one may miss a live row, so cleanup waits."""
+    after = await drift.actual(connection, "routine")
+    await connection.execute(
+        """WITH marked AS (
+               UPDATE knowledge_lifecycle.installed_definitions SET stale = true
+               WHERE kind = 'index' AND name IN (
+                   SELECT c.relname FROM pg_depend d JOIN pg_class c ON c.tableoid = d.classid AND c.oid = d.objid
+                   WHERE d.refclassid = 'pg_proc'::regclass
+                       AND d.refobjid IN (SELECT to_regprocedure(name) FROM unnest($1::text[]) name))
+               RETURNING true)
+           UPDATE knowledge_lifecycle.schema_version SET ready_version = 0 WHERE EXISTS (SELECT FROM marked)""",
+        [key.name for key, state in after.items() if before.get(key) != state],
+    )
+
+
+async def drop_retired(connection: Connection, report: Report, host: Host) -> None:
+    """Removes the triggers, indexes and routines of ours that are no longer defined."""
+    defined = host.triggers()
+    strays = await connection.fetch(
+        """SELECT format('DROP TRIGGER %I ON %s', t.tgname, t.tgrelid::regclass)
+           FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid
+           WHERE starts_with(t.tgname, 'reconciler_') AND t.tgparentid = 0
+               AND p.pronamespace = 'knowledge_lifecycle'::regnamespace
+               AND (t.tgrelid, t.tgname) NOT IN (
+                   SELECT to_regclass(relation), name FROM unnest($1::text[], $2::name[]) defined (relation, name))""",
+        [trigger.table for trigger in defined],
+        [trigger.name for trigger in defined],
+    )
+    for (statement,) in strays:
+        await between_host_writes(connection, report, partial(connection.execute, statement))
+    await drop_indexes(connection, host, keep=host.indexes())
+    async with connection.transaction():
+        for statements in host.read("retired.sql"):
+            await connection.execute(statements)
+        await connection.execute(
+            """DELETE FROM knowledge_lifecycle.installed_definitions WHERE kind = 'routine' AND name <> ALL ($1)""",
+            [key.name for key in await drift.actual(connection, "routine")],
+        )
+
+
+async def drop_indexes(connection: Connection, host: Host, keep: list[Index]) -> None:
+    """Only in the schemas of the host's tables: another schema may hold someone's copy of them.
+
+    A model's tables can be in any schema, and can leave it. Its indexes are known by the functions that they call.
+    """
+    rows = await connection.fetch(
+        """SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class
+           WHERE relkind = 'i' AND starts_with(relname, 'ix_reconciler_') AND relname <> ALL ($2) AND (
+               relnamespace IN (
+                   SELECT relnamespace FROM pg_class, unnest($1::text[]) name WHERE oid = to_regclass(name))
+               OR $3 AND oid IN (
+                   SELECT d.objid FROM pg_depend d JOIN pg_proc p ON p.tableoid = d.refclassid AND p.oid = d.refobjid
+                   WHERE d.classid = 'pg_class'::regclass
+                       AND p.pronamespace = to_regnamespace('knowledge_lifecycle')))""",
+        [index.table for index in host.indexes()],
+        [index.name for index in keep],
+        not host.tables(),
+    )
+    for (name,) in rows:
+        await connection.execute(f"DROP INDEX CONCURRENTLY IF EXISTS {name}")

@@ -1,0 +1,170 @@
+"""What we know of the bucket as a whole: whether it keeps versions, and whether it is up.
+
+Whatever fails is followed by a probe. If that fails too, the store has an outage; only what keeps failing
+between good probes is blamed on its object.
+"""
+
+import time
+import uuid
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
+from typing import Literal, TypeVar
+
+import anyio
+from prometheus_client import Histogram
+
+from reconciler.settings import Settings
+from reconciler.stores.s3.client import S3Client, S3Error, Unconfirmed
+from reconciler.stores.s3.deletes import Deleter, Entry, Replies
+from reconciler.stores.s3.versions import list_versions
+from reconciler.stores.store import Outage, Outcome, Permit, always
+
+T = TypeVar("T")
+
+TRIES = 3
+_VERSIONING_SECONDS = 60
+_UNKNOWN_PARAMETER = ("InvalidArgument", "InvalidRequest", "BadRequest", "UnsupportedOperation", "NotSupported")
+
+
+class Bucket:
+    def __init__(self, settings: Settings, latency: Histogram) -> None:
+        assert settings.s3_bucket
+        self.client = S3Client(settings.s3_bucket, settings.s3_endpoint_url, settings.storage_timeout_seconds, latency)
+        self.deleter = Deleter(self.client, self.confirm_up)
+        self.versioning: Literal["off", "on", "unknown"] = "unknown"
+        self.keeps_versions = settings.s3_versions == "keep"
+        # What the last probe's delete got, if that was neither a success nor an outage.
+        self.probe_error: S3Error | None = None
+        self.has_shown_an_object = False
+        self.has_shown_replication = False
+        self._prefix = settings.s3_prefix
+        self._versioning_known_until = 0.0
+        self._probing = anyio.Lock()
+        self._last_probe: tuple[float, Outage | None] = (0, None)
+
+    @property
+    def versioned(self) -> bool:
+        """Treating a bucket as versioned is right either way, so that is what not knowing means."""
+        return self.versioning != "off"
+
+    @property
+    def erases_versions(self) -> bool:
+        return self.versioned and not self.keeps_versions
+
+    async def reconnect(self) -> None:
+        await self.client.close()
+        self._versioning_known_until = 0
+        self.deleter.forget_quirks()
+
+    async def learn_versioning(self, permit: Permit) -> None:
+        if time.monotonic() < self._versioning_known_until:
+            return
+        try:
+            status = (await self.client.call("get_bucket_versioning", permit)).get("Status")
+        except S3Error as error:
+            if error.skewed or not (error.denied or error.of_call):
+                raise error.outage from error
+            self.versioning = "off" if error.unsupported else await self._guess_versioning(permit)
+        else:
+            # A suspended bucket still holds its old versions.
+            known = status in ("Enabled", "Suspended")
+            self.versioning = "on" if known else await self._guess_versioning(permit) if status else "off"
+        self._versioning_known_until = time.monotonic() + _VERSIONING_SECONDS
+
+    async def retry(self, request: Callable[[], Awaitable[T]], permit: Permit) -> T:
+        for _ in range(TRIES - 1):
+            with suppress(S3Error):
+                return await request()
+            await self.confirm_up(permit)
+        try:
+            return await request()
+        except S3Error:
+            await self.confirm_up(permit)
+            raise
+
+    async def confirm_up(self, permit: Permit) -> None:
+        """Raises Outage unless a probe begun after this call succeeds. Concurrent callers share one."""
+        asked = time.monotonic()
+        async with self._probing:
+            if self._last_probe[0] < asked:
+                begun = time.monotonic()
+                try:
+                    await self._probe_delete(permit)
+                    self._last_probe = (begun, None)
+                except S3Error as error:
+                    outage = error.outage
+                    outage.__cause__ = error
+                    self._last_probe = (time.monotonic(), outage)
+            if failure := self._last_probe[1]:
+                raise failure
+
+    async def confirm_look_ups_work(self, permit: Permit) -> None:
+        await self.shows(self.impossible_key(), permit)
+
+    async def head(self, key: str, permit: Permit) -> float:
+        """Returns the seconds since the object was written, by the store's own clock, or 0 if it does not say."""
+        headers = await self.client.head(key, permit)
+        self.has_shown_an_object = True
+        self.has_shown_replication |= "x-amz-replication-status" in headers
+        now, written = (parsedate_tz(headers.get(name, "")) for name in ("date", "last-modified"))
+        # Both times are cut to whole seconds.
+        return max(mktime_tz(now) - mktime_tz(written) - 1, 0) if now and written else 0
+
+    async def shows(self, key: str, permit: Permit) -> bool:
+        """Whether this role can see the key. Any answer but yes or no is an outage."""
+        try:
+            await self.head(key, permit)
+        except S3Error as error:
+            if error.status not in (400, 403, 404) and not error.unsupported:
+                raise error.outage from error
+            return False
+        return True
+
+    async def is_replicated(self) -> bool:
+        """False too if the role may not ask."""
+        with suppress(S3Error):
+            reply = await self.client.call("get_bucket_replication", always)
+            rules = reply.get("ReplicationConfiguration", {}).get("Rules", ())
+            return any(rule.get("Status") != "Disabled" for rule in rules)
+        return False
+
+    def impossible_key(self) -> str:
+        return f"{self._prefix}.reconciler-probe-{uuid.uuid4().hex}"
+
+    async def _guess_versioning(self, permit: Permit) -> Literal["off", "unknown"]:
+        """A store that has no version listing has no versions."""
+        try:
+            await list_versions(self.client, self.impossible_key(), permit)
+        except S3Error as error:
+            if error.unsupported or error.code in _UNKNOWN_PARAMETER:
+                return "off"
+            if not error.denied:
+                raise error.outage from error
+        return "unknown"
+
+    async def _probe_delete(self, permit: Permit) -> None:
+        """The same kind of delete as the real ones, of a key that cannot exist."""
+        entry = Entry(self.impossible_key())
+        if self.erases_versions:
+            await list_versions(self.client, entry.key, permit)
+            entry = Entry(entry.key, "null")
+        replies: Replies = {}
+        await self.deleter.delete([entry], permit, replies)
+        first = replies[entry]
+        if isinstance(first, S3Error) and (first.of_call or first.of_key):
+            await self.deleter.delete_singly([entry], permit, replies)
+            if not (first.of_key and first.denied) and isinstance(replies[entry], Outcome):
+                self.deleter.stop_batching()
+        reply = replies[entry]
+        if isinstance(reply, S3Error):
+            # Some stores deny the delete of a key that is absent, or leave it out of their reply.
+            denies_key = isinstance(first, S3Error) and first.of_key and first.denied and reply.denied
+            if not denies_key and not isinstance(reply, Unconfirmed):
+                raise reply
+        self.probe_error = reply if isinstance(reply, S3Error) else None
+        if reply is Outcome.VERSION_KEPT:
+            # The probe left a delete marker. A role that keeps versions need not be able to remove it.
+            with suppress(S3Error):
+                markers = (await list_versions(self.client, entry.key, permit)).markers
+                await self.deleter.delete(markers, permit, replies)

@@ -1,0 +1,126 @@
+"""Deleting keys or versions until each one is known to be gone, or known to be the one at fault."""
+
+import time
+from contextlib import suppress
+from functools import partial
+
+from reconciler.reasons import Reason
+from reconciler.stores.s3.bucket import TRIES, Bucket
+from reconciler.stores.s3.client import S3Error, Unconfirmed
+from reconciler.stores.s3.deletes import Entry, Replies
+from reconciler.stores.s3.presence import Presence, look_up_current
+from reconciler.stores.s3.versions import list_versions
+from reconciler.stores.store import Outcome, Permit, Result, for_each
+
+
+class Removal:
+    """Fills in `done` as it goes. With `confirm`, only a look-up shows that something is gone."""
+
+    def __init__(self, bucket: Bucket, permit: Permit, done: dict[Entry, Result], *, confirm: bool) -> None:
+        self._bucket = bucket
+        self._permit = permit
+        self._done = done
+        self._confirm = confirm
+        self._replies: Replies = {}
+        self._singles: set[Entry] = set()
+
+    async def run(self, entries: list[Entry]) -> None:
+        entries = list(dict.fromkeys(entries))
+        if self._confirm:
+            await for_each(entries, self._see_an_object)
+        for attempt in range(TRIES):
+            if attempt:
+                await self._bucket.confirm_up(self._permit)
+            await self._send(entries)
+            await self._verify([entry for entry in entries if entry not in self._done])
+            entries = [entry for entry in entries if entry not in self._done]
+            if not entries:
+                return
+        await self._bucket.confirm_up(self._permit)
+        await for_each(entries, self._blame)
+
+    async def _see_an_object(self, entry: Entry) -> None:
+        """A 403 after a delete means that the key is gone only if this role gets 200 for a key that exists."""
+        if entry.version is None and not self._bucket.has_shown_an_object:
+            await self._bucket.shows(entry.key, self._permit)
+
+    async def _send(self, entries: list[Entry]) -> None:
+        deleter, replies = self._bucket.deleter, self._replies
+        try:
+            await deleter.delete([entry for entry in entries if entry not in self._singles], self._permit, replies)
+            await deleter.delete_singly([entry for entry in entries if entry in self._singles], self._permit, replies)
+        finally:
+            if not self._confirm:
+                self._done.update((entry, reply) for entry, reply in replies.items() if isinstance(reply, Outcome))
+
+    async def _verify(self, entries: list[Entry]) -> None:
+        """Looks up whatever may be gone, although no reply that we rely on says so."""
+        by_key: dict[str, list[Entry]] = {}
+        not_found = False
+        for entry in entries:
+            reply = self._replies[entry]
+            not_found = not_found or (isinstance(reply, S3Error) and reply.status == 404)
+            if isinstance(reply, Outcome | Unconfirmed) or reply.denied or reply.of_key or reply.status == 404:
+                by_key.setdefault(entry.key, []).append(entry)
+            elif reply.status == 400:
+                self._singles.add(entry)
+        if not_found:
+            # A look-up cannot tell an absent key from an absent bucket.
+            await self._bucket.confirm_up(self._permit)
+
+        async def verify(same_key: list[Entry]) -> None:
+            try:
+                if same_key[0].version is None:
+                    await self._verify_key(same_key[0])
+                else:
+                    await self._verify_versions(same_key)
+            except S3Error as error:
+                self._replies.update((entry, error) for entry in same_key if isinstance(self._replies[entry], Outcome))
+
+        await for_each(by_key.values(), verify)
+
+    async def _verify_key(self, entry: Entry) -> None:
+        presence, reply = await look_up_current(self._bucket, entry.key, self._permit), self._replies[entry]
+        if presence is Presence.ONLY_MARKERS:
+            self._done[entry] = Outcome.VERSION_KEPT
+        elif presence is Presence.ABSENT:
+            self._note_gone(entry)
+        elif presence is Presence.HIDDEN and isinstance(reply, Outcome):
+            self._done[entry] = reply if self._bucket.has_shown_an_object else Reason.S3_DENIED
+        elif presence is Presence.HIDDEN and isinstance(reply, Unconfirmed):
+            # The status of a single delete confirms it.
+            self._singles.add(entry)
+
+    async def _verify_versions(self, entries: list[Entry]) -> None:
+        listing = partial(list_versions, self._bucket.client, entries[0].key, self._permit)
+        left = await self._bucket.retry(listing, self._permit)
+        for entry in set(entries).difference(left.objects, left.markers):
+            self._note_gone(entry)
+
+    def _note_gone(self, entry: Entry) -> None:
+        reply = self._replies[entry]
+        if isinstance(reply, S3Error):
+            reply = Outcome.DELETED if isinstance(reply, Unconfirmed) else Outcome.MISSING
+        self._done[entry] = reply
+
+    async def _blame(self, entry: Entry) -> None:
+        """An entry is not at fault if the probe's key fares the same."""
+        error, probe = self._replies[entry], self._bucket.probe_error
+        if isinstance(error, Outcome):
+            reason = Reason.OBJECT_FAILED
+        elif error.locked or (error.denied and await self._is_locked(entry)):
+            reason = Reason.OBJECT_LOCKED
+        elif probe and (type(probe), probe.denied) == (type(error), error.denied):
+            reason = error.outage.reason
+        else:
+            reason = error.reason
+        self._done[entry] = reason
+
+    async def _is_locked(self, entry: Entry) -> bool:
+        """For stores whose denial does not say that Object Lock is the cause."""
+        if entry.version is not None:
+            with suppress(S3Error):
+                head = await self._bucket.client.call("head_object", self._permit, **entry.parameters)
+                until = head.get("ObjectLockRetainUntilDate")
+                return head.get("ObjectLockLegalHoldStatus") == "ON" or bool(until and until.timestamp() > time.time())
+        return False
