@@ -151,10 +151,7 @@ class Batch:
     async def _remove_objects(self, items: list[Item]) -> dict[Item, Outcome | Reason]:
         """An item that gets no result has changed or lost its lease, and is left for the next batch."""
         results: dict[Item, Outcome | Reason] = {
-            # The host counts no object for an item that has no locator.
-            item: item.locator or Outcome.MISSING
-            for item in items
-            if not isinstance(item.locator, Locator)
+            item: item.locator or Outcome.NONE for item in items if not isinstance(item.locator, Locator)
         }
 
         async def remove(some: Sequence[Item]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from reconciler.engine.backlog import read_backlog
 from reconciler.journal.tables import JournalTables
@@ -46,6 +46,7 @@ class PageRow(NamedTuple):
     store: str | None
     min_age: float
     stamp: str | None
+    kind: Literal["object", "rows"]
 
 
 class LiveLocators(NamedTuple):

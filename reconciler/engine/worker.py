@@ -36,7 +36,7 @@ class Worker:
     refused_in_a_row: int = 0
 
     def __post_init__(self) -> None:
-        for outcome in Outcome:
+        for outcome in set(Outcome) - {Outcome.NONE}:
             self.metrics.objects.labels(outcome)
         self.metrics.store_paused.labels("database").set_function(lambda: self.host_has_fault or self.purges_fail)
         for name, owner in self.owners.items():

@@ -67,5 +67,5 @@ NODEASE = Host(
     "uuid",
     (EventType.DOCUMENT, EventType.KNOWLEDGE_BASE, EventType.VERSION),
 )
-# Without the triggers and indexes of any one model, which reconciler.model adds.
+# Without the triggers and indexes of any one model, which reconciler.hosts.model adds.
 MODEL = Host("model", "knowledge_lifecycle.cleanup_events", "text", (EventType.ROWS,))

@@ -23,6 +23,8 @@ class Outcome(StrEnum):
     SHARED = "shared"
     VERSION_KEPT = "version_kept"
     ABANDONED = "abandoned"
+    # The item has only rows, so no receipt counts this.
+    NONE = "none"
 
 
 @dataclass(frozen=True)

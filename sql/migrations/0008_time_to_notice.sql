@@ -7,4 +7,6 @@ UPDATE knowledge_lifecycle.schema_version SET oldest_served = 8;
 ALTER TABLE knowledge_lifecycle.cleanup_policy ADD derived interval NOT NULL DEFAULT '0' CHECK (derived BETWEEN '0' AND grace);
 UPDATE knowledge_lifecycle.cleanup_policy SET derived = grace;
 
-DROP ROUTINE IF EXISTS knowledge_lifecycle.protect_waiting, knowledge_lifecycle.host_protect_waiting;
+DROP ROUTINE IF EXISTS
+    knowledge_lifecycle.protect_waiting, knowledge_lifecycle.host_protect_waiting,
+    knowledge_lifecycle.prepare, knowledge_lifecycle.host_pages;

@@ -64,8 +64,8 @@ BEGIN
         IF r.target IS NULL THEN
             RETURN QUERY
             SELECT i.event, i.number, NULL, jsonb_build_object(
-                CASE WHEN r.id IS NULL AND g.outcomes[i.ordinality] = 'missing' THEN 'items_skipped'
-                    WHEN i.rendered[1] = ANY (r.keep) AND g.outcomes[i.ordinality] = 'missing' THEN 'objects_shared'
+                CASE WHEN r.id IS NULL AND g.outcomes[i.ordinality] = 'none' THEN 'items_skipped'
+                    WHEN i.rendered[1] = ANY (r.keep) AND g.outcomes[i.ordinality] = 'none' THEN 'objects_shared'
                     ELSE 'objects_' || g.outcomes[i.ordinality] END, 1), NULL::uuid[]
             FROM unnest(g.items) WITH ORDINALITY i;
         ELSIF awaits_approval(r) OR v_worked AND (v_budget <= 0 OR clock_timestamp() > v_until) THEN

@@ -4,7 +4,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_pages(
     p_events public.knowledge_ingestion_outbox[], p_limit integer, p_cursor text)
 RETURNS TABLE (
     event uuid, event_type text, created_at timestamptz, metadata jsonb,
-    next_cursor text, item text, obstacle text, locator text, store text, min_age float8, stamp text)
+    next_cursor text, item text, obstacle text, locator text, store text, min_age float8, stamp text, kind text)
 LANGUAGE plpgsql STABLE
 -- Or the planner may read and sort all of a KB for every page, by the host's index on the KB alone.
 SET enable_sort = off AS $$
@@ -17,7 +17,8 @@ BEGIN
     SELECT t.event, t.event_type, t.created_at, t.metadata, d.following::text, d.id::text,
         CASE WHEN t.state NOT IN ('ready', 'target_missing') THEN t.state
             WHEN d.status <> 'delete_pending' THEN 'live_document' END,
-        d.file_path::text, NULL, 0::float8, hashtext(d.file_path)::text
+        d.file_path::text, NULL, 0::float8, hashtext(d.file_path)::text,
+        CASE WHEN d.file_path <> '' THEN 'object' ELSE 'rows' END
     FROM event_targets(p_events) t LEFT JOIN LATERAL (
         SELECT d.id, d.status, d.file_path, NULL::uuid FROM public.documents d
         WHERE t.state = 'ready' AND t.event_type = 'document.purge' AND d.id = t.target
