@@ -109,10 +109,12 @@ async def drop_indexes(connection: Connection, host: Host, keep: list[Index]) ->
     """Only in the schemas of the host's tables: another schema may hold someone's copy of them.
 
     A model's tables can be in any schema, and can leave it. Its indexes are known by the functions that they call.
+    One that has become part of the application's partitioned index cannot be dropped by itself.
     """
     rows = await connection.fetch(
         """SELECT format('%s.%I', relnamespace::regnamespace, relname) FROM pg_class
-           WHERE relkind = 'i' AND starts_with(relname, 'ix_reconciler_') AND relname <> ALL ($2) AND (
+           WHERE relkind = 'i' AND NOT relispartition
+               AND starts_with(relname, 'ix_reconciler_') AND relname <> ALL ($2) AND (
                relnamespace IN (
                    SELECT relnamespace FROM pg_class, unnest($1::text[]) name WHERE oid = to_regclass(name))
                OR $3 AND oid IN (

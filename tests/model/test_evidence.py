@@ -56,6 +56,8 @@ async def app(application, tmp_path):
     [
         (HISTORY, "history.path -> doc"),
         ("CREATE TABLE album AS SELECT array_agg(path) AS paths FROM doc", "album.paths -> doc"),
+        ("CREATE TABLE log AS SELECT d AS was FROM doc d", "log.was -> doc"),
+        ("ALTER TABLE page ADD next uuid; UPDATE page SET next = md5((3 - doc)::text)::uuid", "page.next -> page"),
         ("CREATE SCHEMA s; CREATE TABLE s.log AS SELECT 'ROOT/' || path AS at FROM doc", "s.log.at -> doc"),
         (r"""CREATE TABLE post AS SELECT '{"a": ["a\/\ube44\ubc00 2.pdf"]}'::json AS body""", "post.body -> doc"),
         ("CREATE TABLE post AS SELECT '![](https://x.example/m/a/secret%201.pdf)' AS body", "post.body -> doc"),
@@ -113,12 +115,16 @@ async def test_what_is_no_evidence_blocks_nothing(app):
            ALTER TABLE page ADD source text; UPDATE page SET source = (SELECT path FROM doc WHERE id = doc);
            CREATE TABLE chunk (id uuid PRIMARY KEY, doc int, embedding vector(1));
            INSERT INTO chunk SELECT gen_random_uuid(), id FROM doc; CREATE TABLE answer AS SELECT id FROM chunk;
+           CREATE TABLE word AS SELECT doc, id AS page FROM page;
+           ALTER TABLE page ADD first uuid;
+           INSERT INTO page (id, doc, first) SELECT gen_random_uuid(), doc, id FROM page;
            CREATE TABLE unused (photo_id int); CREATE TABLE strict (page uuid REFERENCES page);
            ALTER TABLE photo ALTER path SET DEFAULT 'p.png';
            INSERT INTO photo SELECT 'p.png' FROM generate_series(1, 9); INSERT INTO doc VALUES (3, 'b/lost.pdf')"""
     )
     model = MODEL.replace("[[tables.doc.rows]]", 'keep = ["p.png"]\n[[tables.doc.rows]]') + (
         """[[tables.doc.rows]]\ntable = "chunk"\nwhere = { doc = "{id}" }
+           [[tables.doc.rows]]\ntable = "word"\nwhere = { doc = "{id}" }
            [[tables.doc.rows]]\ntable = "unused"\nwhere = { photo_id = "{id}" }
            [[tables.doc.files]]\nat = "thumbs/{path}"\nstore = "local"\noptional = true"""
     )

@@ -75,6 +75,17 @@ async def test_an_edited_rule_applies_to_pending_deletes_and_one_that_leaves_is_
     assert (app.files(), await app.count("chunk")) == (files(1, 2, 3, 4) | {"media/3.pdf"}, 4)
 
 
+@pytest.mark.parametrize("restored", [False, True])
+async def test_pending_deletes_do_not_pass_to_a_rule_for_another_table(app, restored):
+    await app.app.execute("CREATE TABLE invoice AS TABLE chunk; DELETE FROM doc WHERE id = 1")
+    if restored:
+        await backups.restore(app.dsn, await backups.dump(app.dsn))
+        app.db = app.app = await app.connect()
+    await app.install(MODEL.replace("chunk", "invoice"))
+    await app.drain()
+    assert await app.count("invoice") == 4 and not await is_erased(app, "doc", "1")
+
+
 async def test_a_delete_that_commits_after_an_edit_follows_it_too(app):
     await app.app.execute("UPDATE chunk SET kind = 'y'")
     await app.app.execute("BEGIN; DELETE FROM doc WHERE id = 1")
@@ -320,6 +331,37 @@ async def test_a_detached_partition_captures_nothing(parted):
     await app.app.execute("INSERT INTO doc VALUES (2, '2'); DELETE FROM doc_0; DELETE FROM doc WHERE id = 10")
     await app.clean()
     assert await app.totals() == {"objects_deleted": 2}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "DROP TABLE doc_0; CREATE TABLE doc_0 PARTITION OF doc FOR VALUES FROM (0) TO (10)",
+        "ALTER TABLE doc DETACH PARTITION doc_0; ALTER TABLE doc_0 DROP path",
+        "CREATE TABLE item_1 PARTITION OF item DEFAULT",
+    ],
+)
+async def test_no_change_of_partitions_stops_the_cleanup(application, change):
+    app = application
+    await app.install(
+        '[tables.doc]\nfiles = [{ at = "{path}", store = "local" }]\n[tables.item]\ntenant = "owner"',
+        PARTITIONED + "CREATE TABLE item (owner text) PARTITION BY LIST (owner)",
+    )
+    app.put("11", "12")
+    await app.app.execute(f"{change}; {NEW.replace('(0, 29)', '(11, 12)')} DELETE FROM doc WHERE id = 11")
+    await app.clean()
+    assert app.files() == {"12"}
+
+
+async def test_a_table_can_become_the_first_partition_of_its_successor(app):
+    await app.app.execute(
+        """ALTER TABLE doc RENAME TO doc_0; CREATE TABLE doc (LIKE doc_0 INCLUDING ALL) PARTITION BY RANGE (id);
+           ALTER TABLE doc ATTACH PARTITION doc_0 FOR VALUES FROM (0) TO (10)"""
+    )
+    await app.install(None)
+    await app.app.execute("DELETE FROM doc WHERE id = 1")
+    await app.clean()
+    assert app.files() == files(2, 3, 4)
 
 
 async def test_the_row_trigger_records_nothing_on_a_table_of_another_login(parted):

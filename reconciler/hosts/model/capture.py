@@ -151,7 +151,7 @@ class Capture:
         yield from self._statement_triggers(part=False)
         for part in self.table.descendants:
             yield from (replace(trigger, table=part) for trigger in self.part_triggers())
-        if self.table.partitioned and (self.rules or self.links or self.mentions):
+        if self.table.partitioned and (self.rules or self.links or self.mentions or self.tenant):
             event = "AFTER DELETE OR UPDATE" if self.rules or self.links else "AFTER DELETE"
             action = (
                 f"FOR EACH ROW EXECUTE FUNCTION knowledge_lifecycle.capture_row({sql.literal(self.table.identity)})"

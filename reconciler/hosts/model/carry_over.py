@@ -90,6 +90,7 @@ async def finish(connection: Connection, report: Report) -> None:
         if dropped := await _count_items(connection, "NOT IN (SELECT id FROM knowledge_lifecycle.model_rules)"):
             report(
                 f"Pending items that are dropped, because their rule has left the model: {dropped:,}. "
+                "An edited rule has left too if it reads a column that was not recorded. "
                 "Nothing is removed for them, unless the rule is back before their grace period ends."
             )
         done = "SELECT respell_records(); UPDATE declared_model SET carried_over = revision; SELECT unpark(NULL)"

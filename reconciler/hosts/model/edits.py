@@ -25,18 +25,12 @@ def edits(earlier: Sequence[Rule], rules: Sequence[Rule]) -> list[Edit]:
         lambda new, old: _subject(new) == _subject(old) and _reads(new) == _reads(old),
         lambda new, old: _subject(new) == _subject(old) and bool(_columns(new) & _columns(old)),
         lambda new, old: _subject(new) == _subject(old) and isinstance(new, RowsRule),
-        # Its target has another name, and nothing else shows that it is the same table.
-        lambda new, old: _where(new) == _where(old) != () and _reads(new) == _reads(old),
     )
     return [Edit(statements.rule_id(old), statements.rule_id(new), _rendered(new, old)) for new, old in pairs.items()]
 
 
 def _subject(rule: Rule) -> tuple[str, str | None]:
     return rule.table.identity, rule.target.identity if isinstance(rule, RowsRule) else None
-
-
-def _where(rule: Rule) -> tuple[Field, ...]:
-    return tuple(sorted(field for field, _ in rule.where)) if isinstance(rule, RowsRule) else ()
 
 
 def _reads(rule: Rule) -> tuple[str, set[str]]:

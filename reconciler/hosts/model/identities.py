@@ -26,6 +26,8 @@ class Recorded:
     all_columns: list[str]
     # The table that has its capture triggers now.
     triggered: int | None
+    # Whether any table has its name now.
+    name_in_use: bool
 
 
 async def read_recorded(connection: Connection) -> list[Recorded]:
@@ -40,15 +42,15 @@ async def read_recorded(connection: Connection) -> list[Recorded]:
     tables = {row["proname"]: row["tgrelid"] for row in triggered}
     result = []
     # As JSON, because an earlier schema lacks some of the columns.
-    for text, (schema, name) in await connection.fetch(
-        "SELECT to_json(t), parse_ident(t.name) FROM knowledge_lifecycle.model_tables t"
+    for text, (schema, name), in_use in await connection.fetch(
+        "SELECT to_json(t), parse_ident(name), to_regclass(name) IS NOT NULL FROM knowledge_lifecycle.model_tables t"
     ):
         row = json.loads(text)
         relation = Relation(schema, name, row["name"], "r", False, [], oid=int(row["relation"]))
         relation.columns = {column: Attribute(column) for column in row["all_columns"] if column}
         relation.identity, relation.identities = row.get("identity") or row["name"], row.get("identities") or {}
         function = f"capture_{sql.digest(relation.identity)}"
-        result.append(Recorded(relation, row["columns"], row["all_columns"], tables.get(function)))
+        result.append(Recorded(relation, row["columns"], row["all_columns"], tables.get(function), in_use))
     return result
 
 
@@ -73,7 +75,7 @@ def follow(recorded: list[Recorded], used: Mapping[Relation, set[str]]) -> None:
         recorded,
         lambda new, old: new.oid == (old.triggered or (old.relation.oid if same_oids else None)),
         lambda new, old: new.sql == old.relation.sql,
-        lambda new, old: not same_oids and _has_same_shape(new, old),
+        lambda new, old: not same_oids and not old.name_in_use and _has_same_shape(new, old),
     )
     taken = {str(old.relation.identity) for old in pairs.values()}
     for relation, columns in used.items():

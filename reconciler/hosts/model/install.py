@@ -87,7 +87,7 @@ class ModelHost(Host):
         )
         holds = {rule.place: held_with(rule) for rule in self.model.rules}
         refused = [
-            Caution(place, "refused", None, f"This release refuses the rule: {reason}.")
+            Caution(place, "refused", None, f"The rule cannot be carried out: {reason}.")
             for place, reason in self.model.refusals.items()
         ]
         for cautions, inherited in ((refused, False), (self.inherited, True)):

@@ -80,12 +80,12 @@ async def _new_model(connection: Connection, settings: Settings, report: Report,
 async def _compiled(connection: Connection, source: str, *, strict: bool) -> ModelHost:
     host = await host_for(connection, await resolve(connection, source, strict=strict))
     unfit = await connection.fetch(
-        """SELECT CASE WHEN row_security_active(c.oid)
+        """SELECT CASE WHEN row_security_active(c.oid) AND NOT c.relispartition
                    THEN format('row security can hide rows of %s from this login: use one with BYPASSRLS', name)
                WHEN NOT pg_has_role(c.relowner, 'USAGE')
                    THEN format('this login does not own %s: connect as the owner of the tables', name) END
            FROM unnest($1::text[]) name JOIN pg_class c ON c.oid = to_regclass(name)""",
-        [table.sql for table in host.layouts],
+        [name for table in host.layouts for name in (table.sql, *table.descendants)],
     )
     if problems := [problem for (problem,) in unfit if problem]:
         raise ReconcilerError(f"{ascii(problems[0])[1:-1]}. Nothing changed.")

@@ -103,7 +103,8 @@ class Planner:
 
     def _edge(self, rule: RowsRule) -> Json:
         return {
-            "tie": statements.rule_id(rule),
+            # Rows that any rules find by the same values of one owner go together.
+            "tie": " ".join([rule.table.sql, *(templates.written(template) for _, template in rule.where)]),
             "owner": rule.table.sql,
             "member": rule.target.sql,
             "of_owner": ", ".join(self._rendered(rule.table, template) for _, template in rule.where),
@@ -156,7 +157,9 @@ class Planner:
         else:
             found = f'{key}::text = ANY (ARRAY(SELECT c.value FROM candidates c) COLLATE "default")'
         shapes = (f"{self._text(rule.target, field)} ~ {sql.pattern(template, {})}" for field, template in rule.where)
-        return f"""SELECT {key}::text COLLATE "C", 'key', t.reconciler_ties FROM every t
+        edge = self._edge(rule)
+        siblings = f"""{sql.literal(edge["tie"] + "/")} || lower(concat_ws('/', {edge["of_member"]}) COLLATE "C")"""
+        return f"""SELECT {key}::text COLLATE "C", 'key', t.reconciler_ties || ({siblings}) FROM every t
             WHERE {" AND ".join([found, *shapes])}"""
 
 

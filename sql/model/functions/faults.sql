@@ -20,10 +20,12 @@ BEGIN
     RETURN QUERY
     SELECT format('The index %s on %s is missing or invalid.', d.name, d.relation)
     FROM installed_definitions d, to_regclass(d.relation) relation
-    -- A partition may be dropped, and takes its index along.
-    WHERE d.kind = 'index' AND relation.relation IS NOT NULL AND (d.stale OR NOT EXISTS (
-        SELECT FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
-        WHERE i.indrelid = relation.relation AND c.relname = d.name::name AND i.indisvalid OFFSET 0));
+    -- Partitions come, go and reuse names. One without its index is only slow.
+    WHERE d.kind = 'index' AND relation.relation IS NOT NULL AND CASE
+        WHEN EXISTS (
+            SELECT FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid
+            WHERE i.indrelid = relation.relation AND c.relname = d.name::name AND i.indisvalid OFFSET 0) THEN d.stale
+        ELSE d.relation IN (SELECT t.name FROM model_tables t) END;
 
     RETURN QUERY
     SELECT '`migrate` has not finished bringing the pending deletes up to the new model.'

@@ -57,11 +57,11 @@ WITH RECURSIVE plan AS (
     FROM tables t JOIN sizes s USING (id)
 ), columns AS (
     SELECT a.attrelid AS id, a.attname AS name, y.typcategory = 'S' OR y.typoutput = 'uuid_out'::regproc AS one_value,
-        format(CASE y.typcategory WHEN 'A' THEN 'to_json(t.%I)::text' ELSE 't.%I::text' END, a.attname) AS text
+        format(CASE WHEN y.typcategory IN ('A', 'C') THEN 'to_json(t.%I)::text' ELSE 't.%I::text' END, a.attname) AS text
     FROM pg_attribute a JOIN pg_type y ON y.oid = a.atttypid
     JOIN pg_type item ON item.oid = CASE WHEN y.typcategory = 'A' AND y.typelem <> 0 THEN y.typelem ELSE y.oid END
     WHERE a.attrelid IN (SELECT t.id FROM tables t) AND a.attnum > 0 AND NOT a.attisdropped
-        AND (item.typcategory IN ('S', 'A') OR item.typoutput::text IN ('uuid_out', 'json_out', 'jsonb_out', 'xml_out'))
+        AND (item.typcategory IN ('S', 'A', 'C') OR item.typoutput::text IN ('uuid_out', 'json_out', 'jsonb_out', 'xml_out'))
 )
 SELECT t.label, false AS probe, format(
     'WITH origin (relation, attribute, label, one_value) AS (SELECT %L, %L, %L, %L::boolean),
