@@ -12,7 +12,7 @@ export TEST_POSTGRES := $(POSTGRES)
 # The tests start the product hundreds of times, and each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-seaweedfs test-environments test-database test-kubernetes test-packaging test-apps leaks drill bench mutations lint postgres servers applications
+.PHONY: demo test test-slow test-seaweedfs test-environments test-database test-kubernetes test-packaging test-apps leaks drill bench mutations tables lint postgres servers applications
 
 demo: postgres .venv/.product
 	@$(BIN)/reconciler demo
@@ -62,6 +62,9 @@ bench: servers environment-django
 
 mutations: servers
 	$(BIN)/python -m mutations $(ARGS)
+
+tables: postgres .venv/.dev
+	$(BIN)/python -m tests.upgrade.tables
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ from statistics import median
 
 from benchmarks.figures import overhead
 from benchmarks.hosts import Model
-from reconciler.hosts.model.migrate import migrate
+from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
 from tests.apps.rig import installed, run
 from tests.support.docs import ROOT, page

@@ -1,8 +1,8 @@
 """What differs between a drain on Nodease's tables and one with a model."""
 
 from benchmarks import bare, data, model_data
-from reconciler.hosts.model.migrate import migrate
 from reconciler.postgres.connection import connect
+from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
 from tests.support import library
 from tests.support.databases import end_grace

@@ -15,7 +15,8 @@ from benchmarks.data import BUCKET
 from reconciler.postgres.connection import connect
 from reconciler.sandbox.postgres import Postgres
 from reconciler.schema.migrate import migrate
-from reconciler.stores.locators import MARKER
+from reconciler.settings import Settings
+from reconciler.stores.local.address import MARKER
 from reconciler.stores.markers import PREFIX
 from tests.support import servers
 from tests.support.bucket import Bucket, s3_client
@@ -198,7 +199,7 @@ async def open_rig():
         postgres = stack.enter_context(Postgres(DURABLE))
         async with connect(postgres.url()) as db:
             await db.execute("CREATE DATABASE installed")
-        await migrate(postgres.url("installed"), lambda _: None, with_host_schema=True)
+        await migrate(Settings(database_url=postgres.url("installed")), lambda _: None, with_host_schema=True)
         await end_grace(postgres.url("installed"))
         (postgres.folder / "minio").mkdir()
         url = stack.enter_context(servers.local_minio(postgres.folder / "minio"))

@@ -21,16 +21,13 @@ from reconciler.engine.queue import Queue, open_queue
 from reconciler.engine.trust import StoredTrust
 from reconciler.engine.worker import Worker
 from reconciler.errors import ReconcilerError
-from reconciler.hosts.model.scans import Scans
-from reconciler.hosts.model.schema_watch import SchemaWatch
-from reconciler.journal.keeper import JournalKeeper
-from reconciler.journal.location import open_location
+from reconciler.hosts import registry
+from reconciler.hosts.protocol import Chores
+from reconciler.journal.location import Location, open_location
 from reconciler.journal.owners import all_owners
 from reconciler.ownership.owner import JOURNAL
 from reconciler.postgres.connection import DatabaseError, explain
 from reconciler.settings import Settings
-from reconciler.stores.local.mount_watch import MountWatch
-from reconciler.stores.local.store import LocalStore
 from reconciler.stores.stores import open_stores
 from reconciler.telemetry.health import Health
 from reconciler.telemetry.http import serve
@@ -56,17 +53,16 @@ async def run(settings: Settings, *, once: bool, handle_signals: bool = True) ->
             stores = await stack.enter_async_context(open_stores(settings, metrics, StoredTrust(settings)))
             location = await stack.enter_async_context(open_location(settings))
             owners = all_owners(stores, location, queue.ownership)
-            journal = JournalKeeper(queue, location, owners.get(JOURNAL), metrics)
             log.info(
                 "started",
-                stores=[breaker.store.name for breaker in stores.values()],
+                stores=list(stores),
                 event_types=[event_type.value for event_type in settings.event_types],
                 **({} if once else await _what_waits(queue)),
             )
             if not once:
                 await stack.enter_async_context(serve(settings.http_host, settings.http_port, metrics, health))
             worker = Worker(settings, queue, stores, owners, metrics, once)
-            await _until_stopped(partial(_once if once else _forever, worker, runner, journal), runner, queue)
+            await _until_stopped(partial(_once if once else _forever, worker, runner, location), runner, queue)
             waits = await _what_waits(queue) if once and not runner.stop.is_set() else {}
     except ExceptionGroup as group:
         error: Exception = group
@@ -84,52 +80,58 @@ async def _what_waits(queue: Queue) -> dict[str, object]:
     return {"remedy": "`reconciler status` says what waits, and `reconciler policy set --grace` changes for how long"}
 
 
-async def _forever(worker: Worker, runner: Runner, journal: JournalKeeper) -> None:
-    queue, metrics = worker.queue, worker.metrics
-    breakers = {breaker.store.name: breaker for breaker in worker.stores.values()}
+async def _meet_host(worker: Worker, journal: Location | None) -> Chores:
+    host = registry.HOSTS[await worker.queue.host_name()]
+    worker.metrics.expect(host.terms.event_types, host.terms.reasons, host.terms.metrics)
+    return host.chores(worker, journal)
+
+
+async def _forever(worker: Worker, runner: Runner, journal: Location | None) -> None:
+    async def start() -> float:
+        tasks.start_soon(_loops, worker, runner, await _meet_host(worker, journal))
+        return math.inf
+
+    async with anyio.create_task_group() as tasks:
+        # The database may be down, which is what the first claim would have found.
+        await runner.repeat("claim", start)
+
+
+async def _loops(worker: Worker, runner: Runner, chores: Chores) -> None:
+    queue, metrics, stores = worker.queue, worker.metrics, worker.stores
     async with anyio.create_task_group() as tasks:
         passes: dict[str, Pass] = {
-            "claim": Claims(worker, tasks, runner.health, journal).one_pass,
+            "claim": Claims(worker, tasks, runner.health, chores.after_claim).one_pass,
             "recovery": partial(recover, queue, metrics),
             "retention": partial(retain, queue, metrics),
             "metrics": partial(take_snapshot, worker),
-            **{f"probe_{name}": Probe(each, worker.owners[name], queue).one_pass for name, each in breakers.items()},
-            **{f"owner_{name}": OwnerWatch(worker.owners[name], queue).one_pass for name in breakers},
-            **_mount_watch(worker),
-            **({"journal": journal.one_pass} if worker.settings.journal else {}),
+            **{f"probe_{name}": Probe(stores, worker.owners[name], queue).one_pass for name in stores},
+            **{f"owner_{name}": OwnerWatch(worker.owners[name], queue).one_pass for name in stores},
+            **stores.chores(queue.wake),
         }
         for name, one_pass in passes.items():
             tasks.start_soon(runner.repeat, name, one_pass)
-        tasks.start_soon(runner.repeat, "mentions", Scans(queue).one_pass, math.inf)
-        tasks.start_soon(runner.repeat, "schema", SchemaWatch(queue, metrics).one_pass, math.inf)
+        for loop in chores.loops():
+            tasks.start_soon(runner.repeat, *loop)
 
 
-def _mount_watch(worker: Worker) -> dict[str, Pass]:
-    for breaker in worker.stores.values():
-        if isinstance(breaker.store, LocalStore):
-            return {"mounts": MountWatch(breaker.store, worker.queue).one_pass}
-    return {}
-
-
-async def _once(worker: Worker, runner: Runner, journal: JournalKeeper) -> None:
+async def _once(worker: Worker, runner: Runner, journal: Location | None) -> None:
     async def exhaust(one_pass: Pass) -> None:
         while not runner.stop.is_set() and await one_pass() == 0:
             pass
 
-    await journal.catch_up()
-    for one_pass in _mount_watch(worker).values():
+    chores = await _meet_host(worker, journal)
+    await chores.catch_up()
+    for one_pass in worker.stores.chores(worker.queue.wake).values():
         await exhaust(one_pass)
     await exhaust(partial(recover, worker.queue, worker.metrics))
-    scans = Scans(worker.queue)
     async with anyio.create_task_group() as batches:
         # Beside the batches, so that a store that hangs holds up no other.
-        for breaker in worker.stores.values():
-            batches.start_soon(OwnerWatch(worker.owners[breaker.store.name], worker.queue).check)
-        claims = Claims(worker, batches, runner.health, journal)
+        for name in worker.stores:
+            batches.start_soon(OwnerWatch(worker.owners[name], worker.queue).check)
+        claims = Claims(worker, batches, runner.health, chores.after_claim)
         try:
-            await exhaust(SchemaWatch(worker.queue, worker.metrics).one_pass)
             await exhaust(claims.one_pass)
-            while not runner.stop.is_set() and not claims.failure and await scans.finish_one():
+            while not runner.stop.is_set() and not claims.failure and await chores.unblock():
                 await exhaust(claims.one_pass)
         except ReconcilerError as error:
             # The batches in flight still get to finish.

@@ -100,7 +100,7 @@ class Reason(StrEnum):
     STORE_NOT_OURS = (
         "store_not_ours",
         Action.WAIT,
-        "The store or the journal belongs to another database. Give a copy, such as a staging system, stores of its "
+        "The store belongs to another database. Give a copy, such as a staging system, stores of its "
         "own. After a restore or a major upgrade, run `reconciler adopt-volume --take-over`.",
     )
     MARKER_UNREADABLE = (
@@ -142,7 +142,7 @@ class Reason(StrEnum):
     BRAKE_TRIPPED = (
         "brake_tripped",
         Action.WAIT,
-        "More was deleted within an hour than the brake allows. Undo or restore what was a mistake, then run "
+        "More was deleted within an hour than the brake allows. Put right what was a mistake, then run "
         "`reconciler resume --approve`.",
     )
     ON_HOLD = (

@@ -69,13 +69,6 @@ class Settings(BaseSettings):
         if not self.local_root and not self.s3_bucket:
             raise UsageError(f"no store is configured: set {PREFIX}LOCAL_ROOT, {PREFIX}S3_BUCKET or both")
 
-    def require_prefix(self) -> None:
-        """Nodease tells a key from a path by the prefix."""
-        if not self.s3_prefix:
-            raise UsageError(
-                f"{PREFIX}S3_PREFIX: must be a folder inside the bucket, such as uploads/. Only a model may use /."
-            )
-
     @property
     def dsn(self) -> str | None:
         return self.database_url.get_secret_value() if self.database_url else None

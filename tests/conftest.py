@@ -6,6 +6,7 @@ import pytest
 
 from reconciler.postgres.connection import connect
 from reconciler.schema.migrate import migrate
+from reconciler.settings import Settings
 from tests.support import library, servers
 from tests.support.application import Application
 from tests.support.bucket import Bucket, s3_client
@@ -27,7 +28,7 @@ def server_url():
     async def install(url):
         async with connect(f"{url}/postgres") as connection:
             await connection.execute("CREATE DATABASE installed")
-        await migrate(f"{url}/installed", print, with_host_schema=True)
+        await migrate(Settings(database_url=f"{url}/installed"), print, with_host_schema=True)
         await end_grace(f"{url}/installed")
 
     with servers.postgres_url() as url:

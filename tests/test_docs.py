@@ -2,8 +2,8 @@ import re
 
 import yaml
 
+from reconciler.hosts.nodease.schema import NODEASE
 from reconciler.reasons import EventType, Reason
-from reconciler.schema.catalog import INDEXES
 from reconciler.settings import Settings
 from reconciler.telemetry.metrics import Backlog, Metrics
 from tests.support.docs import ROOT, anchors, page, snippets
@@ -33,7 +33,9 @@ def test_every_metric_and_index_is_documented():
     metrics.publish(Backlog())
     names = [family.name for family in metrics.registry.collect() if family.name.startswith("reconciler_")]
     assert [name for name in names if f"`{name.removeprefix('reconciler_')}" not in page("docs/operations.md")] == []
-    assert re.findall(r"^\| `(ix_\w+)`", page("docs/data-model.md"), re.MULTILINE) == [index.name for index in INDEXES]
+    assert re.findall(r"^\| `(ix_\w+)`", page("docs/data-model.md"), re.MULTILINE) == [
+        index.name for index in NODEASE.indexes()
+    ]
 
 
 def test_links_and_named_tests_exist():

@@ -1,14 +1,15 @@
-import os
 import sys
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import Annotated
 
 import anyio
 import typer
 
-from reconciler.cli.common import has_model, with_database
+from reconciler.cli.common import with_database
+from reconciler.engine.trust import StoredTrust
 from reconciler.errors import ReconcilerError, UsageError
+from reconciler.hosts import registry
 from reconciler.journal.faults import JournalError
 from reconciler.journal.owners import Places, open_places
 from reconciler.ownership.adoption import adopt, belongs_to_another, journal_may_follow
@@ -17,14 +18,10 @@ from reconciler.ownership.owner import CHECK_SECONDS, JOURNAL, Look
 from reconciler.postgres.connection import Connection, explain
 from reconciler.schema import catalog
 from reconciler.settings import Settings
-from reconciler.stores.local.store import LocalStore
-from reconciler.stores.locators import MARKER, LocalPath, LocatorParser, S3Key
-from reconciler.stores.markers import PREFIX
-from reconciler.stores.store import Outage, always
+from reconciler.stores.calls import Outage
+from reconciler.stores.registry import store_urls
+from reconciler.stores.stores import open_stores
 from reconciler.telemetry.metrics import Metrics
-
-if TYPE_CHECKING:
-    from reconciler.stores.s3.store import S3Store
 
 
 def adopt_volume(
@@ -32,7 +29,7 @@ def adopt_volume(
         bool, typer.Option("--take-over", help="After a restore: take the stores from the database that owns them.")
     ] = False,
     store: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this store: local, s3 or journal. Repeatable.")
+        list[str] | None, typer.Option(metavar="NAME", help="Only this store, such as local or s3. Repeatable.")
     ] = None,
     forget_mount: Annotated[
         str | None,
@@ -54,7 +51,7 @@ def adopt_volume(
             raise UsageError("--forget-mount goes with no other option")
         anyio.run(_forget_mount, forget_mount, settings)
         return
-    if not settings.local_root and not settings.s3_bucket:
+    if not store_urls(settings):
         raise UsageError("neither RECONCILER_LOCAL_ROOT nor RECONCILER_S3_BUCKET is set")
     with_database(partial(_adopt_all, settings, store or [], take_over))
 
@@ -70,11 +67,11 @@ async def _adopt_all(settings: Settings, named: list[str], take_over: bool, db: 
         refusals = await _refusals(places, looks, chosen, take_over)
         for name in chosen:
             if name not in refusals:
-                await _adopt(places, name, looks[name], take_over, settings)
+                await _adopt(places, name, looks[name], take_over)
         if take_over and not named and not refusals:
             await places.tables.become_original(chosen)
-        if not await has_model(db):
-            await _settle_doubts(places, settings, any(look.stored and not look.ours for look in looks.values()))
+        if (await registry.require(db)).has_undo:
+            await _settle_doubts(places, any(look.stored and not look.ours for look in looks.values()))
     if JOURNAL in refusals and not take_over and JOURNAL not in named:
         _warn(refusals.pop(JOURNAL))
     if refusals:
@@ -117,7 +114,7 @@ async def _journal_is_empty(places: Places) -> bool:
     return False
 
 
-async def _adopt(places: Places, name: str, look: Look, take_over: bool, settings: Settings) -> None:
+async def _adopt(places: Places, name: str, look: Look, take_over: bool) -> None:
     try:
         marked = await adopt(places.owners[name], look, places.tables, take_over=take_over)
     except Outage as outage:
@@ -128,64 +125,35 @@ async def _adopt(places: Places, name: str, look: Look, take_over: bool, setting
         print(f"The store {name} belongs to this database.")
     if not marked:
         _warn(f"the marker of the store {name} may not be written, so no other database learns whose it is.")
-    for kind, breaker in places.stores.items():
-        if breaker.store.name == name and kind is LocalPath:
-            await _trust_volume(cast(LocalStore, breaker.store), settings.local_root or "")
-        elif breaker.store.name == name and kind is S3Key:
-            await _trust_bucket(cast("S3Store", breaker.store))
+    if name in places.stores:
+        adopted = await places.stores[name].admin.adopt()
+        print(adopted.message)
+        for warning in adopted.warnings:
+            _warn(warning)
 
 
 def _last_seen(look: Look) -> str:
     return f", last seen at {look.marker.last_seen}" if look.marker else ""
 
 
-async def _settle_doubts(places: Places, settings: Settings, had_owner: bool) -> None:
+async def _settle_doubts(places: Places, had_owner: bool) -> None:
     if not await any_in_doubt(places.tables):
         return
     # A former owner that still runs ends its deletes at its next check.
     await anyio.sleep(CHECK_SECONDS if had_owner else 0)
     try:
-        lacking = await look_for_files(places.tables, places.stores, LocatorParser.of(settings))
+        lacking = await look_for_files(places.tables, places.stores)
     except Outage as outage:
         raise ReconcilerError(f"cannot look for the files of waiting deletes. {outage.reason.remedy}") from None
     if lacking:
         print(f"Waiting deletes that cannot be undone, because their files were not all found: {lacking:,}.")
 
 
-async def _trust_bucket(store: "S3Store") -> None:
-    try:
-        await store.bucket.learn_versioning(always)
-    except Outage as outage:
-        raise ReconcilerError(f"cannot reach RECONCILER_S3_BUCKET. {outage.reason.remedy}") from None
-    await store.trust.grant()
-    print("The bucket is trusted, and waiting events will finish.")
-
-
-async def _trust_volume(store: LocalStore, root: str) -> None:
-    try:
-        await store.adopt()
-        away = await store.record_mounts()
-    except Outage as outage:
-        raise ReconcilerError(f"cannot write {MARKER} in RECONCILER_LOCAL_ROOT. {outage.reason.remedy}") from None
-    print(f"The volume is trusted, and waiting events will finish. To undo this, remove {MARKER} from its root.")
-    if away:
-        _warn("a mount below the root is away. See `reconciler doctor` and --forget-mount.")
-    with os.scandir(root) as entries:
-        if all(entry.name in (MARKER, "lost+found") or entry.name.startswith(PREFIX) for entry in entries):
-            _warn("it is empty. If the mount is missing, undo this now.")
-
-
 async def _forget_mount(folder: str, settings: Settings) -> None:
-    if not (root := settings.local_root):
-        raise UsageError("RECONCILER_LOCAL_ROOT is not set")
-    point = os.path.relpath(os.path.join(root, folder), root)
-    store = LocalStore(root, settings.storage_timeout_seconds, Metrics().storage_latency)
-    try:
-        if point not in await store.record_mounts():
-            raise ReconcilerError("no mount is away from that folder. `reconciler doctor` lists the mounts.")
-        await store.forget_mount(point)
-    except Outage as outage:
-        raise ReconcilerError(f"cannot forget the mount. {outage.reason.remedy}") from None
+    async with open_stores(settings, Metrics(), StoredTrust(settings)) as stores:
+        if not (mounts := next((store.mounts for store in stores.values() if store.mounts), None)):
+            raise UsageError("RECONCILER_LOCAL_ROOT is not set")
+        await mounts.forget(folder)
     print("The mount is forgotten, and the files that are missing under it will count as deleted.")
 
 

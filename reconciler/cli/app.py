@@ -1,66 +1,87 @@
 """The list of commands, and the one place where an error becomes a message and an exit code."""
 
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from reconciler.cli import (
     adopt_volume,
-    delete,
     demo,
     doctor,
     events,
     grant,
     hold,
     migrate,
-    model,
     pause,
     policy,
     proof,
     redrive,
-    replay,
     run,
     status,
     sweep,
-    undo,
     uninstall,
     verify,
 )
+from reconciler.cli.common import NODEASE_PANEL
 from reconciler.cli.repeats import refuse_repeats
 from reconciler.errors import ReconcilerError
+from reconciler.hosts.model import cli as model
+from reconciler.hosts.nodease.cli import delete, replay, undo
 from reconciler.settings import Settings
 from reconciler.telemetry import logs
 
+# By task, in the order of --help.
+COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
+    "Set up": {
+        "demo": demo.demo,
+        "model": model.app,
+        "migrate": migrate.migrate,
+        "grant": grant.grant,
+        "doctor": doctor.doctor,
+        "run": run.run,
+    },
+    "Watch and repair": {
+        "status": status.status,
+        "events": events.app,
+        "redrive": redrive.redrive,
+        "verify": verify.verify,
+    },
+    "Hold cleanup back": {"policy": policy.app, "pause": pause.pause, "resume": pause.resume, "hold": hold.app},
+    "Prove and maintain": {
+        "proof": proof.proof,
+        "sweep": sweep.sweep,
+        "adopt-volume": adopt_volume.adopt_volume,
+        "uninstall": uninstall.uninstall,
+    },
+    NODEASE_PANEL: {"delete": delete.delete, "undo": undo.undo, "replay": replay.replay},
+}
+
+
+class _InOrder(TyperGroup):
+    """Typer would list every command that has subcommands last."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [name for commands in COMMANDS.values() for name in commands]
+
+
 app = typer.Typer(
+    cls=_InOrder,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+    rich_markup_mode="rich",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(demo.demo)
-app.add_typer(model.app, name="model")
-app.command()(migrate.migrate)
-app.command()(run.run)
-app.command()(status.status)
-app.add_typer(events.app, name="events")
-app.command()(redrive.redrive)
-app.command()(pause.pause)
-app.command()(pause.resume)
-app.add_typer(policy.app, name="policy")
-app.command()(delete.delete)
-app.command()(undo.undo)
-app.command()(proof.proof)
-app.command()(replay.replay)
-app.command()(doctor.doctor)
-app.command()(verify.verify)
-app.command()(sweep.sweep)
-app.add_typer(hold.app, name="hold")
-app.command()(grant.grant)
-app.command()(adopt_volume.adopt_volume)
-app.command()(uninstall.uninstall)
+for task, commands in COMMANDS.items():
+    for name, command in commands.items():
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=task)
+        else:
+            app.command(name, rich_help_panel=task)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -78,8 +99,8 @@ def _options(
 ) -> None:
     """When a row is deleted in PostgreSQL, removes its files and vectors too, through any crash.
 
-    Settings come from RECONCILER_* environment variables. Exit codes: 0 done, 1 refused or a problem found,
-    2 wrong usage or settings.
+    Settings come from RECONCILER_* environment variables.
+    Exit codes: 0 done, 1 refused or a problem found, 2 wrong usage or settings.
 
     \b
     Example:

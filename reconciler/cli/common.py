@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, TypeVar
 from uuid import UUID
 
@@ -12,26 +12,31 @@ import typer
 from rich.console import Console
 from rich.table import Column, Table
 
-from reconciler.errors import UsageError
+from reconciler.hosts import registry
+from reconciler.hosts.protocol import Host
 from reconciler.postgres.connection import Connection, connect
-from reconciler.schema import catalog
-from reconciler.schema.hosts import MODEL
 from reconciler.settings import Settings
+from reconciler.text import printable as printable
+from reconciler.text import read_id
 
 T = TypeVar("T")
+
+# The heading under which --help lists what means nothing with a model.
+NODEASE_PANEL = "Only for Nodease"
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 
 
 def parse_id(text: str) -> UUID:
-    try:
-        return UUID(text.strip().strip("\"',"))
-    except ValueError:
-        raise typer.BadParameter("not a UUID") from None
+    if (id := read_id(text)) is None:
+        raise typer.BadParameter("not a UUID")
+    return id
 
 
-def id_option(name: str, help: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(name, parser=parse_id, metavar="ID", help=help)
+def id_option(name: str, help: str, panel: str | None = None) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(
+        name, parser=parse_id, metavar="ID", help=help, rich_help_panel=panel
+    )
     return option
 
 
@@ -56,15 +61,21 @@ def text_option(name: str, metavar: str, help: str) -> typer.models.OptionInfo:
     return option
 
 
-# It stays text until organization_for() has asked the database which host it has.
+# It stays text until the host has read it.
 OrganizationText = Annotated[
-    str | None, text_option("--organization", "ID", "An organization's id or, with a model, a tenant's value.")
+    str | None, text_option("--organization", "ID", "One tenant: its value in the tenant column.")
 ]
 NodeaseActor = Annotated[
     UUID | None,
-    typer.Option("--actor", parser=_parse_actor, metavar="ID", help="For Nodease: the user id of one of its managers."),
+    typer.Option(
+        "--actor",
+        parser=_parse_actor,
+        metavar="ID",
+        help="The user id of one of the organization's managers. Required, with --organization.",
+        rich_help_panel=NODEASE_PANEL,
+    ),
 ]
-RequestId = Annotated[str | None, typer.Option(metavar="TEXT", help="A ticket or the like, for the audit row.")]
+RequestId = Annotated[str | None, typer.Option(metavar="TEXT", help="A ticket or the like, for the record.")]
 
 
 def with_database(job: Callable[[Connection], Awaitable[T]], timeout: float = 60, *, primary: bool = True) -> T:
@@ -78,45 +89,11 @@ def with_database(job: Callable[[Connection], Awaitable[T]], timeout: float = 60
     return anyio.run(connected)
 
 
-async def has_model(connection: Connection) -> bool:
-    return await catalog.installed_host(connection) is MODEL
+def with_host(job: Callable[[Connection, Host], Awaitable[T]], timeout: float = 60, *, primary: bool = True) -> T:
+    async def on_host(connection: Connection) -> T:
+        return await job(connection, await registry.require(connection))
 
-
-async def organization_for(connection: Connection, text: str | None) -> UUID | str | None:
-    """The value of --organization as the installed host's events have it."""
-    if text is None or await has_model(connection):
-        return await tenant_for(connection, text)
-    return id_in("--organization", text)
-
-
-async def tenant_for(connection: Connection, text: str | None) -> str | None:
-    return None if text is None else str(await connection.fetchval("SELECT knowledge_lifecycle.tenant_of($1)", text))
-
-
-def manager_of(organization: str | None, actor: UUID | None) -> tuple[UUID, UUID]:
-    """Nodease needs both, and a model neither."""
-    if organization is None or actor is None:
-        raise UsageError(f"Missing option '{'--actor' if organization else '--organization'}'.")
-    return id_in("--organization", organization), actor
-
-
-def refuse_with_model(options: dict[str, object]) -> None:
-    for name, value in options.items():
-        if value is not None:
-            why = "the actor is the database login" if name == "--actor" else "it belongs to Nodease"
-            raise UsageError(f"{name} does not apply with a model, since {why}. Nothing was done.")
-
-
-def id_in(option: str, text: str) -> UUID:
-    try:
-        return parse_id(text)
-    except typer.BadParameter:
-        raise UsageError(f"Invalid value for '{option}': not a UUID") from None
-
-
-def printable(text: str) -> str:
-    """For users' text, such as a tenant or a table's name, which must not steer the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    return with_database(on_host, timeout, primary=primary)
 
 
 def console() -> Console:
@@ -147,14 +124,6 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds // size:.0f} {unit}"
     return f"{max(seconds, 0):.0f} s"
-
-
-def moment(when: datetime | str) -> str:
-    if isinstance(when, str):
-        if when.endswith("infinity"):
-            return when
-        when = datetime.fromisoformat(when)
-    return f"{when.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def print_json(value: object) -> None:

@@ -5,7 +5,7 @@ import anyio
 
 
 def demo() -> None:
-    """Show cleanup on throwaway data: with a model, and then in Nodease through a crash.
+    """Show cleanup on throwaway data: of files and rows, and through a crash.
 
     Needs PostgreSQL with pgvector on PATH; in a checkout, `make demo` installs it. Ignores your settings.
 

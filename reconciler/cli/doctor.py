@@ -3,9 +3,10 @@ from typing import Annotated
 import anyio
 import typer
 
-from reconciler.cli.common import AsJson, console, print_json, printable, table
-from reconciler.doctor import examine
+from reconciler.cli.common import AsJson, console, print_json, table
+from reconciler.doctor.preflight import examine
 from reconciler.settings import Settings
+from reconciler.text import printable
 
 
 def doctor(
@@ -14,7 +15,7 @@ def doctor(
 ) -> None:
     """Check the database and the stores, and change nothing. Exits 1 on a problem.
 
-    Run it with the daemon's settings. The sample of locators needs a login that can read the host's tables.
+    Run it with the daemon's settings. The sample of locators needs a login that can read the application's tables.
 
     \b
     Example:

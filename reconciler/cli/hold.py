@@ -1,40 +1,36 @@
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 from uuid import UUID
 
 import typer
 
 from reconciler.cli.common import (
+    NODEASE_PANEL,
     AsJson,
     NodeaseActor,
     OrganizationText,
     RequestId,
     console,
-    has_model,
     id_option,
-    manager_of,
-    moment,
-    organization_for,
     print_json,
-    printable,
-    refuse_with_model,
     table,
-    tenant_for,
     text_option,
-    with_database,
+    with_host,
 )
-from reconciler.cli.journaling import journaled
-from reconciler.engine import operations, policy
+from reconciler.engine import operations
 from reconciler.errors import ReconcilerError, UsageError
-from reconciler.hosts.model import operations as model_operations
+from reconciler.hosts.protocol import Data, Host, Scope
 from reconciler.postgres.connection import Connection
+from reconciler.text import moment, printable
 
 app = typer.Typer(
     no_args_is_help=True,
-    help="Place, release or list legal holds.\n\n\b\nExample:\n  reconciler hold place --organization $ORG --actor $ME",
+    help="Place, release or list legal holds.\n\n\b\nExample:\n  reconciler hold place --name case-1042",
 )
 
-KnowledgeBase = Annotated[UUID | None, id_option("--knowledge-base", "This KB, instead of the whole organization.")]
+KnowledgeBase = Annotated[
+    UUID | None, id_option("--knowledge-base", "This KB, instead of the whole organization.", NODEASE_PANEL)
+]
 Name = Annotated[str | None, text_option("--name", "TEXT", "Holds with different names are independent.")]
 
 _MAX_NAME = 200
@@ -49,40 +45,30 @@ def place(
     kb: KnowledgeBase = None,
     name: Name = None,
     stop_cleanup: Annotated[
-        bool, typer.Option(help="For Nodease: whether it also stops the cleanup of deletes that were already accepted.")
+        bool,
+        typer.Option(
+            help="Whether it stops the cleanup of accepted deletes, besides refusing new ones.",
+            rich_help_panel=NODEASE_PANEL,
+        ),
     ] = True,
     request_id: RequestId = None,
     as_json: AsJson = False,
 ) -> None:
-    """Stop the cleanup of one tenant's deletes or, with a model and without --organization, of all.
+    """Stop the cleanup of one tenant's deletes or, without --organization, of all.
 
-    With a model, the application's deletes go on. In Nodease, the hold also refuses new ones.
+    The application's deletes go on, and what they owned stays until the hold is released.
 
     \b
     Example:
-      reconciler hold place --organization $ORG --knowledge-base $KB --actor $ME
+      reconciler hold place --organization $TENANT --name case-1042
     """
     if name and len(name) > _MAX_NAME:
         raise UsageError(f"--name is longer than {_MAX_NAME} characters")
 
-    async def change(db: Connection) -> dict[str, Any]:
-        if not await has_model(db):
-            scope, manager = manager_of(organization, actor)
-            async with journaled(db, scope):
-                changed = await operations.change_hold(db, True, scope, manager, kb, request_id, name, stop_cleanup)
-            if stop_cleanup:
-                await policy.await_standstill(db, scope)
-            return {"changed": changed, "accepted_deletes": await operations.accepted_deletes(db, scope, kb)}
-        refuse_with_model({"--actor": actor, "--knowledge-base": kb})
-        if not stop_cleanup:
-            raise UsageError("--no-stop-cleanup does not apply with a model, where that is all a hold does.")
-        tenant = await tenant_for(db, organization)
-        changed = await model_operations.place_hold(db, tenant, name, request_id)
-        await policy.await_standstill(db, tenant)
-        uncovered = await model_operations.tables_without_tenant(db) if tenant else []
-        return {"changed": changed, "uncovered_tables": uncovered}
-
-    result = with_database(change, _TIMEOUT_SECONDS)
+    scope = Scope(organization, actor, kb)
+    result = with_host(
+        lambda db, host: host.commands.place_hold(db, scope, name, request_id, stop_cleanup), _TIMEOUT_SECONDS
+    )
     if as_json:
         print_json(result)
         return
@@ -106,26 +92,19 @@ def release(
     request_id: RequestId = None,
     as_json: AsJson = False,
 ) -> None:
-    """Release one hold. An organization's hold and those of its KBs are separate.
+    """Release one hold. Give it the options with which it was placed.
 
     \b
     Example:
-      reconciler hold release --organization $ORG --actor $ME
+      reconciler hold release --organization $TENANT --name case-1042
     """
 
-    async def change(db: Connection) -> int:
-        if await has_model(db):
-            refuse_with_model({"--actor": actor, "--knowledge-base": kb})
-            released = await model_operations.release_hold(db, await tenant_for(db, organization), name, request_id)
-        else:
-            scope, manager = manager_of(organization, actor)
-            async with journaled(db, scope):
-                released = await operations.change_hold(db, False, scope, manager, kb, request_id, name)
-        if not released:
+    async def change(db: Connection, host: Host) -> int:
+        if not await host.commands.release_hold(db, Scope(organization, actor, kb), name, request_id):
             raise ReconcilerError("there is no such hold; `reconciler hold list` shows those in force")
-        return 0 if as_json else len(await _holds(db, organization))
+        return 0 if as_json else len(await _holds(db, host, organization))
 
-    others = with_database(change, _TIMEOUT_SECONDS)
+    others = with_host(change, _TIMEOUT_SECONDS)
     if as_json:
         print_json({"changed": True})
     else:
@@ -141,28 +120,20 @@ def list_holds(organization: OrganizationText = None, as_json: AsJson = False) -
     Example:
       reconciler hold list --json
     """
-    holds = with_database(lambda db: _holds(db, organization), primary=False)
+
+    async def read(db: Connection, host: Host) -> tuple[list[Data], Host]:
+        return await _holds(db, host, organization), host
+
+    holds, host = with_host(read, primary=False)
     if as_json:
         print_json({"holds": holds})
     elif not holds:
         print("No holds.")
     else:
         for hold in holds:
-            if "knowledge_base_id" in hold:
-                rows = [
-                    ("Organization", hold["organization_id"]),
-                    ("Knowledge base", hold["knowledge_base_id"] or "all"),
-                    ("Name", printable(hold["name"] or "")),
-                    ("Stops cleanup", "yes" if hold["stops_cleanup"] else "no"),
-                ]
-            else:
-                rows = [
-                    ("Tenant", printable(hold["organization_id"] or "(all)")),
-                    ("Name", printable(hold["name"] or "")),
-                ]
-            rows.append(("Placed", printable(f"{moment(hold['placed_at'])} by {hold['placed_by']}")))
-            console().print(table(["", ""], rows), "")
+            placed = ("Placed", printable(f"{moment(hold['placed_at'])} by {hold['placed_by']}"))
+            console().print(table(["", ""], [*host.commands.hold_facts(hold), placed]), "")
 
 
-async def _holds(db: Connection, organization: str | None) -> list[dict[str, Any]]:
-    return await operations.holds(db, await organization_for(db, organization))
+async def _holds(db: Connection, host: Host, organization: str | None) -> list[Data]:
+    return await operations.holds(db, await host.commands.organization(db, organization))

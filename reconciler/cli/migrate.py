@@ -5,13 +5,14 @@ from typing import Annotated
 import anyio
 import typer
 
+from reconciler.cli.common import NODEASE_PANEL
 from reconciler.errors import UsageError
 from reconciler.hosts.model import file
-from reconciler.hosts.model.migrate import migrate as install
+from reconciler.schema.migrate import migrate as install
 from reconciler.settings import Settings
 
 Timeout = Annotated[float, typer.Option(min=1, metavar="SECONDS", help="Give up after this long.")]
-report = partial(print, flush=True)
+say = partial(print, flush=True)
 
 
 def migrate(
@@ -19,13 +20,18 @@ def migrate(
         Path | None, typer.Option(metavar="FILE", help="Install this model. Without it, a stored model is kept.")
     ] = None,
     with_host_schema: Annotated[
-        bool, typer.Option("--with-host-schema", help="First create the host's tables, in an empty database.")
+        bool,
+        typer.Option(
+            "--with-host-schema",
+            help="First create Nodease's tables, in an empty database.",
+            rich_help_panel=NODEASE_PANEL,
+        ),
     ] = False,
     timeout: Timeout = 3600,
 ) -> None:
-    """Install, upgrade or repair, while the host keeps writing.
+    """Install, upgrade or repair, while the application keeps writing.
 
-    Connect as the owner of the host's tables, and not through a transaction pooler. It is safe to repeat.
+    Connect as the owner of the application's tables, and not through a transaction pooler. It is safe to repeat.
 
     With --model it exits 1, and changes nothing, while `model check` finds evidence that the model has not answered.
 
@@ -40,4 +46,4 @@ def migrate(
         # A mistake in the file is reported without a database.
         file.parse(source)
     settings = Settings.load()
-    anyio.run(partial(install, settings, report, source, with_host_schema=with_host_schema, limit_seconds=timeout))
+    anyio.run(partial(install, settings, say, source, with_host_schema=with_host_schema, limit_seconds=timeout))

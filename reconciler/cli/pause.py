@@ -5,19 +5,12 @@ from typing import Annotated, Any
 import asyncpg
 import typer
 
-from reconciler.cli.common import (
-    AsJson,
-    OrganizationText,
-    has_model,
-    moment,
-    organization_for,
-    print_json,
-    printable,
-    with_database,
-)
+from reconciler.cli.common import AsJson, OrganizationText, print_json, with_host
 from reconciler.engine import policy
 from reconciler.errors import ReconcilerError
+from reconciler.hosts.protocol import Host
 from reconciler.postgres.connection import Connection
+from reconciler.text import moment, printable
 
 # These take time in proportion to the backlog.
 TIMEOUT_SECONDS = 3600
@@ -29,23 +22,23 @@ _REFUSALS = {
 
 
 def pause(organization: OrganizationText = None, as_json: AsJson = False) -> None:
-    """Stop all cleanup, or one organization's. Deletes are still accepted.
+    """Stop all cleanup, or one tenant's. Deletes are still accepted.
 
     It returns once the removals that were under way have ended, which takes at most one lease.
 
     \b
     Example:
-      reconciler pause --organization $ORG
+      reconciler pause --organization $TENANT
     """
 
-    async def stop(db: Connection) -> bool:
-        scope = await organization_for(db, organization)
+    async def stop(db: Connection, host: Host) -> bool:
+        scope = await host.commands.organization(db, organization)
         with _refusals():
             changed = await policy.pause(db, scope)
         await policy.await_standstill(db, scope)
         return changed
 
-    changed = with_database(stop, TIMEOUT_SECONDS)
+    changed = with_host(stop, TIMEOUT_SECONDS)
     if as_json:
         print_json({"changed": changed})
     else:
@@ -62,18 +55,18 @@ def resume(
 ) -> None:
     """Lift a pause, and make waiting retries due now. It shortens no grace period.
 
-    The pause of everything and that of an organization are separate.
+    The pause of everything and that of a tenant are separate.
 
     \b
     Example:
-      reconciler resume --organization $ORG --approve
+      reconciler resume --organization $TENANT --approve
     """
 
-    async def go_on(db: Connection) -> tuple[dict[str, Any], str]:
-        scope = await organization_for(db, organization)
+    async def go_on(db: Connection, host: Host) -> tuple[dict[str, Any], str]:
+        scope = await host.commands.organization(db, organization)
         with _refusals():
             result = await policy.resume(db, scope, approve)
-        unit = "rows" if await has_model(db) else "documents"
+        unit = host.terms.unit
         if approved := result["approved"]:
             approved[unit] = approved.pop("size")
         net = await policy.policy(db)
@@ -81,7 +74,7 @@ def resume(
             result[kind] = [each for each in net[kind] if scope is None or each["organization"] in others]
         return result, unit
 
-    result, unit = with_database(go_on, TIMEOUT_SECONDS)
+    result, unit = with_host(go_on, TIMEOUT_SECONDS)
     if as_json:
         print_json(result)
         return

@@ -1,15 +1,13 @@
 import re
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from reconciler.cli.common import AsJson, has_model, print_json, with_database
+from reconciler.cli.common import NODEASE_PANEL, AsJson, print_json, with_host
 from reconciler.cli.pause import TIMEOUT_SECONDS, describe_stops
 from reconciler.durations import format_duration, parse_duration
-from reconciler.engine import policy as safety
 from reconciler.errors import UsageError
-from reconciler.journal import tables as journal
-from reconciler.journal.faults import NOT_WITH_A_MODEL
+from reconciler.hosts.protocol import Host
 from reconciler.postgres.connection import Connection
 
 app = typer.Typer(
@@ -24,23 +22,26 @@ def set_policy(
         str | None, typer.Option(metavar="DURATION", help="How long a delete waits, such as 24h. 0s is off.")
     ] = None,
     derived: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="With a model: a shorter wait for derived data, such as 5m.")
+        str | None, typer.Option(metavar="DURATION", help="A shorter wait for derived data, such as 5m.")
     ] = None,
     brake: Annotated[
         str | None,
-        typer.Option(metavar="N|off", help="Stop an organization's cleanup after more than N deletes in an hour."),
+        typer.Option(metavar="N|off", help="Stop a tenant's cleanup after more than N deleted rows in an hour."),
     ] = None,
     keep_proofs: Annotated[
         str | None, typer.Option(metavar="DURATION|forever", help="How long proofs of erasure stay, such as 1095d.")
     ] = None,
     no_journal: Annotated[
-        bool, typer.Option("--no-journal", help="Let replicas without RECONCILER_JOURNAL work again.")
+        bool,
+        typer.Option(
+            "--no-journal", help="Let replicas without RECONCILER_JOURNAL work again.", rich_help_panel=NODEASE_PANEL
+        ),
     ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Change the policy, for the deletes that are waiting too. It needs the owner's login.
 
-    --grace sets both grace periods, unless --derived is given too. The brake counts documents or, with a model, rows.
+    --grace sets both grace periods, unless --derived is given too.
 
     \b
     Example:
@@ -55,20 +56,13 @@ def set_policy(
     if keep_proofs is not None:
         changes["keep_proofs_seconds"] = _keep_proofs(keep_proofs)
     if not changes and not no_journal:
-        raise UsageError("nothing to set: pass --grace, --derived, --brake, --keep-proofs or --no-journal")
+        raise UsageError("nothing to set: pass --grace, --derived, --brake or --keep-proofs")
 
-    async def change(db: Connection) -> tuple[dict[str, Any], bool]:
-        if derived is not None:
-            await _require_derived_to_fit(db, changes)
-        if no_journal:
-            if await has_model(db):
-                raise UsageError(NOT_WITH_A_MODEL)
-            await journal.stop(db)
-        if changes:
-            await safety.set_policy(db, changes)
-        return await _read(db)
+    async def change(db: Connection, host: Host) -> None:
+        await host.commands.change_policy(db, changes, no_journal)
+        await _print(db, host, as_json)
 
-    _print(*with_database(change, TIMEOUT_SECONDS), as_json)
+    with_host(change, TIMEOUT_SECONDS)
 
 
 @app.command()
@@ -79,7 +73,7 @@ def show(as_json: AsJson = False) -> None:
     Example:
       reconciler policy show --json
     """
-    _print(*with_database(_read, primary=False), as_json)
+    with_host(lambda db, host: _print(db, host, as_json), primary=False)
 
 
 def seconds_in(option: str, text: str) -> float:
@@ -87,17 +81,6 @@ def seconds_in(option: str, text: str) -> float:
         return parse_duration(text)
     except ValueError as error:
         raise UsageError(f"Invalid value for '{option}': {error}") from None
-
-
-async def _require_derived_to_fit(db: Connection, changes: dict[str, float | None]) -> None:
-    if not await has_model(db):
-        raise UsageError("--derived applies only with a model. Nodease hides a deleted document's chunks at once.")
-    policy: dict[str, Any] = await safety.policy(db) | changes
-    if policy["derived_seconds"] > policy["grace_seconds"]:
-        raise UsageError(
-            f"--derived cannot be longer than the grace period, which is {format_duration(policy['grace_seconds'])}. "
-            "Pass --grace too. Nothing changed."
-        )
 
 
 def _brake(text: str) -> int | None:
@@ -117,26 +100,17 @@ def _keep_proofs(text: str) -> float | None:
     return seconds
 
 
-async def _read(db: Connection) -> tuple[dict[str, Any], bool]:
-    policy, model = await safety.policy(db), await has_model(db)
-    if not model and (await journal.JournalTables.on(db).state()).journal:
-        policy["journal"] = True
-    return policy, model
-
-
-def _print(policy: dict[str, Any], model: bool, as_json: bool) -> None:
+async def _print(db: Connection, host: Host, as_json: bool) -> None:
+    policy, own_lines = await host.commands.read_policy(db)
     if as_json:
         print_json(policy)
         return
-    grace, brake, unit = policy["grace_seconds"], policy["brake"], "rows" if model else "documents"
+    grace, brake, unit = policy["grace_seconds"], policy["brake"], host.terms.unit
     print(f"Grace period: {format_duration(grace) if grace else 'off'}")
-    if model:
-        derived = policy["derived_seconds"]
-        print(f"Derived data: {format_duration(derived) if derived else 'off'}")
+    for line in own_lines:
+        print(line)
     print(f"Brake:        {'off' if brake is None else f'{brake:,} {unit} of an organization within an hour'}")
     kept = policy["keep_proofs_seconds"]
     print(f"Keep proofs:  {format_duration(kept) if kept else 'forever'}")
-    if policy.get("journal"):
-        print("Journal:      in use, so a replica without it gets no work")
     for line in describe_stops(policy):
         print(line)

@@ -4,7 +4,8 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from reconciler.cli.common import moment, printable
+from reconciler.hosts.protocol import Terms
+from reconciler.text import moment, printable
 
 _ROWS = {"knowledge_base": "Knowledge bases", "document": "Documents", "row": "Rows"}
 _OBJECTS = {
@@ -22,16 +23,13 @@ _CAUSES = {
 }
 
 
-def limits(proof: dict[str, Any], model: bool) -> list[str]:
+def limits(proof: dict[str, Any], terms: Terms) -> list[str]:
     """What a proof does not cover."""
     sentences = [
         "Backups, snapshots, replicas and archived logs of the database or the stores, and data that a disk still holds"
         " until it is overwritten.",
         "Copies made elsewhere, such as downloads, caches and text quoted in chats.",
-        "Whatever the model does not declare. Rows that the application deleted itself, also by a cascade, have proofs"
-        " of their own."
-        if model
-        else "Uploads that no document named, the audit log, and data other than knowledge bases and their documents.",
+        terms.not_covered,
         "Anything put back into a store afterwards. This is the record of the cleanup, and the stores were not read"
         " again for it.",
         f"Deletes that finished before proofs began in this database, on {moment(proof['recorded_since'])}.",
@@ -41,7 +39,7 @@ def limits(proof: dict[str, Any], model: bool) -> list[str]:
     return sentences
 
 
-def lines(proof: dict[str, Any], model: bool) -> Iterator[str]:
+def lines(proof: dict[str, Any], terms: Terms) -> Iterator[str]:
     subject = f"{proof['kind'].replace('_', ' ')} {proof['id']}"
     yield printable(f"Record of erasure for {subject}" + (f" of the table {proof['table']}" if proof["table"] else ""))
     issued = moment(proof["issued_at"])
@@ -52,7 +50,7 @@ def lines(proof: dict[str, Any], model: bool) -> Iterator[str]:
     else:
         yield from _section("Result: NOT SHOWN TO BE ERASED.", list(proof["reasons"].values()))
 
-    who = "the database login" if model else "the user"
+    who = terms.actor
     requests = [_request(each, who) + _CAUSES.get(each["cause"], "") for each in proof["requests"]]
     if earlier := proof["request_count"] - len(requests):
         requests.append(f"{earlier:,} earlier ones, the first on {moment(proof['first_request_at'])}")
@@ -62,9 +60,7 @@ def lines(proof: dict[str, Any], model: bool) -> Iterator[str]:
     ]
     removed = [f"{name}: {count:,}" for kind, name in _ROWS.items() if (count := proof["erased_rows"].get(kind))]
     if removed or proof["dependent_rows"]:
-        removed.append(
-            f"{'Dependent rows' if model else 'Chunks of text, with their vectors'}: {proof['dependent_rows']:,}"
-        )
+        removed.append(f"{terms.dependents}: {proof['dependent_rows']:,}")
     objects = [f"{count:,} {text}" for outcome, text in _OBJECTS.items() if (count := proof["outcomes"].get(outcome))]
     for title, entries in (
         ("Requests:", requests),

@@ -1,21 +1,11 @@
-from functools import partial
 from typing import Annotated
 
 import typer
 
-from reconciler.cli.common import (
-    AsJson,
-    NodeaseActor,
-    OrganizationText,
-    RequestId,
-    has_model,
-    manager_of,
-    refuse_with_model,
-    tenant_for,
-)
+from reconciler.cli.common import AsJson, NodeaseActor, OrganizationText, RequestId
 from reconciler.cli.each_event import Action, Verb, act_on_each, read_ids
-from reconciler.engine import operations
-from reconciler.hosts.model import operations as model_operations
+from reconciler.hosts import registry
+from reconciler.hosts.protocol import Scope
 from reconciler.postgres.connection import Connection
 from reconciler.reasons import Status
 
@@ -44,25 +34,17 @@ def redrive(
 ) -> None:
     """Put dead letters back in the queue, each one audited.
 
-    Nodease needs --organization and --actor. With a model, --event is enough.
-
     \b
     Example:
-      reconciler events list --organization $ORG --status dead_lettered --ids |
-        reconciler redrive --organization $ORG --actor $ME --event -
+      reconciler events list --status dead_lettered --ids | reconciler redrive --event -
     """
 
     async def prepare(db: Connection) -> Action:
-        if await has_model(db):
-            refuse_with_model({"--actor": actor})
-            act = partial(model_operations.redrive, db, await tenant_for(db, organization))
-            unknown = "no such event, or it belongs to another tenant"
-        else:
-            act = partial(operations.redrive, db, *manager_of(organization, actor))
-            unknown = "no such event in this organization, or the actor has no role in it"
+        host = await registry.require(db)
+        act, unknown = await host.commands.redriver(db, Scope(organization, actor), request_id, abandon_unreachable)
         causes = {status: f"not a dead letter: {text}" for status, text in _STATES.items()} | {None: unknown}
         return Action(
-            lambda each: act(each, request_id, abandon_unreachable),
+            act,
             {("KL404", status): f"resource.hidden: {cause}" for status, cause in causes.items()},
         )
 

@@ -1,5 +1,6 @@
 import json
 import time
+from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from datetime import UTC, datetime
 from typing import Annotated, NamedTuple
@@ -7,46 +8,27 @@ from typing import Annotated, NamedTuple
 import typer
 from rich.console import Group, RenderableType
 
-from reconciler.cli.common import (
-    AsJson,
-    console,
-    duration,
-    has_model,
-    moment,
-    print_json,
-    printable,
-    table,
-    with_database,
-)
+from reconciler.cli.common import AsJson, console, duration, print_json, table, with_host
 from reconciler.cli.pause import describe_stops
 from reconciler.durations import format_duration
 from reconciler.engine import operations
 from reconciler.engine.backlog import due_times
-from reconciler.hosts.model import operations as model_operations
-from reconciler.hosts.model.operations import ModelStatus
-from reconciler.journal.standing import Standing, standing
+from reconciler.hosts.protocol import Data, Host
 from reconciler.postgres.connection import Connection, DatabaseError
 from reconciler.reasons import EventType, Reason, Status
-from reconciler.schema.hosts import MODEL, NODEASE
 from reconciler.settings import Settings
 from reconciler.telemetry.metrics import Backlog
+from reconciler.text import moment, printable
 
 _REFRESH_SECONDS = 2
-_HEADERS = {
-    EventType.DOCUMENT: "Documents",
-    EventType.KNOWLEDGE_BASE: "Knowledge bases",
-    EventType.VERSION: "Old versions",
-    EventType.ROWS: "Events",
-}
 
 
 class _Overview(NamedTuple):
     backlog: Backlog
-    event_types: tuple[EventType, ...]
-    # Only with a model.
-    model: ModelStatus | None = None
-    without_derived: int | None = None
-    journal: Standing | None = None
+    event_types: Mapping[EventType, str]
+    # What the host adds.
+    data: Data
+    lines: list[str]
 
 
 def status(
@@ -61,7 +43,7 @@ def status(
     """
 
     if not watch:
-        overview = with_database(_read, primary=False)
+        overview = with_host(_read, primary=False)
         if as_json:
             print_json(_as_data(overview))
         else:
@@ -69,13 +51,13 @@ def status(
         return
 
     # A wrong login ends the command. Once it has worked, an outage is shown and outlasted.
-    with_database(_read, primary=False)
+    with_host(_read, primary=False)
     output = console()
     full_screen = output.is_terminal and not as_json
     with suppress(KeyboardInterrupt), output.screen() if full_screen else nullcontext() as screen:
         while True:
             try:
-                overview = with_database(_read, primary=False)
+                overview = with_host(_read, primary=False)
                 frame: RenderableType = json.dumps(_as_data(overview)) if as_json else _as_text(overview)
             except DatabaseError as error:
                 frame = json.dumps({"error": str(error)}) if as_json else f"error: {error}"
@@ -86,15 +68,9 @@ def status(
             time.sleep(_REFRESH_SECONDS)
 
 
-async def _read(connection: Connection) -> _Overview:
+async def _read(connection: Connection, host: Host) -> _Overview:
     backlog = await operations.backlog(connection)
-    if await has_model(connection):
-        model, without_derived = (
-            await model_operations.status(connection),
-            await model_operations.count_without_derived(connection),
-        )
-        return _Overview(backlog, MODEL.event_types, model, without_derived)
-    return _Overview(backlog, NODEASE.event_types, journal=await standing(connection, Settings.load(), whole=False))
+    return _Overview(backlog, host.terms.event_types, *await host.commands.status(connection, Settings.load()))
 
 
 def _last_success(backlog: Backlog) -> datetime | None:
@@ -102,21 +78,13 @@ def _last_success(backlog: Backlog) -> datetime | None:
 
 
 def _as_data(overview: _Overview) -> dict[str, object]:
-    backlog, event_types, model, without_derived, journal = overview
+    backlog, event_types = overview.backlog, overview.event_types
     last_success = _last_success(backlog)
     return {
         "organizations": backlog.organizations,
         "faults": backlog.faults,
         "events": {kind: {status: backlog.events[status, kind] for status in Status} for kind in event_types},
-        **(
-            {
-                "remembered_rows": model.remembered_rows,
-                "rows_without_derived_data": without_derived,
-                "rules_in_review": model.rules_in_review,
-            }
-            if model
-            else {}
-        ),
+        **overview.data,
         "oldest_due_age_seconds": backlog.oldest_due_seconds,
         "last_success_at": last_success and last_success.isoformat(),
         "waiting": [
@@ -128,7 +96,6 @@ def _as_data(overview: _Overview) -> dict[str, object]:
             {"reason": reason, "events": n, "remedy": reason.remedy} for reason, n in sorted(backlog.dead.items())
         ],
         **backlog.net,
-        **({"journal": journal.as_data()} if journal else {}),
     }
 
 
@@ -137,30 +104,21 @@ def _until(backlog: Backlog, reason: Reason) -> str:
 
 
 def _as_text(overview: _Overview) -> RenderableType:
-    backlog, event_types, model, without_derived, journal = overview
+    backlog, event_types = overview.backlog, overview.event_types
     counts = ([status, *(backlog.events[status, kind] for kind in event_types)] for status in Status)
     last_success = "none on record"
     if when := _last_success(backlog):
         last_success = f"{moment(when)}, {duration(time.time() - when.timestamp())} ago"
     parts: list[RenderableType] = [
-        table(["Status", *(_HEADERS[kind] for kind in event_types)], counts),
+        table(["Status", *event_types.values()], counts),
         f"\nOldest due event: {duration(backlog.oldest_due_seconds) if backlog.oldest_due_seconds else 'none'}",
         f"Last success:     {last_success}",
     ]
     grace, derived = (format_duration(backlog.net[name]) for name in ("grace_seconds", "derived_seconds"))
-    parts.append(
-        f"Grace period:     {grace}" + (f", and {derived} for derived data" if model and derived != grace else "")
-    )
-    if model:
-        parts.append(f"Remembered rows:  {model.remembered_rows:,} (kept only by a mention)")
-    if without_derived:
-        parts.append(f"Rows that came back without their derived data: {without_derived:,}. It must be computed again.")
-    if model and model.rules_in_review:
-        parts += ["", f"Rules that need a review: {', '.join(model.rules_in_review)}. See `reconciler doctor`."]
+    parts.append(f"Grace period:     {grace}" + (f", and {derived} for derived data" if derived != grace else ""))
     if backlog.organizations is not None:
         parts.append(f"Organizations:    only the {backlog.organizations} that this login's user manages")
-    if journal:
-        parts += ["", f"Journal: {journal.problem or 'the database knows all that is in it.'}"]
+    parts += overview.lines
     if backlog.faults:
         parts += ["", "Cleanup is stopped until this is repaired:", *map(printable, backlog.faults)]
     if stops := list(describe_stops(backlog.net)):

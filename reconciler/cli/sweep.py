@@ -15,9 +15,9 @@ from reconciler.cli.common import AsJson, print_json, printable
 from reconciler.durations import format_duration, parse_duration
 from reconciler.errors import UsageError
 from reconciler.settings import Settings
+from reconciler.sweep.census import Advance, open_census
 from reconciler.sweep.inventory import Spared
 from reconciler.sweep.removal import Queued, queue_list
-from reconciler.sweep.survey import Advance, open_survey
 
 _FINDINGS = {
     "orphan_objects": "Objects that no row names",
@@ -34,11 +34,6 @@ _SPARED = {
     Spared.MISSING: "with the file name of a missing object",
     Spared.INCOMPLETE: "with the file name of a row whose locator has a NULL or empty part",
     Spared.ENDING: "with a path that ends like a locator which leads to no object",
-}
-_ALL_TOO_YOUNG = {
-    "local": "Every file on the volume is too young to list. A file's age goes by its ctime, which a copy, a restore, "
-    "chown and chmod all reset. Wait, or lower --older-than.",
-    "s3": "Every object in the bucket is too young to list, as it is after a copy. Wait, or lower --older-than.",
 }
 
 
@@ -79,27 +74,28 @@ def sweep(
             print(*_describe_queued(queued, age), sep="\n")
         return
 
-    report = anyio.run(_survey, settings, age, as_list)
+    report, notes = anyio.run(_census, settings, age, as_list)
     with redirect_stdout(sys.stderr if as_list else sys.stdout):
         if as_json:
             print_json(report)
         else:
-            print(*map(printable, _describe(report)), sep="\n")
+            print(*map(printable, _describe(report, notes)), sep="\n")
     raise typer.Exit(0 if report["ok"] else 1)
 
 
-async def _survey(settings: Settings, age: float, as_list: bool) -> dict[str, Any]:
-    async with open_survey(settings, age) as survey:
+async def _census(settings: Settings, age: float, as_list: bool) -> tuple[dict[str, Any], list[str]]:
+    """Returns the report, and what the stores have to add to its text."""
+    async with open_census(settings, age) as census:
         with _progress() as advance:
-            await survey.run(advance)
+            await census.run(advance)
         objects = size = 0
-        for orphan in survey.orphan_objects():
+        for orphan in census.orphan_objects():
             objects, size = objects + 1, size + orphan.size
             if as_list:
                 sys.stdout.buffer.write(orphan.line())
         by_rule: Counter[str] = Counter()
-        for rule in survey.rules.values():
-            for group in survey.ownerless(rule):
+        for rule in census.rules.values():
+            for group in census.ownerless(rule):
                 by_rule[rule.place] += group.orphan.rows
                 if as_list:
                     sys.stdout.buffer.write(group.orphan.line())
@@ -107,33 +103,35 @@ async def _survey(settings: Settings, age: float, as_list: bool) -> dict[str, An
         details = {
             "ownerless_rows": [{"rule": rule, "rows": rows} for rule, rows in by_rule.items()],
             "missing_objects": [
-                {"rule": rule, "store": store, "rows": rows} for (rule, store), rows in survey.missing.items()
+                {"rule": rule, "store": store, "rows": rows} for (rule, store), rows in census.missing.items()
             ],
             "unplaced_locators": [
-                {"rule": rule, "reason": reason, "rows": rows} for (rule, reason), rows in survey.unplaced.items()
+                {"rule": rule, "reason": reason, "rows": rows} for (rule, reason), rows in census.unplaced.items()
             ],
         }
-        spared = [{"reason": why, "objects": survey.spared[why]} for why in Spared if survey.spared[why]]
-        return {
-            "ok": not any((objects, survey.unreachable, survey.unreadable_folders, *details.values())),
-            "host": "model" if survey.host else "nodease",
+        spared = [{"reason": why, "objects": census.spared[why]} for why in Spared if census.spared[why]]
+        young = census.all_too_young()
+        report = {
+            "ok": not any((objects, census.unreachable, census.unreadable_folders, *details.values())),
+            "host": "model" if census.host else "nodease",
             "older_than_seconds": age,
-            "objects_listed": survey.listed.total(),
+            "objects_listed": census.listed.total(),
             "orphan_objects": objects,
             "orphan_bytes": size,
-            "ownerless_rows": survey.count_ownerless(),
-            "missing_objects": survey.missing.total(),
-            "unplaced_locators": survey.unplaced.total(),
-            "spared": survey.spared.total(),
-            "too_young": survey.too_young,
-            "all_too_young": survey.all_too_young(),
-            "unreachable": survey.unreachable,
-            "unreadable_folders": survey.unreadable_folders,
+            "ownerless_rows": census.count_ownerless(),
+            "missing_objects": census.missing.total(),
+            "unplaced_locators": census.unplaced.total(),
+            "spared": census.spared.total(),
+            "too_young": census.too_young,
+            "all_too_young": young,
+            "unreachable": census.unreachable,
+            "unreadable_folders": census.unreadable_folders,
             "details": details | {"spared": spared},
         }
+        return report, [census.stores[name].listing.all_too_young for name in young]
 
 
-def _describe(report: dict[str, Any]) -> Iterator[str]:
+def _describe(report: dict[str, Any], notes: list[str]) -> Iterator[str]:
     yield f"Objects in the stores: {report['objects_listed']:,}"
     for name, title in _FINDINGS.items():
         if name == "orphan_objects" and report[name]:
@@ -147,7 +145,7 @@ def _describe(report: dict[str, Any]) -> Iterator[str]:
         yield from (f"  {each['objects']:,} {_SPARED[each['reason']]}" for each in report["details"]["spared"])
     yield from (f"{title}: {report[name]:,}" for name, title in _LEFT_OUT.items() if report[name])
     yield ""
-    yield from (_ALL_TOO_YOUNG[store] for store in report["all_too_young"])
+    yield from notes
     if report["ok"]:
         unless = ", unless it is among the spared objects" if report["spared"] else ""
         yield f"Nothing older than {format_duration(report['older_than_seconds'])} has leaked{unless}."

@@ -2,13 +2,14 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli.common import AsJson, console, print_json, printable, table, with_database
+from reconciler.cli.common import AsJson, console, print_json, table, with_database
 from reconciler.doctor import owners
-from reconciler.journal.faults import Fault
-from reconciler.journal.standing import standing
+from reconciler.hosts import registry
+from reconciler.hosts.protocol import Check
 from reconciler.postgres.connection import Connection
 from reconciler.schema import verify as checks
 from reconciler.settings import Settings
+from reconciler.text import printable
 
 
 def verify(
@@ -17,7 +18,7 @@ def verify(
 ) -> None:
     """Check the guarantees against the live data. Exits 1 on a finding.
 
-    It only reads and locks no row, so it also runs on a standby. Connect as the owner of the host's tables.
+    It only reads and locks no row, so it also runs on a standby. Connect as the owner of the application's tables.
 
     \b
     Example:
@@ -37,16 +38,10 @@ def verify(
     raise typer.Exit(0 if clean else 1)
 
 
-async def _check(connection: Connection, timeout: float) -> list[checks.Check]:
+async def _check(connection: Connection, timeout: float) -> list[Check]:
     results = await checks.verify(connection, timeout)
-    if journal := await standing(connection, Settings.load(), whole=True):
-        causes = [str(journal.problem)] if journal.problem else []
-        behind, other = (causes, []) if journal.problem and journal.problem.fault is Fault.BEHIND else ([], causes)
-        results += [
-            checks.Check("behind_journal", journal.lost_segments, "segments that the database does not know", behind),
-            checks.Check("journal_faults", len(other), "faults that keep the journal from being used", other),
-        ]
+    results += await (await registry.require(connection)).verifier.check_outside(connection, Settings.load())
     owned = await owners.examine(connection, Settings.load())
     if causes := [f"{each.detail} {each.fix}" for each in owned if each.level == "problem"]:
-        results.append(checks.Check("stores_not_ours", len(causes), "stores not known to be this database's", causes))
+        results.append(Check("stores_not_ours", len(causes), "stores not known to be this database's", causes))
     return results

@@ -1,13 +1,13 @@
 """Whose each store is. `verify` reports the same problems."""
 
-from reconciler.doctor.finding import Finding
+from reconciler.finding import Finding
 from reconciler.journal.owners import open_places
 from reconciler.ownership.owner import JOURNAL, Look, Ownership
 from reconciler.postgres.connection import Connection
 from reconciler.reasons import Reason
 from reconciler.schema import catalog
 from reconciler.settings import Settings
-from reconciler.stores.store import Outage
+from reconciler.stores.calls import Outage
 
 _CHECK = "owner"
 

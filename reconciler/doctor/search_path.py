@@ -1,16 +1,16 @@
-"""Whether the host's triggers find their tables when they run inside our functions."""
+"""Whether the application's triggers find their tables when they run inside our functions."""
 
 from collections.abc import AsyncIterator
 
-from reconciler.doctor.finding import Finding
+from reconciler.finding import Finding
 from reconciler.postgres.connection import Connection
 from reconciler.schema import search_path
-from reconciler.schema.hosts import SQL, Host
+from reconciler.schema.hosts import SQL, HostSchema
 
 _PIN = "Give each such trigger's function a path of its own, with ALTER FUNCTION ... SET search_path"
 
 
-async def examine(connection: Connection, host: Host, tables: list[str]) -> AsyncIterator[Finding]:
+async def examine(connection: Connection, host: HostSchema, tables: list[str]) -> AsyncIterator[Finding]:
     # `migrate` gives the same path to every routine that runs as the owner.
     path = await connection.fetchval(
         """SELECT s.option_value FROM pg_proc p, pg_options_to_table(p.proconfig) s
@@ -25,7 +25,7 @@ async def examine(connection: Connection, host: Host, tables: list[str]) -> Asyn
     triggers = await connection.fetchval((SQL / "engine/checks/host_triggers.sql").read_text(), tables)
     if not triggers:
         return
-    risk = f"The host's triggers {triggers} run with our functions' search_path"
+    risk = f"The application's triggers {triggers} run with our functions' search_path"
     if lacking := [name for name in await search_path.schemas(connection, host) if name not in ours]:
         detail = f"{risk}, which lacks {lacking}. Deletes fail if one names a table there without its schema."
         fix = f"{_PIN}. Or let only the owner create objects in that schema, and run `reconciler migrate`."

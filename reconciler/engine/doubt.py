@@ -4,15 +4,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from reconciler.reasons import Reason
+from reconciler.stores.calls import Outage, Permit, for_each
 from reconciler.stores.endings import ended_with, forms
-from reconciler.stores.locators import Locator, LocatorParser, Written
-from reconciler.stores.store import Outage, Outcome, Permit, for_each
+from reconciler.stores.locators import Locator, Written
+from reconciler.stores.store import Outcome
 from reconciler.stores.stores import Stores
 
 
 @dataclass
 class Doubt:
-    parser: LocatorParser
     # All of them, since a locator of one store can end with the path of an object in another.
     stores: Stores
 
@@ -21,7 +21,7 @@ class Doubt:
     ) -> dict[Locator, Outcome | Reason]:
         """Why some of the objects stay. One waits if a store cannot say whether a locator's own object exists."""
         kept: dict[Locator, Outcome | Reason] = {}
-        outages: dict[type, Reason] = {}
+        outages: dict[str, Reason] = {}
 
         async def look(pair: tuple[Locator, Written]) -> None:
             found, locator = pair
@@ -32,17 +32,17 @@ class Doubt:
         await for_each(((found, locator) for found in matches for locator in matches[found]), look)
         return kept
 
-    async def _why_kept(self, locator: Written, outages: dict[type, Reason], permit: Permit) -> Outcome | Reason | None:
+    async def _why_kept(self, locator: Written, outages: dict[str, Reason], permit: Permit) -> Outcome | Reason | None:
         """None if the locator has an object of its own."""
-        for own in map(self.parser.parse, forms(locator)):
-            if not isinstance(own, Locator) or (kind := type(own)) not in self.stores:
+        for own in map(self.stores.parser.parse, forms(locator)):
+            if not isinstance(own, Locator):
                 continue
             try:
-                if kind not in outages and await self.stores[kind].store.exists(own, permit):
+                if own.store not in outages and await self.stores[own.store].objects.exists(own, permit):
                     return None
             except Outage as outage:
                 # If it were raised, it would pause the store of the deleted object, which may be another.
-                outages[kind] = outage.reason
-            if kind in outages:
-                return outages[kind]
+                outages[own.store] = outage.reason
+            if own.store in outages:
+                return outages[own.store]
         return Outcome.SHARED

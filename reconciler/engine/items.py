@@ -1,12 +1,10 @@
 """What the steps of the cycle hand to each other."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from reconciler.engine.queue import PageRow
 from reconciler.reasons import EventType, Reason
-from reconciler.stores.locators import Locator, LocatorParser, as_written
+from reconciler.stores.locators import Locator
 
 
 class Progress(Enum):
@@ -49,26 +47,8 @@ class Item:
     stamp: str | None
     # Why the host wants it left alone.
     obstacle: Reason | None
-    # Its object, the reason why that cannot be reached, or None if it has none.
+    # Its object, the reason why that cannot be reached, or None for an item of the kind `rows`.
     locator: Locator | Reason | None = field(repr=False)
     on_last_page: bool
     # The reason that its event has met before.
     last_reason: str | None = None
-
-
-def read_pages(rows: Iterable[PageRow], parser: LocatorParser, asked_at: float) -> list[Page]:
-    """This is the only place where a deleted row's locator is parsed."""
-    pages: dict[str, Page] = {}
-    for row in rows:
-        if row.event not in pages:
-            failure = Reason.of(row.failure) if row.failure else None
-            requested_at, event_type = asked_at - row.age, EventType(row.event_type)
-            pages[row.event] = Page(
-                row.event, event_type, requested_at, row.abandon, failure, row.next_cursor, row.min_age, []
-            )
-        obstacle = Reason.of(row.obstacle) if row.obstacle else None
-        locator = parser.parse(as_written(row.locator or "", row.store)) if row.kind == "object" else None
-        last_reason = row.last_reason or row.failure
-        item = Item(row.event, row.item, row.stamp, obstacle, locator, row.next_cursor is None, last_reason)
-        pages[row.event].items.append(item)
-    return list(pages.values())

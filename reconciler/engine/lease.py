@@ -10,7 +10,7 @@ import anyio
 from reconciler.engine.queue import Claim, Queue
 from reconciler.postgres.connection import DatabaseError
 from reconciler.postgres.pool import TIMED_OUT, NoConnection, StatementFailed, Unavailable
-from reconciler.stores.store import Permit
+from reconciler.stores.calls import Permit
 from reconciler.telemetry.logs import describe, log
 
 T = TypeVar("T")

@@ -1,29 +1,16 @@
 """Typed calls of the operator's SQL functions."""
 
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from typing import IO, Any
 from uuid import UUID
 
-import anyio
-import asyncpg
-
 from reconciler.engine.backlog import read_backlog
 from reconciler.postgres.connection import Connection
-from reconciler.reasons import EventType, Reason
+from reconciler.reasons import Reason
 from reconciler.telemetry.metrics import Backlog
 
-_OBJECT_COUNTS = (
-    "objects_deleted",
-    "objects_missing",
-    "objects_shared",
-    "objects_version_kept",
-    "objects_abandoned",
-)
-RECEIPT_COUNTS = ("documents_deleted", "chunks_deleted", *_OBJECT_COUNTS)
-_MODEL_COUNTS = ("rows_deleted", "rows_linked", "rows_mentioned", "still_owned", "items_skipped", *_OBJECT_COUNTS)
 _PAGE = 10_000
-_HOLD_TRIES = 10
 
 
 async def call(connection: Connection, query: str, *arguments: object) -> Any:
@@ -43,9 +30,9 @@ async def faults(connection: Connection) -> list[str]:
 
 
 async def events(
-    connection: Connection, limit: int | None, *, history: bool = False, **filters: object
+    connection: Connection, counts: Collection[str], limit: int | None, *, history: bool = False, **filters: object
 ) -> AsyncIterator[dict[str, Any]]:
-    """Only what is ours to show: a reason from the closed set, and a receipt of counts."""
+    """Only what is ours to show: a reason from the closed set, and a receipt of these counts."""
     filters["known_reasons"] = list(Reason)
     while limit is None or limit > 0:
         size = min(limit or _PAGE, _PAGE)
@@ -54,7 +41,7 @@ async def events(
         )
         for row in rows:
             event = json.loads(row[0])
-            event["receipt"] = _receipt(event["event_type"], event["receipt"])
+            event["receipt"] = {name: _count(name, event["receipt"].get(name)) for name in counts}
             event["reason"] = event["reason"] and Reason.of(event["reason"])
             if not history:
                 del event["history"]
@@ -65,12 +52,10 @@ async def events(
         limit = limit and limit - size
 
 
-def _receipt(event_type: str, stored: dict[str, Any]) -> dict[str, int]:
-    names = _MODEL_COUNTS if event_type == EventType.ROWS else RECEIPT_COUNTS
-    counts = {name: stored[name] if type(stored.get(name)) is int else 0 for name in names}
-    if event_type != EventType.ROWS:
-        counts["target_missing"] = stored.get("target_missing") is True
-    return counts
+def _count(name: str, stored: object) -> int:
+    if name == Reason.TARGET_MISSING:
+        return stored is True
+    return stored if type(stored) is int else 0
 
 
 async def write_event_ids(connection: Connection, output: IO[bytes], limit: int | None, **filters: object) -> None:
@@ -87,40 +72,6 @@ async def write_event_ids(connection: Connection, output: IO[bytes], limit: int 
         output.write(data)
 
     await connection.copy_from_query(query, output=write)
-
-
-async def redrive(
-    connection: Connection, organization: UUID, actor: UUID, event: UUID, request_id: str | None, abandon: bool
-) -> None:
-    query = "SELECT knowledge_lifecycle.redrive($1, $2, $3, $4, $5)"
-    await call(connection, query, organization, actor, event, request_id, abandon)
-
-
-async def change_hold(
-    connection: Connection,
-    place: bool,
-    organization: UUID,
-    actor: UUID,
-    kb: UUID | None,
-    request_id: str | None,
-    name: str | None = None,
-    stop_cleanup: bool = False,
-) -> bool:
-    """Returns whether anything changed. Outwaits deletes that are being committed."""
-    function = "place_hold($1, $2, $3, $4, $5, $6)" if place else "release_hold($1, $2, $3, $4, $5)"
-    arguments = [organization, actor, kb, request_id, name, *([stop_cleanup] if place else [])]
-    tries = _HOLD_TRIES
-    while True:
-        try:
-            return bool(await call(connection, f"SELECT knowledge_lifecycle.{function}", *arguments))
-        except asyncpg.LockNotAvailableError:
-            if not (tries := tries - 1):
-                raise
-            await anyio.sleep(0.2)
-
-
-async def accepted_deletes(connection: Connection, organization: UUID, kb: UUID | None) -> int:
-    return int(await call(connection, "SELECT knowledge_lifecycle.accepted_deletes($1, $2)", organization, kb))
 
 
 async def holds(connection: Connection, organization: UUID | str | None) -> list[dict[str, Any]]:

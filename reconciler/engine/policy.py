@@ -5,7 +5,6 @@ from typing import Any
 from uuid import UUID
 
 import anyio
-import asyncpg
 
 from reconciler.engine.operations import call
 from reconciler.postgres.connection import Connection
@@ -35,25 +34,3 @@ async def set_policy(connection: Connection, changes: dict[str, float | None]) -
 async def policy(connection: Connection) -> dict[str, Any]:
     """With the pauses and the tripped brakes that this login may see."""
     return dict(json.loads(await call(connection, "SELECT knowledge_lifecycle.show_policy()")))
-
-
-async def undo(connection: Connection, organization: UUID, actor: UUID, event: UUID, request_id: str | None) -> None:
-    query = "SELECT knowledge_lifecycle.undo_delete($1, $2, $3, $4)"
-    await call(connection, query, organization, actor, event, request_id)
-
-
-async def knowledge_base_deletes(connection: Connection, organization: UUID) -> set[UUID]:
-    """The events of those that are waiting, or none if this login may not list events."""
-    wanted = {
-        "organization": str(organization),
-        "type": "knowledge_base.purge",
-        "statuses": ["pending", "retry_scheduled"],
-    }
-    try:
-        return set(
-            await call(
-                connection, "SELECT ARRAY(SELECT knowledge_lifecycle.list_event_ids($1, NULL))", json.dumps(wanted)
-            )
-        )
-    except asyncpg.PostgresError:
-        return set()

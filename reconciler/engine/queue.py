@@ -9,13 +9,9 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from reconciler.engine.backlog import read_backlog
-from reconciler.journal.tables import JournalTables
 from reconciler.ownership.tables import OwnershipTables
-from reconciler.postgres.connection import connect
 from reconciler.postgres.pool import Pool, open_pool
 from reconciler.reasons import Action, Reason
-from reconciler.schema.catalog import SCHEMA_VERSION
-from reconciler.schema.hosts import MODEL, NODEASE, Host
 from reconciler.settings import Settings
 from reconciler.telemetry.health import Health
 from reconciler.telemetry.metrics import Backlog
@@ -113,19 +109,6 @@ class Recovered(NamedTuple):
     refusal: str | None
 
 
-class NextScan(NamedTuple):
-    seconds: float | None
-    running: bool
-    failure: str | None
-    now: datetime
-
-
-class NextReview(NamedTuple):
-    due: bool
-    held: int
-    failure: str | None
-
-
 @dataclass
 class Queue:
     settings: Settings
@@ -133,13 +116,12 @@ class Queue:
     _batches: Pool
     _renewals: Pool
     _loops: Pool
-    _host: Host | None = field(default=None, init=False)
-    # What claims present: None without a journal, and "" while the last comparison with it stands in the way.
-    journal_permit: str | None = field(default=None, init=False)
+    # What claims present to host_admits().
+    admission: str | None = field(default=None, init=False)
 
-    @property
-    def journal(self) -> JournalTables:
-        return JournalTables(self._loops.call)
+    async def call(self, step: str, /, **arguments: object) -> list[Any]:
+        """For the steps that a host adds."""
+        return await self._loops.call(step, **arguments)
 
     @property
     def ownership(self) -> OwnershipTables:
@@ -155,7 +137,7 @@ class Queue:
             after_lane=lane,
             alone=alone,
             retries_before=retries_before,
-            permit=self.journal_permit,
+            permit=self.admission,
         )
         return Claim(**row | {"now": datetime.fromisoformat(row["now"])})
 
@@ -246,36 +228,9 @@ class Queue:
     async def host_faults(self) -> list[str]:
         return await self._loops.call("host_faults")
 
-    async def host(self) -> Host:
-        if self._host is None:
-            self._host = MODEL if await self._loops.call("host_name") == [MODEL.folder] else NODEASE
-        return self._host
-
-    async def next_scan(self, before: datetime | None) -> NextScan:
-        (row,) = await self._loops.call("next_scan", before=before)
-        return NextScan(**row | {"now": datetime.fromisoformat(row["now"])})
-
-    async def next_review(self) -> NextReview:
-        (row,) = await self._loops.call("next_review")
-        return NextReview(**row)
-
-    async def adopt_partition(self) -> bool:
-        (more,) = await self._loops.call("adopt_partition")
-        return bool(more)
-
-    async def forget_lost_references(self) -> bool:
-        (more,) = await self._loops.call("forget_lost_references")
-        return bool(more)
-
-    async def scan_mentions(self, before: datetime | None) -> None:
-        """It has no time limit, and so a connection of its own. The one message is one transaction."""
-        async with connect(self.settings.dsn, None) as connection:
-            await connection.execute(
-                f"""SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-                    SELECT pg_catalog.set_config(name, '0', true) FROM pg_catalog.pg_settings
-                    WHERE name IN ('statement_timeout', 'transaction_timeout');
-                    SELECT knowledge_lifecycle.scan_mentions({SCHEMA_VERSION}, {f"'{before}'" if before else "NULL"})"""
-            )
+    async def host_name(self) -> str:
+        (name,) = await self._loops.call("host_name")
+        return str(name)
 
 
 @asynccontextmanager

@@ -1,4 +1,4 @@
-"""The check step: which of some objects does a live row still name?
+"""The sharing check: which of some objects does a live row still name?
 
 The database finds candidates by their locator keys, in one snapshot, and the store decides which of them name an
 object. It first asks for every live row with the same file name. If there are too many of those, it asks for the
@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator, Collection, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import anyio
 
@@ -20,11 +20,12 @@ from reconciler.engine.doubt import Doubt
 from reconciler.engine.lease import Lease
 from reconciler.engine.queue import LiveLocators, Queue
 from reconciler.reasons import Reason
+from reconciler.stores.aliases import Aliases
+from reconciler.stores.calls import NotPermitted, Permit
 from reconciler.stores.endings import forms
 from reconciler.stores.keys import KEY_DIGITS, NAME_DIGITS, ending_prefixes, name_prefixes, path_keys
-from reconciler.stores.links import Links
 from reconciler.stores.locators import Locator, Written, as_written
-from reconciler.stores.store import NotPermitted, Outcome, Permit, Store
+from reconciler.stores.store import Links, Outcome, Store
 
 # One answer holds at most this many bytes of locators, and about this many rows.
 _ANSWER_BYTES = 4 << 20
@@ -47,8 +48,8 @@ class Fenced(NamedTuple):
     events: Collection[str]
 
 
-class Owner(NamedTuple):
-    """A deleted item and its object."""
+class Candidate(NamedTuple):
+    """A deleted item and its object, which may go unless a live row names it."""
 
     item: str | None
     found: Locator
@@ -60,7 +61,7 @@ class _Survey(NamedTuple):
     expires: float
     # The names of so many rows that they are not surveyed again until this expires, so newer deletes wait for that.
     resting: set[str]
-    links: Links
+    aliases: Aliases
 
 
 @dataclass
@@ -73,7 +74,7 @@ class SharingCheck:
     _surveying: anyio.Lock = field(default_factory=anyio.Lock)
 
     async def check(
-        self, store: Store[Any], owners: Sequence[Owner], fenced: Fenced
+        self, store: Store, candidates: Sequence[Candidate], fenced: Fenced
     ) -> tuple[dict[Locator, Outcome | Reason], set[Locator]]:
         """Returns why some objects stay, and the objects that may go.
 
@@ -84,10 +85,10 @@ class SharingCheck:
 
         async def decide(prefixes: dict[Locator, set[str]], rows: int) -> list[Locator]:
             """Returns the objects for which the answer was incomplete."""
-            items = [item for item, found, _ in owners if item and found in prefixes]
+            items = [item for item, found, _ in candidates if item and found in prefixes]
             live = await self._ask(fenced, items, list(set().union(*prefixes.values())), rows)
             changed_items = set(live.changed)
-            objects = prefixes.keys() - {found for item, found, _ in owners if item in changed_items}
+            objects = prefixes.keys() - {found for item, found, _ in candidates if item in changed_items}
             kept.update(await self._kept_by(live, store, objects, fenced))
             objects -= kept.keys()
             cut = set(live.cut)
@@ -95,16 +96,18 @@ class SharingCheck:
             unshared.update(objects.difference(undecided))
             return undecided
 
-        names = {owner.found: name_prefixes(owner.found.path) for owner in owners}
+        names = {candidate.found: name_prefixes(candidate.found.path) for candidate in candidates}
         if not names or not (crowded := await decide(names, _NAMESAKES)):
             return kept, unshared
-        links: set[Links] = set()
-        if store.has_links:
-            links, too_new = await self._links(store, owners, {found: names[found] for found in crowded}, fenced)
+        aliases: set[Aliases] = set()
+        if store.links:
+            aliases, too_new = await self._aliases(
+                store.links, candidates, {found: names[found] for found in crowded}, fenced
+            )
             kept.update(dict.fromkeys(too_new, Reason.AWAITING_SURVEY))
 
         paths = {
-            found: [found.path, *(alias for each in links for alias in each.aliases(found.path))]
+            found: [found.path, *(alias for each in aliases for alias in each.of(found.path))]
             for found in crowded
             if found not in kept
         }
@@ -116,7 +119,7 @@ class SharingCheck:
         async def by_exact_paths(objects: Sequence[Locator]) -> Reason | None:
             """The pieces came from several snapshots, and a row may have moved between them."""
             keys = {
-                found: path_keys(paths[found], store.bases)
+                found: path_keys(paths[found], store.address.bases)
                 for found in objects
                 if found not in kept and found not in unshared
             }
@@ -127,14 +130,14 @@ class SharingCheck:
         return kept | unknown, unshared
 
     async def _kept_by(
-        self, live: LiveLocators, store: Store[Any], objects: set[Locator], fenced: Fenced
+        self, live: LiveLocators, store: Store, objects: set[Locator], fenced: Fenced
     ) -> dict[Locator, Outcome | Reason]:
-        shared = await store.named_by(objects, _in_every_form(live), fenced.permit)
+        shared = await store.objects.named_by(objects, _in_every_form(live), fenced.permit)
         doubtful = await self.doubt.keeps(objects - shared, _as_written(live), fenced.permit)
         return doubtful | dict.fromkeys(shared, Outcome.SHARED)
 
     async def _kept_by_any(
-        self, store: Store[Any], prefixes: dict[Locator, set[str]], fenced: Fenced
+        self, store: Store, prefixes: dict[Locator, set[str]], fenced: Fenced
     ) -> dict[Locator, Outcome | Reason]:
         """Why some objects stay, going by every row under their prefixes."""
         kept: dict[Locator, Outcome | Reason] = {}
@@ -147,38 +150,40 @@ class SharingCheck:
         unknown = [found for found in prefixes if any(key.startswith(tuple(prefixes[found])) for key in unread)]
         return dict.fromkeys(unknown, Reason.SHARING_UNKNOWN) | kept
 
-    async def _links(
-        self, store: Store[Any], owners: Sequence[Owner], names: dict[Locator, set[str]], fenced: Fenced
-    ) -> tuple[set[Links], set[Locator]]:
-        """The links through which live rows of these names reach files, and the objects that must wait.
+    async def _aliases(
+        self, links: Links, candidates: Sequence[Candidate], names: dict[Locator, set[str]], fenced: Fenced
+    ) -> tuple[set[Aliases], set[Locator]]:
+        """The other paths by which live rows of these names reach files, and the objects that must wait.
 
         A survey speaks only for the deletes that were requested before it began.
         """
-        needs = [(name, owner) for owner in owners for name in names.get(owner.found, ())]
+        needs = [(name, candidate) for candidate in candidates for name in names.get(candidate.found, ())]
         async with self._surveying:
             now = time.monotonic()
             surveys = self._surveys = {name: each for name, each in self._surveys.items() if each.expires > now}
             if due := {
                 name
-                for name, owner in needs
+                for name, candidate in needs
                 if name not in surveys
-                or (surveys[name].began < owner.requested_at and name not in surveys[name].resting)
+                or (surveys[name].began < candidate.requested_at and name not in surveys[name].resting)
             }:
-                surveys.update(dict.fromkeys(due, await self._survey(store, list(due), fenced)))
+                surveys.update(dict.fromkeys(due, await self._survey(links, list(due), fenced)))
             too_new = {
-                owner.found for name, owner in needs if name not in due and surveys[name].began < owner.requested_at
+                candidate.found
+                for name, candidate in needs
+                if name not in due and surveys[name].began < candidate.requested_at
             }
-            return {surveys[name].links for name, _ in needs}, too_new
+            return {surveys[name].aliases for name, _ in needs}, too_new
 
-    async def _survey(self, store: Store[Any], prefixes: list[str], fenced: Fenced) -> _Survey:
-        began, links, large = time.monotonic(), Links(), set[str]()
+    async def _survey(self, links: Links, prefixes: list[str], fenced: Fenced) -> _Survey:
+        began, aliases, large = time.monotonic(), Aliases(), set[str]()
         async for live in self._read_all(prefixes, fenced, [], _PATH_MAX):
-            await store.find_links(_in_every_form(live), fenced.permit, links)
+            await links.find_aliases(_in_every_form(live), fenced.permit, aliases)
             # Even a sixteenth of such a name's rows is too much for one answer.
             large.update(prefix[:NAME_DIGITS] for prefix in live.cut if len(prefix) > NAME_DIGITS)
         ended = time.monotonic()
         expires = ended + min((ended - began) * _SURVEY_REUSE, _SURVEY_REUSE_SECONDS)
-        return _Survey(began, expires, large if self.may_rest else set(), links)
+        return _Survey(began, expires, large if self.may_rest else set(), aliases)
 
     async def _read_all(
         self, prefixes: Collection[str], fenced: Fenced, unread: list[str], longest: int | None = None

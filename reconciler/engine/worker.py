@@ -11,7 +11,6 @@ from reconciler.engine.rate_limiter import RateLimiter
 from reconciler.engine.sharing import SharingCheck
 from reconciler.ownership.owner import Ownership
 from reconciler.settings import Settings
-from reconciler.stores.locators import LocatorParser
 from reconciler.stores.store import Outcome
 from reconciler.stores.stores import Stores
 from reconciler.telemetry.metrics import Metrics
@@ -41,8 +40,7 @@ class Worker:
         self.metrics.store_paused.labels("database").set_function(lambda: self.host_has_fault or self.purges_fail)
         for name, owner in self.owners.items():
             self.metrics.store_not_ours.labels(name).set_function(partial(getattr, owner, "foreign"))
-        self.parser = LocatorParser.of(self.settings)
-        self.sharing = SharingCheck(self.queue, Doubt(self.parser, self.stores), may_rest=not self.once)
+        self.sharing = SharingCheck(self.queue, Doubt(self.stores), may_rest=not self.once)
         self.rate_limiter = RateLimiter(self.settings.max_rows_per_second)
         # One batch at a time may wait for slow rows, so that they can never take every slot.
         self.slow_lane = anyio.Lock()

@@ -5,15 +5,14 @@ from functools import partial
 
 import anyio
 
+from reconciler.engine.loops.runner import Loop
 from reconciler.engine.queue import Queue
-from reconciler.errors import UsageError
-from reconciler.journal.faults import NOT_WITH_A_MODEL, Fault, JournalError
+from reconciler.journal.faults import Fault, JournalError
 from reconciler.journal.location import Location
-from reconciler.journal.tables import JournalState
+from reconciler.journal.tables import JournalState, JournalTables
 from reconciler.journal.writer import synchronize
 from reconciler.ownership.owner import Ownership
 from reconciler.reasons import Reason
-from reconciler.schema.hosts import MODEL
 from reconciler.telemetry.logs import describe, log
 from reconciler.telemetry.metrics import Metrics
 
@@ -31,15 +30,20 @@ class JournalKeeper:
         self._turn = anyio.Lock()
         self._last_began = self._rest_until = 0.0
         self.fault: Fault | None = None
-        queue.journal_permit = "" if location else None
+        self._tables = JournalTables(queue.call)
+        # None without a journal, and "" while the last comparison with it stands in the way.
+        queue.admission = "" if location else None
         for fault in Fault:
             metrics.journal_stopped.labels(fault).set_function(lambda fault=fault: self.fault is fault)  # type: ignore[misc]
+
+    def loops(self) -> list[Loop]:
+        return [Loop("journal", self.one_pass)] if self._location else []
 
     async def one_pass(self) -> float:
         await self._update(wanted=False)
         return _COPY_SECONDS
 
-    async def after_claim(self, gated: bool) -> None:
+    async def after_claim(self, gated: bool) -> JournalError | None:
         if not self._location:
             self._note(Fault.NOT_CONFIGURED if gated else None)
         elif gated:
@@ -48,6 +52,10 @@ class JournalKeeper:
             await anyio.sleep(max(earliest - time.monotonic(), 0))
             await self._update(wanted=True)
             await self._explain_waiting()
+        return JournalError(self.fault) if self.fault else None
+
+    async def unblock(self) -> bool:
+        return False
 
     async def catch_up(self) -> None:
         """For a single run: writes what waits, or raises."""
@@ -74,21 +82,19 @@ class JournalKeeper:
     async def _update(self, *, wanted: bool) -> None:
         if not self._location or not self._owner:
             return
-        if await self._queue.host() is MODEL:
-            raise UsageError(NOT_WITH_A_MODEL)
         async with self._turn:
-            state = await self._queue.journal.state()
+            state = await self._tables.state()
             started = time.monotonic()
             if started < self._rest_until and not self._is_urgent(state, wanted):
                 return
             self._last_began = started
             try:
                 is_ours = partial(self._is_ours, self._owner)
-                lost = (await synchronize(self._queue.journal, self._location, state, is_ours)).lost
+                lost = (await synchronize(self._tables, self._location, state, is_ours)).lost
                 self._note(Fault.BEHIND if lost else None)
             except JournalError as error:
                 self._note(error.fault, **describe(error))
-            self._queue.journal_permit = "" if self.fault else state.permit
+            self._queue.admission = "" if self.fault else state.permit
             # A database that is far behind has a long listing every time.
             took = time.monotonic() - started
             self._rest_until = started + max(_COMPARE_SECONDS, 10 * took if self.fault is Fault.BEHIND else 0)

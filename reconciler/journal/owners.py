@@ -1,6 +1,6 @@
 """Every place of these settings that has an owner: the stores, and the journal."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from reconciler.ownership.owner import JOURNAL, Ownership, owners_of
 from reconciler.ownership.tables import OwnershipTables
 from reconciler.postgres.connection import Connection
 from reconciler.settings import Settings
+from reconciler.stores.store import Store
 from reconciler.stores.stores import Stores, open_stores
 from reconciler.telemetry.metrics import Metrics
 
@@ -21,9 +22,9 @@ class Places(NamedTuple):
     owners: dict[str, Ownership]
 
 
-def all_owners(stores: Stores, journal: Location | None, tables: OwnershipTables) -> dict[str, Ownership]:
+def all_owners(stores: Mapping[str, Store], journal: Location | None, tables: OwnershipTables) -> dict[str, Ownership]:
     """The journal comes last."""
-    markers = {breaker.store.name: breaker.markers for breaker in stores.values()}
+    markers = {name: store.markers for name, store in stores.items()}
     return owners_of(markers | ({JOURNAL: journal.markers} if journal else {}), tables)
 
 

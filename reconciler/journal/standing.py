@@ -5,10 +5,9 @@ from typing import NamedTuple
 from reconciler.journal.comparison import compare
 from reconciler.journal.faults import Fault, JournalError
 from reconciler.journal.location import open_location
-from reconciler.journal.tables import SINCE_VERSION, JournalTables
+from reconciler.journal.tables import JournalTables
 from reconciler.postgres.connection import Connection
 from reconciler.schema import catalog
-from reconciler.schema.hosts import NODEASE
 from reconciler.settings import Settings
 
 
@@ -29,9 +28,7 @@ class Standing(NamedTuple):
 
 async def standing(connection: Connection, settings: Settings, *, whole: bool) -> Standing | None:
     """None if there is no journal. Without the setting, it gives what the replicas have found."""
-    if await catalog.installed_host(connection) is not NODEASE:
-        return None
-    if (await catalog.installed(connection)).version < SINCE_VERSION:
+    if (await catalog.installed(connection)).version < catalog.SCHEMA_VERSION:
         return None
     tables = JournalTables.on(connection)
     state = await tables.state()

@@ -10,7 +10,6 @@ from reconciler.engine.operations import call
 from reconciler.postgres.connection import Connection
 from reconciler.postgres.rows import rows_of
 
-SINCE_VERSION = 6
 _PAGE = 10_000
 
 

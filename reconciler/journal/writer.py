@@ -8,7 +8,7 @@ from reconciler.journal.location import Location
 from reconciler.journal.segments import Segment, encode
 from reconciler.journal.tables import JournalState, JournalTables
 from reconciler.ownership.owner import Ownership
-from reconciler.stores.store import Outage
+from reconciler.stores.calls import Outage
 
 _SEGMENTS_PER_PASS = 50
 

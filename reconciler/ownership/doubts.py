@@ -3,8 +3,8 @@
 import uuid
 
 from reconciler.ownership.tables import OwnershipTables
-from reconciler.stores.locators import Locator, LocatorParser, as_written
-from reconciler.stores.store import always, for_each
+from reconciler.stores.calls import always, for_each
+from reconciler.stores.locators import Locator
 from reconciler.stores.stores import Stores
 
 _FIRST = str(uuid.UUID(int=0))
@@ -14,15 +14,15 @@ async def any_in_doubt(tables: OwnershipTables) -> bool:
     return bool(await tables.deletes_in_doubt(_FIRST))
 
 
-async def look_for_files(tables: OwnershipTables, stores: Stores, parser: LocatorParser) -> int:
+async def look_for_files(tables: OwnershipTables, stores: Stores) -> int:
     """Returns how many deletes stay in doubt, because one of their files was not found. Raises Outage."""
     lacking: set[str] = set()
 
     async def look_for(file: tuple[str, str]) -> None:
         event, text = file
-        locator = parser.parse(as_written(text, None))
+        locator = stores.parser.parse(text)
         if event not in lacking and not (
-            isinstance(locator, Locator) and await stores[type(locator)].store.exists(locator, always)
+            isinstance(locator, Locator) and await stores[locator.store].objects.exists(locator, always)
         ):
             lacking.add(event)
 

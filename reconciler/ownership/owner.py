@@ -12,8 +12,8 @@ import anyio
 from reconciler.ownership.marker import Marker
 from reconciler.ownership.tables import Held, Judgement, OwnershipTables, Question
 from reconciler.reasons import Reason
+from reconciler.stores.calls import NotPermitted, Outage
 from reconciler.stores.markers import PREFIX, Changed, Markers, Stored, Unwritable
-from reconciler.stores.store import NotPermitted, Outage
 from reconciler.telemetry.logs import log
 
 JOURNAL = "journal"

@@ -47,7 +47,7 @@ _EXPLANATIONS = {
     "55P03": "another transaction holds a lock that this needs, and nothing changed: try again",
     "40P01": "this ran into a deadlock, and nothing changed: try again",
     "57014": "the statement was cancelled or ran out of time",
-    "KL403": "permission.denied: the actor is no manager of the organization, or this login is bound to another user",
+    "KL403": "permission.denied: this login or actor may not do that for this organization",
     "KL404": "resource.hidden: it does not exist, is in the wrong state, or is not this actor's to see",
     "KL425": NOT_INSTALLED,
     "KL503": "the database is not fit for cleanup, so nothing is removed: `reconciler doctor` names the cause",

@@ -8,9 +8,9 @@ from pydantic import SecretStr
 
 from reconciler.engine import policy
 from reconciler.errors import ReconcilerError
-from reconciler.hosts.model.migrate import migrate
 from reconciler.postgres.connection import connect
 from reconciler.sandbox.worker import worker
+from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
 
 _TABLES = """

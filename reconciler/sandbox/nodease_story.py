@@ -6,20 +6,23 @@ from pathlib import Path
 from uuid import UUID, uuid4
 
 import anyio
+from pydantic import SecretStr
 
 from reconciler.engine import policy
 from reconciler.errors import ReconcilerError
+from reconciler.hosts.nodease import operations
 from reconciler.postgres.connection import Connection, connect
 from reconciler.sandbox.host import Organization
 from reconciler.sandbox.worker import worker
 from reconciler.schema.migrate import migrate
+from reconciler.settings import Settings
 
 _NAMES = ("handbook.pdf", "보고서 (최종).pdf", "prices 100%.xlsx")
 _CHUNKS = 1000
 
 
 async def tell(dsn: str, uploads: Path) -> None:
-    await migrate(dsn, lambda _line: None, with_host_schema=True)
+    await migrate(Settings.model_construct(database_url=SecretStr(dsn)), lambda _line: None, with_host_schema=True)
     uploads.mkdir()
     async with connect(dsn) as connection:
         organization = await Organization.create(connection)
@@ -39,7 +42,7 @@ async def tell(dsn: str, uploads: Path) -> None:
         await show("A knowledge base")
         event = await organization.delete_kb(doomed)
         await show("delete_knowledge_base() commits", event=event)
-        await policy.undo(connection, organization.id, organization.manager, event, None)
+        await operations.undo(connection, organization.id, organization.manager, event, None)
         await show("A mistake: undo_delete()", event=event)
         event = await organization.delete_kb(doomed)
         await show("It is deleted again", event=event)

@@ -5,14 +5,10 @@ from dataclasses import dataclass
 from reconciler.errors import ReconcilerError
 from reconciler.postgres.connection import Connection
 from reconciler.schema import drift
-from reconciler.schema.hosts import MODEL, NODEASE, SQL, Host
+from reconciler.schema.hosts import SQL
 
 MIGRATIONS = {int(path.name[:4]): path for path in sorted(SQL.glob("migrations/*.sql"))}
 SCHEMA_VERSION = max(MIGRATIONS)
-
-INDEXES = NODEASE.indexes()
-HOST_SCHEMA = (SQL / "nodease/schema.sql").read_text()
-HOST_TABLES = NODEASE.tables()
 
 
 @dataclass(frozen=True)
@@ -30,22 +26,6 @@ async def installed(connection: Connection) -> Installed:
     source = "schema_version" if readable else "installed_version()"
     (row,) = await connection.fetch(f"SELECT version, ready_version, oldest_served FROM knowledge_lifecycle.{source}")
     return Installed(*row)
-
-
-async def installed_host(connection: Connection) -> Host | None:
-    """Any login can ask."""
-    tables = await connection.fetchval(
-        """SELECT array_agg(c.relname::text) FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-           WHERE n.nspname = 'knowledge_lifecycle' AND c.relname IN ('schema_version', 'declared_model')"""
-    )
-    return None if not tables else MODEL if "declared_model" in tables else NODEASE
-
-
-async def missing_host_tables(connection: Connection) -> list[str]:
-    rows = await connection.fetch(
-        "SELECT name FROM unnest($1::text[]) name WHERE to_regclass('public.' || name) IS NULL", HOST_TABLES
-    )
-    return [row["name"] for row in rows]
 
 
 async def hidden_by_row_security(connection: Connection, tables: list[str]) -> list[str]:
@@ -67,16 +47,6 @@ async def require_every_row(connection: Connection, tables: list[str]) -> None:
             f"row security may hide rows of {', '.join(hidden)} from this login, and they would pass for gone: "
             "use a login with BYPASSRLS"
         )
-
-
-async def broken_indexes(connection: Connection, host: Host = NODEASE) -> list[str]:
-    """The names of those that are missing, invalid or altered."""
-    return [key.name for key in await drift.broken(connection, "index", host.indexes())]
-
-
-async def broken_triggers(connection: Connection, host: Host = NODEASE) -> list[str]:
-    """The names of those that are missing, disabled or altered."""
-    return [key.name for key in await drift.broken(connection, "trigger", host.triggers())]
 
 
 async def broken_routines(connection: Connection) -> list[str]:

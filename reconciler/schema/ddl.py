@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from typing import TypeVar
 
 import anyio
 import asyncpg
@@ -9,13 +10,16 @@ import asyncpg
 from reconciler.errors import ReconcilerError
 from reconciler.postgres.connection import Connection, connect
 
-Report = Callable[[str], None]
+# Takes a line of progress, for whoever runs the command.
+Say = Callable[[str], None]
+
+T = TypeVar("T")
 
 _MIGRATION_LOCK = 0x4B4C_4D49_4752_4154
 
 
 @asynccontextmanager
-async def sole_migrator(dsn: str | None, report: Report, limit_seconds: float) -> AsyncIterator[Connection]:
+async def sole_migrator(dsn: str | None, say: Say, limit_seconds: float) -> AsyncIterator[Connection]:
     with anyio.move_on_after(limit_seconds) as limit:
         async with connect(dsn, timeout=None) as connection:
             await connection.execute(
@@ -26,7 +30,7 @@ async def sole_migrator(dsn: str | None, report: Report, limit_seconds: float) -
             waiting = False
             while not await connection.fetchval("SELECT pg_try_advisory_lock($1)", _MIGRATION_LOCK):
                 if not waiting:
-                    report("Waiting for another migrate to finish")
+                    say("Waiting for another migrate to finish")
                     waiting = True
                 await anyio.sleep(0.2)
             yield connection
@@ -49,17 +53,16 @@ async def rolled_back(connection: Connection) -> AsyncIterator[None]:
         await transaction.rollback()
 
 
-async def between_host_writes(connection: Connection, report: Report, change: Callable[[], Awaitable[object]]) -> None:
+async def between_host_writes(connection: Connection, say: Say, change: Callable[[], Awaitable[T]]) -> T:
     """Commits a change that locks host tables. Writes queue behind a waiting lock, so it never waits long."""
     delay = 0.2
     while True:
         try:
             async with connection.transaction():
                 await connection.execute("SET LOCAL lock_timeout = '200ms'")
-                await change()
-                return
+                return await change()
         except (asyncpg.LockNotAvailableError, asyncpg.DeadlockDetectedError):
             if delay == 0.2:
-                report("Waiting for a gap between the host's transactions")
+                say("Waiting for a gap between the host's transactions")
             await anyio.sleep(delay)
             delay = min(delay * 2, 2)

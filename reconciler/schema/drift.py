@@ -15,7 +15,7 @@ from reconciler.errors import ReconcilerError
 from reconciler.postgres.connection import Connection
 from reconciler.schema.ddl import rolled_back
 from reconciler.schema.definitions import Definition
-from reconciler.schema.hosts import SQL, Host
+from reconciler.schema.hosts import SQL, HostSchema
 
 Kind = Literal["index", "trigger", "routine"]
 
@@ -72,23 +72,10 @@ async def broken(connection: Connection, kind: Kind, defined: Sequence[Definitio
     return [key for each in defined if (key := Key(each.table, each.name)) not in usable]
 
 
-async def broken_in_model(connection: Connection, kind: Literal["index", "trigger"]) -> list[str]:
-    """Each with its table, unless that is gone: a partition may be dropped, and list_faults() names any other table."""
-    keys = await broken(connection, kind, [])
-    present = await connection.fetchval(
-        """SELECT ARRAY(
-               SELECT name FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
-                   format('%I.%I', n.nspname, c.relname) name
-               WHERE name = ANY ($1))""",
-        [key.relation for key in keys],
-    )
-    return [f"{key.name} on {key.relation}" for key in keys if key.relation in present]
-
-
-async def record(connection: Connection, host: Host) -> None:
-    """Notes the routines as they are, and the indexes and triggers as they should be."""
+async def record(connection: Connection, host: HostSchema, routines: dict[Key, State]) -> None:
+    """Notes the routines, and the indexes and triggers as they should be."""
     expected: dict[Kind, dict[Key, State]] = {
-        "routine": await actual(connection, "routine"),
+        "routine": routines,
         "index": await _rehearse(connection, "index", host.indexes()),
         "trigger": await _rehearse(connection, "trigger", host.triggers()),
     }

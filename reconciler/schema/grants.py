@@ -28,9 +28,6 @@ async def grant(connection: Connection, job: Job, login: str, user: UUID | None)
         if user is not None:
             if role["owns"]:
                 raise ReconcilerError(f"{login!r} owns the schema or is a superuser, so it cannot be bound to a user")
-            active = "SELECT true FROM public.users WHERE id = $1 AND deactivated_at IS NULL"
-            if not await connection.fetchval(active, user):
-                raise ReconcilerError("--as-user names no active user of the host's")
             if not role["rolcanlogin"]:
                 raise ReconcilerError(f"{login!r} cannot log in, and the members of a group are not bound by it")
         mixed = "SELECT job FROM knowledge_lifecycle.logins WHERE login = $1 AND (job = 'operator') <> $2"

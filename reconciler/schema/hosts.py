@@ -1,4 +1,4 @@
-"""The SQL files, and the hosts that the engine's can be installed for."""
+"""The SQL files, and what `migrate` installs for one host."""
 
 import tomllib
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reconciler.postgres.connection import Connection
 from reconciler.reasons import EventType
-from reconciler.schema.ddl import Report
+from reconciler.schema.ddl import Say
 from reconciler.schema.definitions import Index, Trigger
 
 _PACKAGE = Path(__file__).parents[1]
@@ -15,7 +15,7 @@ SQL = _PACKAGE / "sql" if (_PACKAGE / "sql/migrations").is_dir() else _PACKAGE.p
 
 
 @dataclass(frozen=True)
-class Host:
+class HostSchema:
     folder: str
     events_table: str
     # The SQL type of its organization_id.
@@ -57,15 +57,5 @@ class Host:
     async def install(self, connection: Connection) -> None:
         """Adds what no file holds, in the transaction that installs the functions."""
 
-    async def finish(self, connection: Connection, report: Report) -> None:
+    async def finish(self, connection: Connection, say: Say) -> None:
         """Does what is left once the triggers and indexes are in place."""
-
-
-NODEASE = Host(
-    "nodease",
-    "public.knowledge_ingestion_outbox",
-    "uuid",
-    (EventType.DOCUMENT, EventType.KNOWLEDGE_BASE, EventType.VERSION),
-)
-# Without the triggers and indexes of any one model, which reconciler.hosts.model adds.
-MODEL = Host("model", "knowledge_lifecycle.cleanup_events", "text", (EventType.ROWS,))

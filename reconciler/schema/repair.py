@@ -5,18 +5,18 @@ from uuid import uuid4
 
 from reconciler.postgres.connection import Connection
 from reconciler.schema import drift
-from reconciler.schema.ddl import Report, between_host_writes
+from reconciler.schema.ddl import Say, between_host_writes
 from reconciler.schema.definitions import Index, Trigger
 from reconciler.schema.drift import Key, State
-from reconciler.schema.hosts import Host
+from reconciler.schema.hosts import HostSchema
 
 
-async def triggers(connection: Connection, report: Report, host: Host) -> None:
+async def triggers(connection: Connection, say: Say, host: HostSchema) -> None:
     broken = await drift.broken(connection, "trigger", host.triggers())
     for trigger in host.triggers():
         if Key(trigger.table, trigger.name) in broken:
-            report(f"Creating trigger {trigger.name}")
-            await between_host_writes(connection, report, partial(_replace_trigger, connection, trigger))
+            say(f"Creating trigger {trigger.name}")
+            await between_host_writes(connection, say, partial(_replace_trigger, connection, trigger))
 
 
 async def _replace_trigger(connection: Connection, trigger: Trigger) -> None:
@@ -27,14 +27,14 @@ async def _replace_trigger(connection: Connection, trigger: Trigger) -> None:
     await connection.execute(trigger.create_on(trigger.table))
 
 
-async def indexes(connection: Connection, report: Report, host: Host) -> None:
+async def indexes(connection: Connection, say: Say, host: HostSchema) -> None:
     broken = await drift.broken(connection, "index", host.indexes())
     for index in host.indexes():
         if Key(index.table, index.name) in broken:
-            report(f"Building index {index.name}")
+            say(f"Building index {index.name}")
             spare = _spare_name()
             await connection.execute(index.build_as(spare))
-            await between_host_writes(connection, report, partial(_swap_index, connection, index, spare))
+            await between_host_writes(connection, say, partial(_swap_index, connection, index, spare))
 
 
 def _spare_name() -> str:
@@ -56,14 +56,6 @@ async def _swap_index(connection: Connection, index: Index, built: str) -> None:
     )
 
 
-async def drop_reshaped_routines(connection: Connection, found: dict[Key, State]) -> None:
-    """Those that were given another result or other parameter names, which CREATE OR REPLACE cannot undo."""
-    shapes = {key.name: key.relation for key in await drift.recorded(connection, "routine")}
-    for key in found:
-        if shapes.get(key.name, key.relation) != key.relation:
-            await connection.execute(f"DROP ROUTINE {key.name}")
-
-
 async def distrust_indexes(connection: Connection, before: dict[Key, State]) -> None:
     """Marks those whose function has just changed. A look-up in one may miss a live row, so cleanup waits."""
     after = await drift.actual(connection, "routine")
@@ -80,8 +72,8 @@ async def distrust_indexes(connection: Connection, before: dict[Key, State]) -> 
     )
 
 
-async def drop_retired(connection: Connection, report: Report, host: Host) -> None:
-    """Removes the triggers, indexes and routines of ours that are no longer defined."""
+async def drop_retired(connection: Connection, say: Say, host: HostSchema) -> None:
+    """Removes the triggers and indexes of ours that are no longer defined."""
     defined = host.triggers()
     strays = await connection.fetch(
         """SELECT format('DROP TRIGGER %I ON %s', t.tgname, t.tgrelid::regclass)
@@ -94,18 +86,11 @@ async def drop_retired(connection: Connection, report: Report, host: Host) -> No
         [trigger.name for trigger in defined],
     )
     for (statement,) in strays:
-        await between_host_writes(connection, report, partial(connection.execute, statement))
+        await between_host_writes(connection, say, partial(connection.execute, statement))
     await drop_indexes(connection, host, keep=host.indexes())
-    async with connection.transaction():
-        for statements in host.read("retired.sql"):
-            await connection.execute(statements)
-        await connection.execute(
-            """DELETE FROM knowledge_lifecycle.installed_definitions WHERE kind = 'routine' AND name <> ALL ($1)""",
-            [key.name for key in await drift.actual(connection, "routine")],
-        )
 
 
-async def drop_indexes(connection: Connection, host: Host, keep: list[Index]) -> None:
+async def drop_indexes(connection: Connection, host: HostSchema, keep: list[Index]) -> None:
     """Only in the schemas of the host's tables: another schema may hold someone's copy of them.
 
     A model's tables can be in any schema, and can leave it. Its indexes are known by the functions that they call.

@@ -2,10 +2,10 @@
 
 from reconciler.postgres.connection import Connection
 from reconciler.schema.ddl import rolled_back
-from reconciler.schema.hosts import SQL, Host
+from reconciler.schema.hosts import SQL, HostSchema
 
 
-async def schemas(connection: Connection, host: Host, path: str | None = None) -> dict[str, bool]:
+async def schemas(connection: Connection, host: HostSchema, path: str | None = None) -> dict[str, bool]:
     """The host's schemas in a path, or in the one that this login starts with, and whether each is safe to search."""
     async with rolled_back(connection):
         await connection.execute(
@@ -16,7 +16,7 @@ async def schemas(connection: Connection, host: Host, path: str | None = None) -
     return {row["name"]: row["trusted"] for row in rows}
 
 
-async def extend(connection: Connection, host: Host) -> None:
+async def extend(connection: Connection, host: HostSchema) -> None:
     trusted = [name for name, safe in (await schemas(connection, host)).items() if safe]
     path = ", ".join(["pg_catalog", "knowledge_lifecycle", *trusted, "pg_temp"])
     routines = await connection.fetch(

@@ -4,21 +4,18 @@ import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
-from typing import Any
 
 import anyio
 
 from reconciler.reasons import Reason
 from reconciler.settings import Settings
-from reconciler.stores.markers import Markers
-from reconciler.stores.store import Outage, PartialOutage, Permit, Store
+from reconciler.stores.calls import Outage, PartialOutage, Permit
+from reconciler.stores.store import Store
 from reconciler.telemetry.logs import describe, log
 from reconciler.telemetry.metrics import Metrics
 
 # A probe is cheap, so it need not back off as far as an event does.
 _LONGEST_PAUSE = 30
-# An untrusted store's work goes on, because the first object found there makes it trusted.
-_UNTRUSTED = (Reason.VOLUME_NOT_TRUSTED, Reason.S3_NOT_TRUSTED)
 
 
 class Rejected(Exception):
@@ -30,12 +27,11 @@ class Rejected(Exception):
 
 
 class CircuitBreaker:
-    def __init__(self, store: Store[Any], markers: Markers, settings: Settings, metrics: Metrics) -> None:
-        self.store = store
-        self.markers = markers
+    def __init__(self, store: Store, settings: Settings, metrics: Metrics) -> None:
+        self._store = store
         self._settings = settings
         self._paused = metrics.store_paused.labels(store.name)
-        # One less than the batch slots, so that a store that hangs leaves one to the other.
+        # One less than the batch slots, so that a store that hangs leaves one to the others.
         self._places = anyio.Semaphore(settings.concurrency - 1)
         self._last_call = 0.0
         self._trouble: Reason | None = None
@@ -66,18 +62,18 @@ class CircuitBreaker:
 
     def note(self, results: Iterable[object]) -> None:
         """Starts probing if any of these results waits for the store to be trusted."""
-        for result in results:
-            if self._trouble is None and isinstance(result, Reason) and result in _UNTRUSTED:
-                self.report(Outage(result))
+        if self._trouble is None and any(result is self._store.not_trusted for result in results):
+            self.report(Outage(self._store.not_trusted))
 
     def report(self, outage: Outage) -> None:
         if outage.reason is not self._trouble:
-            log.warning("store_paused", store=self.store.name, reason=outage.reason, **describe(outage))
+            log.warning("store_paused", store=self._store.name, reason=outage.reason, **describe(outage))
         if self._trouble is None:
             self._pause = 0
             self._schedule_probe()
         self._trouble = outage.reason
-        partial = isinstance(outage, PartialOutage) or outage.reason in _UNTRUSTED
+        # An untrusted store's work goes on, because the first object found there makes it trusted.
+        partial = isinstance(outage, PartialOutage) or outage.reason is self._store.not_trusted
         self._rejects_for = None if partial else outage.reason
         self._paused.set(1)
 
@@ -88,7 +84,7 @@ class CircuitBreaker:
         was_rejecting = self._rejects_for is not None
         try:
             # The store comes first, because its probe may get a new client.
-            await self.store.probe()
+            await self._store.objects.probe()
             await check_marker()
         except Outage as outage:
             self.report(outage)
@@ -96,7 +92,7 @@ class CircuitBreaker:
             return was_rejecting and self._rejects_for is None
         self._trouble = self._rejects_for = None
         self._paused.set(0)
-        log.info("store_resumed", store=self.store.name)
+        log.info("store_resumed", store=self._store.name)
         return True
 
     def _reject_if_down(self) -> None:

@@ -1,9 +1,14 @@
-"""Where a store keeps its owners' markers. A new kind of store needs only this to have one owner."""
+"""The ability to keep owners' markers, which is all that a store needs to have one owner."""
 
 from typing import NamedTuple, Protocol
 
 PREFIX = ".reconciler-owner-"
 MAX_BYTES = 65_536
+
+
+def is_owner_marker(name: str) -> bool:
+    """Some file systems ignore the case of letters."""
+    return name.lower().startswith(PREFIX.removesuffix("-"))
 
 
 class Stored(NamedTuple):
@@ -41,5 +46,3 @@ class Markers(Protocol):
 
     async def is_trusted(self) -> bool:
         """Whether the store is known to hold the application's objects."""
-
-    async def close(self) -> None: ...

@@ -1,18 +1,22 @@
-"""What every store does, and how its calls are bounded."""
+"""The Store interface: what a kind of store provides, as one protocol for each ability.
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+Any method that reaches the store may raise Outage, and any that takes a permit NotPermitted.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
-import anyio
-
+from reconciler.finding import Finding
 from reconciler.reasons import Reason
-from reconciler.stores.links import Links
+from reconciler.stores.aliases import Aliases
+from reconciler.stores.calls import Permit
 from reconciler.stores.locators import Locator, Written
+from reconciler.stores.markers import Markers
 
-# Enough to keep a core busy with look-ups that take 20 ms each. Every TLS connection costs a quarter of a MiB.
-CALLS_AT_ONCE = 64
+# What the names of our markers, mount records and probes start with. A listing leaves them out.
+OURS = ".reconciler-"
 
 
 class Outcome(StrEnum):
@@ -36,70 +40,47 @@ class Misspelled:
 
 Result = Outcome | Reason | Misspelled
 
-# Asked before every storage call, from any thread. Once it says no, no call may start.
-Permit = Callable[[], bool]
+
+class Address(Protocol):
+    """A store's URL, parsed. It knows how locators spell the store's objects, and never touches the store."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def schemes(self) -> Collection[str]:
+        """Of the URLs that can name its objects. The empty one stands for an absolute path."""
+
+    @property
+    def bases(self) -> Collection[str]:
+        """What can stand before an object's path in a locator, after any scheme and host."""
+
+    def parse(self, written: Written) -> Locator | Reason:
+        """Reads a locator that is relative or has one of `schemes`. A reason says why nothing may be deleted by it."""
+
+    def spell(self, path: str) -> str:
+        """The locator of this object that finds its store by itself."""
+
+    def fingerprint(self, path: str) -> str: ...
 
 
-def always() -> bool:
-    """The permit for calls that belong to no event."""
-    return True
+class Objects(Protocol):
+    """The ability to look objects up and to delete them."""
 
-
-class NotPermitted(Exception):
-    pass
-
-
-class Outage(Exception):
-    """The whole store is unusable, so no event is to blame."""
-
-    def __init__(self, reason: Reason) -> None:
-        super().__init__(reason)
-        self.reason = reason
-
-
-class PartialOutage(Outage):
-    """Only real work can show that it is over, so the store's work goes on."""
-
-
-L = TypeVar("L")
-T = TypeVar("T")
-
-
-class Trust(Protocol):
-    """What all replicas remember about the stores, in the database. A name is a hash, and says nothing by itself."""
-
-    async def has(self, name: str) -> bool: ...
-
-    async def add(self, name: str) -> None: ...
-
-
-class Store(Protocol[L]):
-    """Any method may raise Outage, and any that takes a permit NotPermitted."""
-
-    name: str
-    # What events wait for when this store is the obstacle.
-    wait_reasons: tuple[Reason, ...]
-    # What can stand before an object's path in a locator, after any scheme and host.
-    bases: tuple[str, ...]
-    has_links: bool
-
-    async def identify(self, locators: Collection[L], permit: Permit) -> Mapping[L, L | Result]:
+    async def identify(self, locators: Collection[Locator], permit: Permit) -> Mapping[Locator, Locator | Result]:
         """Reduces each locator to the one object that it names, or to its result if there is nothing to delete."""
 
-    async def named_by(self, objects: Collection[L], file_paths: Collection[Written], permit: Permit) -> set[L]:
-        """Those of the objects that any of these live documents' locators may name."""
+    async def named_by(self, objects: Collection[Locator], live: Collection[Written], permit: Permit) -> set[Locator]:
+        """Those of the objects that any of these live rows' locators may name."""
 
-    async def find_links(self, file_paths: Collection[Written], permit: Permit, links: Links) -> None:
-        """Adds those of these live locators that reach an object through a link."""
-
-    async def exists(self, locator: L, permit: Permit) -> bool:
+    async def exists(self, locator: Locator, permit: Permit) -> bool:
         """Whether the object is there, under any reading. Changes nothing."""
 
-    async def ages(self, objects: Collection[L], permit: Permit) -> Mapping[L, float | Reason]:
+    async def ages(self, objects: Collection[Locator], permit: Permit) -> Mapping[Locator, float | Reason]:
         """The seconds since each object was last written, or why that is unknown. Absent ones are left out."""
 
     async def delete(
-        self, objects: Collection[L], permit: Permit, results: dict[L, Result], written_by: float = ...
+        self, objects: Collection[Locator], permit: Permit, results: dict[Locator, Result], written_by: float = ...
     ) -> None:
         """Fills in `results` as it goes, so that what was done before an exception is known.
 
@@ -109,23 +90,130 @@ class Store(Protocol[L]):
     async def probe(self) -> None:
         """Returns if the store is fit for use again."""
 
+
+class Links(Protocol):
+    """The ability of a store in which one object can have several paths."""
+
+    async def find_aliases(self, live: Collection[Written], permit: Permit, aliases: Aliases) -> None:
+        """Adds the paths of those live locators that reach an object through a link."""
+
+    async def follow(self, locators: Collection[Locator]) -> list[Locator]:
+        """For each of these that is a link, the object that it leads to. The caller sets the time limit."""
+
+
+class Listed(NamedTuple):
+    """An object in a listing. `age` is in seconds, by the store's own clock."""
+
+    path: str
+    modified: float
+    age: float
+    size: int
+
+
+@dataclass
+class ListingPage:
+    objects: list[Listed] = field(default_factory=list)
+    links: list[str] = field(default_factory=list)
+    unreadable_folders: int = 0
+
+
+class Listing(Protocol):
+    """The ability to be swept. Nothing here changes the store."""
+
+    # What messages call the store, and what they say if all that it holds is too young to list.
+    title: str
+    all_too_young: str
+
+    def pages(self) -> AsyncIterator[ListingPage]:
+        """Everything below the root or the prefix. Raises ReconcilerError rather than leave anything out."""
+
+    def reader(self) -> Callable[[Written], set[str]]:
+        """Gives every path that a live locator may mean. It remembers what it has seen, so one serves one batch."""
+
+    async def look_up(self, locator: Locator) -> bool | Reason:
+        """Whether the object is there now, or what is in its place."""
+
+
+class Adopted(NamedTuple):
+    message: str
+    warnings: list[str]
+
+
+class Admin(Protocol):
+    """What `doctor` and `adopt-volume` ask of a store. An outage is a finding or a ReconcilerError here."""
+
+    # What to check if the objects of live rows are not found.
+    missing_fix: str
+
+    def examine(self) -> AsyncIterator[Finding]:
+        """Changes nothing."""
+
+    async def examine_look_ups(self) -> list[Finding]:
+        """What looking for a sample of live rows' objects has shown about the store."""
+
+    async def examine_ages(self) -> list[Finding]:
+        """Whether `min_age` can work. Looking for a sample first may settle that."""
+
+    async def adopt(self) -> Adopted:
+        """Trusts the store, so that an object which is missing there counts as deleted."""
+
+
+class Mounts(Protocol):
+    """The ability of a store that has other file systems mounted within it."""
+
+    async def forget(self, folder: str) -> None:
+        """Declares that the mount at this folder is gone for good. Raises ReconcilerError."""
+
+
+# Makes at most this many of the events that wait for these reasons due, and returns how many there were.
+Wake = Callable[[Collection[Reason], int], Awaitable[int]]
+# One bounded pass of a loop that the daemon runs for a store. It returns the seconds to wait before the next.
+Chore = Callable[[Wake], Awaitable[float]]
+
+
+@dataclass(frozen=True)
+class Store:
+    """One open store, as its kind puts it together."""
+
+    address: Address
+    objects: Objects
+    listing: Listing
+    markers: Markers
+    admin: Admin
+    # What events wait for when this store is the obstacle, and which of those says that it is not trusted yet.
+    wait_reasons: tuple[Reason, ...]
+    not_trusted: Reason
+    links: Links | None = None
+    mounts: Mounts | None = None
+    # By the names of their loops.
+    chores: Mapping[str, Chore] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.address.name
+
+
+class Location(Protocol):
+    """The ability to keep a journal's segments. Every failure is a JournalError."""
+
+    @property
+    def markers(self) -> Markers:
+        """Unlike the rest, these raise Outage."""
+
+    async def sizes(self, start: str) -> dict[str, int]:
+        """Of the segments whose names sort after `start`."""
+
+    async def read(self, name: str) -> bytes: ...
+
+    async def write(self, name: str, data: bytes) -> None:
+        """Whole or not at all, and durably. A name is only ever written again with the same data."""
+
     async def close(self) -> None: ...
 
 
-async def for_each(items: Iterable[T], job: Callable[[T], Awaitable[None]]) -> None:
-    """Runs jobs a bounded number at a time. After an outage or a refused permit, starts no more."""
-    pending = list(items)[::-1]
-    stops: list[Exception] = []
+class Trust(Protocol):
+    """What all replicas remember about the stores, in the database. A name is a hash, and says nothing by itself."""
 
-    async def work() -> None:
-        try:
-            while pending and not stops:
-                await job(pending.pop())
-        except (Outage, NotPermitted) as error:
-            stops.append(error)
+    async def has(self, name: str) -> bool: ...
 
-    async with anyio.create_task_group() as group:
-        for _ in range(min(len(pending), CALLS_AT_ONCE)):
-            group.start_soon(work)
-    if stops:
-        raise stops[0]
+    async def add(self, name: str) -> None: ...

@@ -1,38 +1,41 @@
 """Opens the configured stores."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 from reconciler.settings import Settings
 from reconciler.stores.breaker import CircuitBreaker
-from reconciler.stores.local.markers import FolderMarkers
-from reconciler.stores.local.store import LocalStore
-from reconciler.stores.locators import LocalPath, LocatorParser, S3Key
-from reconciler.stores.store import Trust
+from reconciler.stores.calls import Timer
+from reconciler.stores.parser import LocatorParser
+from reconciler.stores.registry import Context, kind_of, store_urls
+from reconciler.stores.store import Store, Trust, Wake
 from reconciler.telemetry.metrics import Metrics
 
-Stores = dict[type, CircuitBreaker]
+
+class Stores(dict[str, Store]):
+    """The open stores by their names, each with a breaker, and the parser that finds a locator's store."""
+
+    def __init__(self, parser: LocatorParser) -> None:
+        self.parser = parser
+        self.breakers: dict[str, CircuitBreaker] = {}
+
+    def chores(self, wake: Wake) -> dict[str, Callable[[], Awaitable[float]]]:
+        return {name: partial(chore, wake) for store in self.values() for name, chore in store.chores.items()}
+
+
+def parser_for(settings: Settings) -> LocatorParser:
+    addresses = {name: kind_of(url).parse_url(name, url) for name, url in store_urls(settings).items()}
+    return LocatorParser(addresses, settings.s3_prefix)
 
 
 @asynccontextmanager
 async def open_stores(settings: Settings, metrics: Metrics, trust: Trust) -> AsyncIterator[Stores]:
-    """The breaker for each kind of locator whose store is configured."""
-    stores: Stores = {}
-    timeout = settings.storage_timeout_seconds
-    if settings.local_root:
-        parser = LocatorParser.of(settings)
-        local = LocalStore(settings.local_root, timeout, metrics.storage_latency, parser)
-        stores[LocalPath] = CircuitBreaker(local, FolderMarkers(settings.local_root, timeout), settings, metrics)
-    if settings.s3_bucket:
-        # Imported here, because the SDK is slow to load and large.
-        from reconciler.stores.s3.markers import BucketMarkers
-        from reconciler.stores.s3.store import S3Store
-
-        s3 = S3Store(settings, metrics.storage_latency, trust)
-        markers = BucketMarkers(s3.bucket.client, s3.trust.name, settings.s3_prefix, timeout, s3.trust.holds)
-        stores[S3Key] = CircuitBreaker(s3, markers, settings, metrics)
+    stores = Stores(parser := parser_for(settings))
     async with AsyncExitStack() as stack:
-        for breaker in stores.values():
-            stack.push_async_callback(breaker.store.close)
-            stack.push_async_callback(breaker.markers.close)
+        for name, url in store_urls(settings).items():
+            timer = Timer(settings.storage_timeout_seconds, metrics.storage_latency.labels(name))
+            opening = kind_of(url).open_store(parser.addresses[name], Context(timer, trust, parser))
+            stores[name] = await stack.enter_async_context(opening)
+            stores.breakers[name] = CircuitBreaker(stores[name], settings, metrics)
         yield stores

@@ -5,10 +5,13 @@ import sqlite3
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 from enum import StrEnum
-from typing import NamedTuple
 from unicodedata import normalize
 
 from reconciler.errors import ReconcilerError
+from reconciler.stores.store import Listed
+
+# How many rows a sweep handles at a time.
+BATCH = 2000
 
 # Names are bytes, because those on a volume need not be UTF-8.
 _SCHEMA = """
@@ -21,7 +24,7 @@ CREATE TABLE links (store, path);
 CREATE TABLE lost (ending, whole, PRIMARY KEY (ending, whole)) WITHOUT ROWID;
 -- The file names of objects that rows have, but not where their rules say.
 CREATE TABLE misplaced (name PRIMARY KEY, why) WITHOUT ROWID;
-CREATE TABLE absent (rule, store, path, without_folder, locator);
+CREATE TABLE absent (rule, store, path, refusal, locator);
 CREATE TABLE ownerless (rule, rendered, row, key, tenant, objects, modified, age);
 CREATE TABLE mentioned (rule, key, PRIMARY KEY (rule, key)) WITHOUT ROWID;
 CREATE VIEW unmentioned AS SELECT * FROM ownerless o
@@ -39,20 +42,11 @@ class Spared(StrEnum):
     ENDING = "ending_of_locator"
 
 
-class Stored(NamedTuple):
-    """An object. `path` is below the root, or is the whole key. `age` is in seconds, by the store's own clock."""
-
-    path: str
-    modified: float
-    age: float
-    size: int
-
-
 class Inventory:
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db = db
 
-    def add(self, store: str, objects: Iterable[Stored], *, named: bool = False) -> None:
+    def add(self, store: str, objects: Iterable[Listed], *, named: bool = False) -> None:
         self.db.executemany(
             "INSERT OR REPLACE INTO objects VALUES (?, ?, ?, ?, ?, ?, ?)",
             ((store, _name(each.path), _bytes(each.path), *each[1:], named) for each in objects),
@@ -85,21 +79,21 @@ class Inventory:
             "INSERT OR IGNORE INTO misplaced VALUES (?, ?)", ((_endings(path)[-1], why) for path in paths)
         )
 
-    def find(self, store: str, paths: Iterable[str]) -> Iterator[Stored]:
+    def find(self, store: str, paths: Iterable[str]) -> Iterator[Listed]:
         query = "SELECT path, modified, age, size FROM objects WHERE store = ? AND name = ?"
         for wanted in paths:
             for path, *facts in self.db.execute(query, (store, _name(wanted))):
-                yield Stored(_text(path), *facts)
+                yield Listed(_text(path), *facts)
 
     def all_younger(self, store: str, age: float) -> bool:
         """False if the store is empty."""
         return bool(self.db.execute("SELECT max(age) < ? FROM objects WHERE store = ?", (age, store)).fetchone()[0])
 
-    def unnamed(self, store: str) -> Iterator[tuple[Stored, Spared | None]]:
+    def unnamed(self, store: str) -> Iterator[tuple[Listed, Spared | None]]:
         in_doubt = self.db.execute("SELECT 1 FROM lost UNION ALL SELECT 1 FROM misplaced LIMIT 1").fetchone()
         query = "SELECT path, modified, age, size FROM objects WHERE store = ? AND NOT named ORDER BY name, path"
         for path, *facts in self.db.execute(query, [store]):
-            yield Stored(_text(path), *facts), self._why_spared(_text(path)) if in_doubt else None
+            yield Listed(_text(path), *facts), self._why_spared(_text(path)) if in_doubt else None
 
     def _why_spared(self, path: str) -> Spared | None:
         endings = _endings(path)

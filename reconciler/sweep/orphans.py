@@ -13,7 +13,8 @@ from reconciler.errors import UsageError
 from reconciler.hosts.model import statements
 from reconciler.hosts.model.rules import RowsRule
 from reconciler.reasons import Reason
-from reconciler.stores.locators import Declared, LocatorParser
+from reconciler.stores.locators import Declared
+from reconciler.stores.parser import LocatorParser
 from reconciler.sweep.inventory import packed
 
 MAX_LINES = 1_000_000

@@ -1,6 +1,6 @@
 """`sweep --delete`. It removes nothing itself: it writes events, so every check and barrier of the daemon applies.
 
-A list only chooses among what a new survey finds, so no line can lead to anything else.
+A list only chooses among what a new census finds, so no line can lead to anything else.
 """
 
 import json
@@ -16,9 +16,9 @@ from reconciler.hosts.model import statements
 from reconciler.hosts.model.rules import FilesRule, Rule
 from reconciler.postgres.connection import Connection, connect
 from reconciler.settings import Settings
+from reconciler.sweep.census import Advance, Census, open_census
 from reconciler.sweep.orphans import Orphan, OrphanRows, read_list
 from reconciler.sweep.snapshot import require_same_model
-from reconciler.sweep.survey import Advance, Survey, open_survey
 
 _ITEMS_PER_EVENT = 10_000
 
@@ -40,28 +40,28 @@ class _Item(NamedTuple):
 
 
 async def queue_list(settings: Settings, file: Path, age: float, advance: Advance) -> Queued:
-    async with open_survey(settings, age) as survey:
-        if not (host := survey.host):
+    async with open_census(settings, age) as census:
+        if not (host := census.host):
             raise ReconcilerError(
                 "--delete does not apply to Nodease, which keeps uploads that are not documents yet under the same "
                 "prefix. Those look like orphans, so the sweep only reports. Nothing was removed."
             )
-        db = survey.inventory.db
+        db = census.inventory.db
         db.executemany(
             "INSERT OR REPLACE INTO listed VALUES (?, ?)",
-            ((each.identity, _size(each)) for each in read_list(file, survey.parser, survey.rules)),
+            ((each.identity, _size(each)) for each in read_list(file, census.parser, census.rules)),
         )
         (entries,) = db.execute("SELECT count(*) FROM listed").fetchone()
         async with connect(settings.dsn) as connection:
             await _require_no_barrier(connection)
-        await survey.run(advance)
-        _require_right_stores(survey)
+        await census.run(advance)
+        _require_right_stores(census)
 
         async with connect(settings.dsn, None) as connection, connection.transaction(isolation="read_committed"):
             await connection.execute("SET LOCAL search_path = pg_catalog, knowledge_lifecycle, pg_temp")
             await require_same_model(connection, host)
             objects = row_entries = events = 0
-            for rule, rule_id, items in _chosen(survey):
+            for rule, rule_id, items in _chosen(census):
                 while some := list(islice(items, _ITEMS_PER_EVENT)):
                     events += await _write_events(connection, rule, rule_id, some)
                     if isinstance(rule, FilesRule):
@@ -83,21 +83,21 @@ def _size(orphan: Orphan) -> int:
     return max(min(orphan.rows, 2**62), 0) if isinstance(orphan, OrphanRows) else 1
 
 
-def _chosen(survey: Survey) -> Iterator[tuple[Rule, str, Iterator[_Item]]]:
+def _chosen(census: Census) -> Iterator[tuple[Rule, str, Iterator[_Item]]]:
     """The orphans that are in the list too, under the rule that will carry them out."""
-    assert survey.host
+    assert census.host
 
     def is_listed(orphan: Orphan) -> bool:
         """More rows than the reader saw mean that something still writes under that value."""
         query = "SELECT 1 FROM listed WHERE identity = ? AND rows >= ?"
-        return bool(survey.inventory.db.execute(query, (orphan.identity, _size(orphan))).fetchone())
+        return bool(census.inventory.db.execute(query, (orphan.identity, _size(orphan))).fetchone())
 
     # An orphan's locator names its own store, so any `files` rule reads it alike.
-    if files := next((rule for rule in survey.host.model.rules if isinstance(rule, FilesRule)), None):
-        objects = (_Item("", [each.locator], 1) for each in survey.orphan_objects() if is_listed(each))
+    if files := next((rule for rule in census.host.model.rules if isinstance(rule, FilesRule)), None):
+        objects = (_Item("", [each.locator], 1) for each in census.orphan_objects() if is_listed(each))
         yield files, statements.rule_id(files), objects
-    for rule in survey.rules.values():
-        groups = (each for each in survey.ownerless(rule) if is_listed(each.orphan))
+    for rule in census.rules.values():
+        groups = (each for each in census.ownerless(rule) if is_listed(each.orphan))
         yield rule, statements.sweep_id(rule), (_Item(each.tenant, each.rendered, each.orphan.rows) for each in groups)
 
 
@@ -140,26 +140,26 @@ async def _require_no_barrier(connection: Connection) -> None:
         raise ReconcilerError(f"{obstacle}. Nothing was removed.")
 
 
-def _require_right_stores(survey: Survey) -> None:
-    if survey.unplaced:
-        (label, reason), count = survey.unplaced.most_common(1)[0]
+def _require_right_stores(census: Census) -> None:
+    if census.unplaced:
+        (label, reason), count = census.unplaced.most_common(1)[0]
         raise ReconcilerError(
             f"{count:,} locators of {ascii(label)[1:-1]} cannot be placed in a store ({reason}), so their objects "
             "could pass for orphans. Check the mount path, the bucket and the prefix. Nothing was removed."
         )
-    assert survey.host
-    optional = {rule.place for rule in survey.host.model.rules if isinstance(rule, FilesRule) and rule.optional}
-    for label, store in survey.missing:
+    assert census.host
+    optional = {rule.place for rule in census.host.model.rules if isinstance(rule, FilesRule) and rule.optional}
+    for label, store in census.missing:
         if label in optional:
             continue
-        if not any(survey.found[label, each] for each in survey.sources):
+        if not any(census.found[label, each] for each in census.stores):
             raise ReconcilerError(
                 f"{ascii(label)[1:-1]} finds none of the objects that its rows name, so they could pass for orphans. "
                 "Check its template and the settings, or give it `optional = true` if its objects need not exist. "
                 "Nothing was removed."
             )
-        if all(each != store for _, each in survey.found):
+        if all(each != store for _, each in census.found):
             raise ReconcilerError(
-                f"{survey.sources[store].title} has none of the objects that rows name there, so it may be the wrong "
-                "one. Check the settings. Nothing was removed."
+                f"{census.stores[store].listing.title} has none of the objects that rows name there, so it may be "
+                "the wrong one. Check the settings. Nothing was removed."
             )

@@ -7,12 +7,12 @@ import asyncpg
 
 from reconciler.engine import operations
 from reconciler.errors import ReconcilerError
-from reconciler.hosts.model.install import ModelHost, host_for, stored_source
-from reconciler.hosts.model.resolve import resolve
+from reconciler.hosts import registry
+from reconciler.hosts.model.install import ModelHost, stored_source
 from reconciler.postgres.connection import NOT_INSTALLED, Connection
 from reconciler.schema import catalog
-from reconciler.schema.hosts import MODEL
-from reconciler.sweep.source import BATCH
+from reconciler.settings import Settings
+from reconciler.sweep.inventory import BATCH
 
 _SETTINGS = """
 SET LOCAL search_path = pg_catalog, knowledge_lifecycle, pg_temp; SET LOCAL row_security = off; SET LOCAL jit = off;
@@ -20,10 +20,9 @@ SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout =
 SET LOCAL cursor_tuple_fraction = 1"""
 
 
-async def read_host(connection: Connection) -> ModelHost | None:
+async def read_host(connection: Connection, settings: Settings) -> ModelHost | None:
     """None for Nodease. Refuses a login or a database with which a row could be overlooked."""
-    if not (kind := await catalog.installed_host(connection)):
-        raise ReconcilerError(NOT_INSTALLED)
+    host = await registry.require(connection)
     if not await connection.fetchval(
         "SELECT pg_has_role(nspowner, 'USAGE') FROM pg_namespace WHERE nspname = 'knowledge_lifecycle'"
     ):
@@ -31,9 +30,7 @@ async def read_host(connection: Connection) -> ModelHost | None:
     if (await catalog.installed(connection)).ready_version < catalog.SCHEMA_VERSION:
         raise ReconcilerError(NOT_INSTALLED)
     _refuse(await operations.faults(connection))
-    if kind is not MODEL:
-        return None
-    return await host_for(connection, await resolve(connection, await stored_source(connection)))
+    return await host.rules_to_sweep(connection, settings)
 
 
 @asynccontextmanager

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter as Tally
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from reconciler.reasons import EventType, Reason, Status
+from reconciler.reasons import Action, EventType, Reason, Status
 
 
 @dataclass
@@ -37,6 +37,10 @@ class _BacklogCollector(Collector):
     def __init__(self) -> None:
         self.backlog: Backlog | None = None
         self.taken = time.monotonic()
+        # The labels that have a series even at zero. Any other has one while something is counted under it.
+        self.events: list[tuple[Status, EventType]] = []
+        self.waiting: list[Reason] = []
+        self.dead: list[Reason] = []
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield GaugeMetricFamily(
@@ -44,17 +48,16 @@ class _BacklogCollector(Collector):
         )
         if (backlog := self.backlog) is None:
             return
-        events = GaugeMetricFamily("reconciler_events", "Events in the outbox", labels=["status", "event_type"])
-        for status in Status:
-            for event_type in EventType:
-                events.add_metric([status, event_type], backlog.events[status, event_type])
+        events = GaugeMetricFamily("reconciler_events", "Events in the queue", labels=["status", "event_type"])
+        for labels in dict.fromkeys([*self.events, *backlog.events]):
+            events.add_metric(labels, backlog.events[labels])
         yield events
-        for name, text, tally in (
-            ("reconciler_waiting_events", "Unfinished events that met an obstacle", backlog.waiting),
-            ("reconciler_dead_events", "Dead letters", backlog.dead),
+        for name, text, expected, tally in (
+            ("reconciler_waiting_events", "Unfinished events that met an obstacle", self.waiting, backlog.waiting),
+            ("reconciler_dead_events", "Dead letters", self.dead, backlog.dead),
         ):
             family = GaugeMetricFamily(name, text, labels=["reason"])
-            for reason in Reason:
+            for reason in dict.fromkeys([*expected, *tally]):
                 family.add_metric([reason], tally[reason])
             yield family
         yield GaugeMetricFamily(
@@ -96,9 +99,9 @@ class Metrics:
 
         self.outcomes = counter("outcomes", "Rounds, by the status they ended in", "event_type", "outcome")
         self.objects = counter("objects", "Objects added to receipts", "outcome")
-        self.documents = counter("documents_deleted", "Document rows deleted")
-        self.chunks = counter("chunks_deleted", "Chunks deleted")
-        self.rows = counter("rows_deleted", "Rows deleted by a model's rules")
+        self.documents = Counter("reconciler_documents_deleted_total", "Document rows deleted", registry=None)
+        self.chunks = Counter("reconciler_chunks_deleted_total", "Chunks deleted", registry=None)
+        self.rows = Counter("reconciler_rows_deleted_total", "Rows deleted by a model's rules", registry=None)
         self.recoveries = counter("recoveries", "Expired leases recovered", "event_type")
         self.lost_fences = counter("lost_fences", "Events that this replica no longer held when it was done")
         self.receipts_removed = counter("receipts_removed", "Events removed by retention")
@@ -111,18 +114,18 @@ class Metrics:
         )
         self.store_not_ours = Gauge(
             "reconciler_store_not_ours",
-            "1 while a store or the journal belongs to another database",
+            "1 while a store belongs to another database",
             ["store"],
             registry=registry,
         )
         self.rules_in_review = Gauge(
-            "reconciler_rules_in_review", "Rules of the model that evidence holds back", registry=registry
+            "reconciler_rules_in_review", "Rules of the model that evidence holds back", registry=None
         )
         self.journal_stopped = Gauge(
             "reconciler_journal_stopped",
             "1 while the journal keeps this replica from working",
             ["reason"],
-            registry=registry,
+            registry=None,
         )
         self.request_to_receipt = Histogram(
             "reconciler_request_to_receipt_seconds",
@@ -138,14 +141,29 @@ class Metrics:
             buckets=(0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30),
             registry=registry,
         )
+        # Those that move on one host only, and are not exported until it asks for them.
+        self.optional: dict[str, Collector] = {
+            "documents_deleted": self.documents,
+            "chunks_deleted": self.chunks,
+            "rows_deleted": self.rows,
+            "rules_in_review": self.rules_in_review,
+            "journal_stopped": self.journal_stopped,
+        }
 
-        # A series that is born at 1 hides its first step from rate().
-        for event_type in EventType:
+    def expect(self, event_types: Collection[EventType], reasons: Collection[Reason], own: Collection[str]) -> None:
+        """Exports the series that can move on a host. One that is born at 1 would hide its first step from rate()."""
+        for name in own:
+            self.registry.register(self.optional[name])
+        cancels = any(reason.action is Action.CANCEL for reason in reasons)
+        statuses = [status for status in Status if cancels or status is not Status.CANCELLED]
+        self._backlog.events = [(status, event_type) for status in statuses for event_type in event_types]
+        self._backlog.waiting = [each for each in reasons if each.action in (Action.WAIT, Action.RETRY)]
+        self._backlog.dead = [each for each in reasons if each.action in (Action.RETRY, Action.DEAD_LETTER)]
+        for status, event_type in self._backlog.events:
             self.recoveries.labels(event_type)
             self.request_to_receipt.labels(event_type)
-            for status in Status:
-                if status is not Status.LEASED:
-                    self.outcomes.labels(event_type, status)
+            if status is not Status.LEASED:
+                self.outcomes.labels(event_type, status)
 
     def publish(self, backlog: Backlog) -> None:
         self._backlog.backlog = backlog

@@ -5,8 +5,9 @@ import sqlalchemy
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from reconciler.hosts.nodease.schema import HOST_SCHEMA
+from reconciler.hosts.nodease.verify import broken
 from reconciler.postgres.connection import connect
-from reconciler.schema import catalog
 from tests.support.docs import run_snippet
 from tests.support.process import until
 
@@ -25,7 +26,7 @@ async def test_uninstall_leaves_the_hosts_schema_with_its_audit_rows_and_events(
     assert (await world.cli("uninstall")).code == 2
     assert [(await world.cli("uninstall", "--yes")).code for _ in range(2)] == [0, 0]
     async with connect(empty_database) as untouched:
-        await untouched.execute(catalog.HOST_SCHEMA)
+        await untouched.execute(HOST_SCHEMA)
         assert await world.db.fetch(EVERY_OBJECT) == await untouched.fetch(EVERY_OBJECT)
     assert (await world.events(), await world.count("audit_logs")) == (2, 1)
     assert [(await world.cli(command)).code for command in ("migrate", "verify")] == [0, 0]
@@ -36,7 +37,7 @@ async def test_it_refuses_while_a_purge_is_unfinished(world, status):
     await world.add_event(status=f"'{status}'")
     done = await world.cli("uninstall", "--yes")
     assert done.code == 1 and "unfinished" in done.err
-    assert await catalog.broken_indexes(world.db) == await catalog.broken_triggers(world.db) == []
+    assert await broken(world.db, "index") == await broken(world.db, "trigger") == []
 
 
 async def test_it_refuses_a_delete_that_commits_while_it_waits(world):

@@ -72,7 +72,7 @@ def render(overlay):
     return {manifest["kind"]: manifest for manifest in yaml.safe_load_all(manifests)}
 
 
-@pytest.mark.parametrize("overlay", ["s3", "nodease", "nodease-s3", "moduly", "moduly-s3"])
+@pytest.mark.parametrize("overlay", ["s3", "nodease", "nodease-s3"])
 def test_the_rendered_policy_and_proxy_settings_admit_the_pod_identity_agent(overlay):
     objects = render(overlay)
     allowed = {
@@ -103,13 +103,12 @@ async def test_an_overlay_is_admitted_and_its_pods_finish_a_delete(kubectl, worl
     def create(*what, **data):
         kubectl("create", *what, "-n", overlay, *(f"--from-literal={key}={value}" for key, value in data.items()))
 
-    if overlay.startswith(("moduly", "nodease")):
+    if overlay.startswith("nodease"):
         place = {"DB_HOST": url.hostname, "DB_PORT": url.port, "DB_NAME": url.path[1:], "DB_USER": url.username}
         create("configmap", "moduly-config", **place, S3_BUCKET_NAME=bucket.name, AWS_REGION="us-east-1")
         create("secret", "generic", "moduly-secrets", DB_PASSWORD=url.password)
-    if overlay != "moduly":
-        create("secret", "generic", "reconciler-migrate", url=world.dsn)
-        create("secret", "generic", "reconciler-worker", url=await world.login("worker"))
+    create("secret", "generic", "reconciler-migrate", url=world.dsn)
+    create("secret", "generic", "reconciler-worker", url=await world.login("worker"))
 
     await world.db.execute("UPDATE knowledge_lifecycle.schema_version SET ready_version = 0")
     (migrate,), (container,) = job["containers"], deployment["containers"]

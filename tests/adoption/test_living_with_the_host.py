@@ -4,12 +4,14 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from reconciler.doctor import examine
+from reconciler.doctor.preflight import examine
 from reconciler.errors import ReconcilerError
-from reconciler.schema import catalog
+from reconciler.hosts.nodease.schema import HOST_TABLES, NODEASE
+from reconciler.hosts.nodease.verify import broken
 from reconciler.schema.migrate import migrate
 from reconciler.schema.uninstall import uninstall
 from reconciler.schema.verify import verify
+from reconciler.settings import Settings
 
 HISTORY = """
     CREATE TABLE {schema}.history (operation text);
@@ -34,9 +36,9 @@ async def test_every_column_can_be_retyped_and_nothing_of_ours_counts_as_altered
         """SELECT format('ALTER TABLE %s %s', attrelid::regclass, string_agg(format('ALTER %I TYPE %s', attname,
                CASE atttypid WHEN 'varchar'::regtype THEN 'text' ELSE format_type(atttypid, atttypmod) END), ', '))
            FROM pg_attribute WHERE attrelid::regclass::text = ANY ($1) AND attnum > 0 GROUP BY attrelid""",
-        catalog.HOST_TABLES,
+        HOST_TABLES,
     )
-    assert len(statements) == len(catalog.HOST_TABLES)
+    assert len(statements) == len(HOST_TABLES)
     for (statement,) in statements:
         await world.db.execute(statement)
     await world.db.reload_schema_state()
@@ -48,10 +50,10 @@ async def test_every_column_can_be_retyped_and_nothing_of_ours_counts_as_altered
 
 async def test_indexes_that_are_made_again_as_a_dump_prints_them_do_not_count_as_altered(world):
     dumped = await world.db.fetch("SELECT indexname, indexdef FROM pg_indexes WHERE indexname LIKE 'ix_reconciler%'")
-    assert len(dumped) == len(catalog.INDEXES)
+    assert len(dumped) == len(NODEASE.indexes())
     for name, definition in dumped:
         await world.db.execute(f"DROP INDEX {name}; {definition}")
-    assert await catalog.broken_indexes(world.db) == []
+    assert await broken(world.db, "index") == []
 
 
 async def test_every_table_of_ours_can_be_changed_under_a_publication_of_all_tables(world):
@@ -68,7 +70,7 @@ async def test_a_host_trigger_finds_a_table_that_it_names_without_a_schema(world
         f"""REVOKE CREATE ON SCHEMA public FROM PUBLIC; CREATE SCHEMA "Audit, old"; {HISTORY.format(schema=schema)};
             ALTER DATABASE {urlsplit(world.dsn).path[1:]} SET search_path = public, "Audit, old" """
     )
-    await migrate(world.dsn, print)
+    await migrate(Settings(database_url=world.dsn), print)
     event = await world.deleted(world.file())
     await world.drain()
     assert (await world.receipt(event))["documents_deleted"] == 1
@@ -81,7 +83,7 @@ async def test_a_schema_that_others_can_write_to_is_left_out_and_doctor_says_so(
     grantee = grantee.format(login=urlsplit(await world.login()).username)
     await world.db.execute(f"GRANT CREATE ON SCHEMA public TO {grantee}; {HISTORY.format(schema='public')}")
     assert await warnings(world, "search_path")
-    await migrate(world.dsn, print)
+    await migrate(Settings(database_url=world.dsn), print)
     ours = "pronamespace = 'knowledge_lifecycle'::regnamespace"
     assert await world.count("pg_proc", f"{ours} AND proconfig::text LIKE '%public%'") == 0
     (warning,) = await warnings(world, "search_path")
@@ -94,7 +96,7 @@ async def test_doctor_names_a_table_of_the_hosts_that_one_of_ours_would_stand_in
     await world.db.execute(
         f"REVOKE CREATE ON SCHEMA public FROM PUBLIC; CREATE TABLE logins (); {HISTORY.format(schema='public')}"
     )
-    await migrate(world.dsn, print)
+    await migrate(Settings(database_url=world.dsn), print)
     (warning,) = await warnings(world, "search_path")
     assert "['logins']" in warning
 

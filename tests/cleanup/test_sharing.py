@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pytest
 
-from reconciler.stores.locators import MARKER
+from reconciler.stores.local.address import MARKER
 from tests.support.bulk import add_documents, delete_each_document
 from tests.support.process import until
 

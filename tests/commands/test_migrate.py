@@ -3,13 +3,17 @@ import asyncio
 import pytest
 
 from reconciler.errors import ReconcilerError
+from reconciler.hosts.nodease import migrate as nodease
+from reconciler.hosts.nodease.schema import HOST_SCHEMA, HOST_TABLES, NODEASE, missing_host_tables
+from reconciler.hosts.nodease.verify import broken
 from reconciler.postgres.connection import connect
 from reconciler.schema import catalog
 from reconciler.schema.definitions import Index
-from reconciler.schema.hosts import NODEASE, Host
+from reconciler.schema.hosts import HostSchema
 from reconciler.schema.migrate import migrate
 from reconciler.schema.uninstall import uninstall
 from reconciler.schema.verify import verify
+from reconciler.settings import Settings
 from tests.support.host_rows import sqlstate
 from tests.support.process import COMMAND, run_command, until
 from tests.support.world import World
@@ -69,7 +73,7 @@ ALTERED = {
 
 
 async def faults(db):
-    return {*await catalog.broken_triggers(db), *await catalog.broken_indexes(db), *await catalog.broken_routines(db)}
+    return {*await broken(db, "trigger"), *await broken(db, "index"), *await catalog.broken_routines(db)}
 
 
 async def definitions(db):
@@ -83,13 +87,13 @@ async def definitions(db):
 
 async def with_host_tables(dsn):
     async with connect(dsn) as db:
-        await db.execute(catalog.HOST_SCHEMA)
+        await db.execute(HOST_SCHEMA)
     return dsn
 
 
 async def test_missing_host_tables_are_named_and_nothing_is_installed(empty_database):
     async with connect(empty_database) as db:
-        await db.execute(catalog.HOST_SCHEMA + "DROP TABLE audit_logs, rag_answer_runs")
+        await db.execute(HOST_SCHEMA + "DROP TABLE audit_logs, rag_answer_runs")
         for flags in ([], ["--with-host-schema"]):
             done = await run_command("migrate", *flags, database_url=empty_database)
             assert done.code == 1 and "tables: rag_answer_runs, audit_logs." in done.err
@@ -107,9 +111,9 @@ async def test_migrate_repairs_indexes_and_guards(world):
            UPDATE pg_index SET indisvalid = false WHERE indexrelid = 'ix_reconciler_chunks_document'::regclass;
            ALTER TABLE documents DISABLE TRIGGER reconciler_hidden_document_is_final"""
     )
-    assert len(await catalog.broken_indexes(world.db)) == 2 and await catalog.broken_triggers(world.db)
+    assert len(await broken(world.db, "index")) == 2 and await broken(world.db, "trigger")
     assert (await world.cli("migrate")).code == 0
-    assert await catalog.broken_indexes(world.db) == await catalog.broken_triggers(world.db) == []
+    assert await broken(world.db, "index") == await broken(world.db, "trigger") == []
 
 
 async def test_an_upgrade_from_version_1_ends_like_a_fresh_install_and_is_guarded_throughout(world, empty_database):
@@ -122,7 +126,7 @@ async def test_an_upgrade_from_version_1_ends_like_a_fresh_install_and_is_guarde
         writer = await old.in_transaction()
         await writer.add_document(old.kb)
         reports = []
-        upgrade = asyncio.create_task(migrate(old.dsn, reports.append))
+        upgrade = asyncio.create_task(migrate(Settings(database_url=old.dsn), reports.append))
         await until(lambda: upgrade.done() or any("gap" in report for report in reports))
         delete = "DELETE FROM documents WHERE id = $1"
         assert await sqlstate(old.db.execute(delete, hidden)) == "KL409"
@@ -139,13 +143,13 @@ async def test_with_host_schema_refuses_a_database_that_has_other_tables(empty_d
     async with connect(empty_database) as db:
         await db.execute("CREATE SCHEMA shop; CREATE TABLE shop.orders ()")
         with pytest.raises(ReconcilerError, match="empty database"):
-            await migrate(empty_database, print, with_host_schema=True)
-        assert await catalog.missing_host_tables(db) == catalog.HOST_TABLES
+            await migrate(Settings(database_url=empty_database), print, with_host_schema=True)
+        assert await missing_host_tables(db) == HOST_TABLES
 
 
 async def test_the_required_tables_are_those_of_the_reference_schema(world):
     tables = await world.db.fetchval("SELECT array_agg(tablename::text) FROM pg_tables WHERE schemaname = 'public'")
-    assert sorted(tables) == sorted(catalog.HOST_TABLES)
+    assert sorted(tables) == sorted(HOST_TABLES)
 
 
 async def test_whatever_was_altered_by_hand_is_found_and_restored(world):
@@ -156,29 +160,62 @@ async def test_whatever_was_altered_by_hand_is_found_and_restored(world):
     assert await faults(worker) == await faults(world.db) == ALTERED
     counts = {check.name: check.found for check in await verify(world.db, 60) if check.found}
     assert counts == {"broken_guards": 5, "broken_indexes": 3, "broken_functions": 5}
-    await migrate(world.dsn, print)
+    await migrate(Settings(database_url=world.dsn), print)
     assert await faults(worker) == set()
     assert await definitions(world.db) == fresh
 
 
-async def test_an_index_is_rebuilt_after_its_function_was_altered(world):
-    class Extended(Host):
+async def test_an_index_is_rebuilt_after_its_function_was_altered(world, monkeypatch):
+    class Extended(HostSchema):
         def indexes(self):
             call = "(knowledge_lifecycle.row_has(meta_info, 'a', 'b'))"
             return [*super().indexes(), Index("ix_reconciler_extra", "public.documents", call)]
 
-    host, reports = Extended(**vars(NODEASE)), []
-    await migrate(world.dsn, print, host=host)
+    monkeypatch.setattr(nodease, "NODEASE", Extended(**vars(NODEASE)))
+    reports = []
+    await migrate(Settings(database_url=world.dsn), print)
     await world.db.execute(
         """CREATE OR REPLACE FUNCTION knowledge_lifecycle.row_has(p_row jsonb, p_column text, p_value text)
            RETURNS boolean LANGUAGE sql IMMUTABLE AS 'SELECT true'"""
     )
     for _ in range(2):
-        await migrate(world.dsn, reports.append, host=host)
+        await migrate(Settings(database_url=world.dsn), reports.append)
     assert [report for report in reports if "index" in report] == ["Building index ix_reconciler_extra"]
     assert (await catalog.installed(world.db)).ready_version == catalog.SCHEMA_VERSION
     await uninstall(world.dsn, print, 60)
     assert await world.count("pg_class", "relname LIKE 'ix_reconciler%'") == 0
+
+
+async def test_a_routine_that_an_earlier_release_defined_otherwise_is_replaced_or_dropped(world):
+    fresh = await definitions(world.db)
+    await world.db.execute(
+        """SET search_path = knowledge_lifecycle, public;
+           CREATE FUNCTION gone() RETURNS integer RETURN 1;
+           CREATE FUNCTION calls_gone() RETURNS integer RETURN gone();
+           -- Other parameters, for a step and for a function that is granted by its name alone.
+           CREATE FUNCTION wake(p_old text) RETURNS integer RETURN 1;
+           CREATE FUNCTION locator_key(text, text) RETURNS text IMMUTABLE RETURN $1;
+           CREATE INDEX ix_reconciler_old ON public.documents (locator_key(file_path, ''));
+           -- Another result, and another kind.
+           DROP ROUTINE run_retain_as_owner, host_name, run_release;
+           CREATE FUNCTION host_name() RETURNS integer RETURN 1;
+           CREATE FUNCTION run_retain_as_owner(integer, text[], integer, integer) RETURNS text RETURN '';
+           CREATE FUNCTION run_release(integer, text, json) RETURNS text RETURN '';
+           DELETE FROM installed_definitions WHERE kind = 'routine';
+           RESET search_path"""
+    )
+    await migrate(Settings(database_url=world.dsn), print)
+    assert await definitions(world.db) == fresh and await faults(world.db) == set()
+
+
+async def test_a_retired_routine_stays_while_something_of_the_applications_uses_it(world):
+    await world.db.execute(
+        """CREATE FUNCTION knowledge_lifecycle.gone() RETURNS integer RETURN 1;
+           CREATE VIEW theirs AS SELECT knowledge_lifecycle.gone()"""
+    )
+    done = await world.cli("migrate")
+    assert done.code == 0 and "gone() is no longer part of reconciler" in done.out
+    assert await world.db.fetchval("TABLE theirs") == 1 and await faults(world.db) == set()
 
 
 async def test_a_repeated_migrate_needs_no_lock_that_writers_hold(world):
@@ -224,4 +261,4 @@ async def test_three_migrators_and_one_killed_in_an_index_build_never_fail_a_hos
         assert not writing.done()
         writing.cancel()
         assert await world.count("pg_index", "NOT indisvalid") == 0
-        assert await catalog.broken_indexes(world.db) == await catalog.broken_triggers(world.db) == []
+        assert await broken(world.db, "index") == await broken(world.db, "trigger") == []

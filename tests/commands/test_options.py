@@ -1,9 +1,13 @@
+import re
+
 import pytest
 import typer
 
 from reconciler.cli.app import app
+from reconciler.cli.common import NODEASE_PANEL
 from reconciler.cli.repeats import refuse_repeats
 from reconciler.errors import UsageError
+from reconciler.hosts.registry import HOSTS
 
 ROOT = typer.main.get_command(app)
 
@@ -20,6 +24,20 @@ def test_no_option_of_any_command_loses_a_value():
     for path, name in single:
         with pytest.raises(UsageError, match=f"^{name} was given more than once"):
             refuse_repeats(ROOT, [*path, name, "1", f"{name}=2"])
+
+
+def test_a_models_user_meets_nodease_only_under_its_own_heading():
+    texts, commands = [reason.remedy for reason in HOSTS["model"].terms.reasons], [ROOT]
+    for command in commands:
+        if command.rich_help_panel != NODEASE_PANEL:
+            commands += getattr(command, "commands", {}).values()
+            texts += [command.help, *(each.help for each in command.params if each.rich_help_panel != NODEASE_PANEL)]
+    words = r"Nodease|document|KB|knowledge.base|gateway|manager|outbox|journal|--actor"
+    assert [text for text in texts if re.search(words, text or "")] == []
+
+
+def test_a_value_that_looks_like_an_option_is_no_repeat():
+    refuse_repeats(ROOT, ["hold", "place", "--name", "--name"])
 
 
 async def test_a_repeated_option_changes_nothing_and_a_list_may_repeat(world):

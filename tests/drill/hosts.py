@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from reconciler.schema.migrate import migrate
+from reconciler.settings import Settings
 from tests.drill.model import checker as model_checker
 from tests.drill.model.writer import Writer as ModelWriter
 from tests.drill.nodease import checker as nodease_checker
@@ -34,7 +35,7 @@ class Host(NamedTuple):
 
 
 async def install_nodease(dsn):
-    await migrate(dsn, lambda _: None, with_host_schema=True)
+    await migrate(Settings(database_url=dsn), lambda _: None, with_host_schema=True)
     await end_grace(dsn)
 
 

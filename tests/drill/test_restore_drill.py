@@ -8,6 +8,7 @@ import asyncpg
 import pytest
 
 from reconciler.engine import operations, policy
+from reconciler.hosts.nodease import operations as nodease
 from tests.support import backups
 from tests.support.markers import take_over
 from tests.support.process import until
@@ -32,7 +33,7 @@ async def test_a_restore_among_crashes_brings_nothing_back_and_loses_nothing_liv
         document = random.choice(list(live))
         kb, choice = live[document][0], random.random()
         if kb in held or choice < 0.04:
-            await operations.change_hold(world.db, kb not in held, org.id, org.manager, kb, None, None, choice < 0.02)
+            await nodease.change_hold(world.db, kb not in held, org.id, org.manager, kb, None, None, choice < 0.02)
             held.symmetric_difference_update({kb})
             return
         whole = choice > 0.98
@@ -41,7 +42,7 @@ async def test_a_restore_among_crashes_brings_nothing_back_and_loses_nothing_liv
             await asyncio.sleep(random.random() / 10)
             # It is too late if the cleanup has started.
             with suppress(asyncpg.PostgresError):
-                await policy.undo(world.db, org.id, org.manager, event, None)
+                await nodease.undo(world.db, org.id, org.manager, event, None)
                 return
         for each in [each for each in live if live[each][0] == kb] if whole else [document]:
             del live[each]
@@ -60,7 +61,7 @@ async def test_a_restore_among_crashes_brings_nothing_back_and_loses_nothing_liv
     await policy.set_policy(world.db, {"grace_seconds": 3600})
     event = await org.delete_document(next(each for each in live if live[each][0] not in held))
     backup = await backups.dump(world.dsn)
-    await policy.undo(world.db, org.id, org.manager, event, None)
+    await nodease.undo(world.db, org.id, org.manager, event, None)
     await policy.set_policy(world.db, {"grace_seconds": 1})
     await work(200)
     await until(lambda: world.db.fetchval("SELECT NOT pending FROM knowledge_lifecycle.journal_state()"))
@@ -77,7 +78,7 @@ async def test_a_restore_among_crashes_brings_nothing_back_and_loses_nothing_liv
 
     assert {hold["knowledge_base_id"] for hold in await operations.holds(world.db, None)} == held
     for kb in held:
-        await operations.change_hold(world.db, False, org.id, org.manager, kb, None, None)
+        await nodease.change_hold(world.db, False, org.id, org.manager, kb, None, None)
     await until(lambda: world.all_events(f"NOT {_UNFINISHED}"))
     assert dict(await world.db.fetch("SELECT id, status FROM documents")) == dict.fromkeys(live, "completed")
     assert set(world.root.glob("*.pdf")) == {file for _, file in live.values()}

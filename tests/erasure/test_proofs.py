@@ -8,6 +8,7 @@ import uuid
 import pytest
 
 from reconciler.engine import policy, proofs
+from reconciler.hosts.nodease import operations as nodease
 from reconciler.sandbox.host import Organization
 from tests.support import host_rows
 from tests.support.docs import ROOT, snippets
@@ -273,7 +274,7 @@ async def test_offboarding_respects_holds_and_logins_and_can_be_undone(world):
     await db.execute("UPDATE organization SET is_active = false WHERE id = $1", org.id)
     assert await host_rows.sqlstate(gateway.execute(query, org.id, org.manager)) == "KL404"
     for event in await db.fetchval(query, org.id, org.manager):
-        await policy.undo(db, org.id, org.manager, event, None)
+        await nodease.undo(db, org.id, org.manager, event, None)
     assert await reasons(db, "document", document) == [{"live"}]
     assert await reasons(operator, "document", document) == [{"unknown"}]
 

@@ -2,6 +2,7 @@ import pytest
 
 from reconciler.sandbox.postgres import Postgres
 from reconciler.schema.migrate import migrate
+from reconciler.settings import Settings
 from tests.support import library
 from tests.support.databases import end_grace
 from tests.support.installation import Installation
@@ -17,7 +18,7 @@ def own_server():
 
 @pytest.fixture
 async def own_world(own_server, tmp_path):
-    await migrate(own_server.url(), print, with_host_schema=True)
+    await migrate(Settings(database_url=own_server.url()), print, with_host_schema=True)
     await end_grace(own_server.url())
     async with World(own_server.url(), tmp_path / "uploads") as world:
         yield world

@@ -6,7 +6,7 @@ import sys
 import pytest
 from aiohttp import web
 
-from reconciler.hosts.model.migrate import migrate
+from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
 from tests.support import library
 from tests.support.process import until
@@ -75,7 +75,7 @@ async def fail_in_every_way(own_server, world, bucket, proxy, delete_rows, key_p
     assert {"P0001", "23503"} & {line.get("sqlstate") for line in daemon.lines("batch")}
     (paused,) = daemon.lines("store_paused")
     assert (paused["reason"], paused["exception"]) == ("s3_unavailable", "ClientError")
-    assert re.fullmatch(r"storage/s3/\w+\.py:\d+", paused["location"])
+    assert re.fullmatch(r"stores/s3/\w+\.py:\d+", paused["location"])
 
 
 async def tables_with_the_canary(db, *others):

@@ -1,6 +1,6 @@
 """What the journal's tests do to a world, and read from it."""
 
-from reconciler.engine import operations, policy
+from reconciler.hosts.nodease import operations as nodease
 from tests.support import backups
 
 
@@ -10,7 +10,7 @@ async def restore(world, backup):
 
 
 async def hold(world, kb, name=None, stop=False, place=True):
-    assert await operations.change_hold(world.db, place, world.org.id, world.org.manager, kb, None, name, stop)
+    assert await nodease.change_hold(world.db, place, world.org.id, world.org.manager, kb, None, name, stop)
 
 
 async def holds(world):
@@ -22,4 +22,4 @@ async def documents(world):
 
 
 async def undo(world, event):
-    await policy.undo(world.db, world.org.id, world.org.manager, event, None)
+    await nodease.undo(world.db, world.org.id, world.org.manager, event, None)

@@ -11,6 +11,7 @@ from reconciler.engine import policy
 from reconciler.journal.faults import JournalError
 from reconciler.sandbox.postgres import Postgres
 from reconciler.schema.migrate import migrate
+from reconciler.settings import Settings
 from tests.journal.actions import documents, hold, holds, restore, undo
 from tests.support import backups, host_rows
 from tests.support.databases import end_grace
@@ -160,7 +161,7 @@ async def test_a_point_in_time_recovery_under_two_running_replicas(tmp_path):
         with open(postgres.data / "postgresql.conf", "a") as file:
             file.write(f"archive_mode = on\narchive_command = 'cp %p {archive}/%f'\n")
         postgres.start()
-        await migrate(postgres.url(), print, with_host_schema=True)
+        await migrate(Settings(database_url=postgres.url()), print, with_host_schema=True)
         await end_grace(postgres.url())
         async with World(postgres.url(), tmp_path / "uploads") as world:
             world.settings["journal"] = str(journal)

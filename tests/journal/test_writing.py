@@ -10,6 +10,7 @@ from reconciler.errors import UsageError
 from reconciler.journal import segments
 from reconciler.journal.faults import JournalError
 from reconciler.journal.location import open_location
+from reconciler.journal.tables import JournalTables
 from reconciler.sandbox.host import Organization
 from reconciler.settings import Settings
 from tests.support import iam
@@ -33,20 +34,22 @@ async def test_a_claim_needs_a_permit_and_gets_only_what_is_written(world, journ
     event = await world.deleted()
 
     async with world.queue() as queue:
-        state = await queue.journal.state()
-        queue.journal_permit = state.permit
+        state = await JournalTables(queue.call).state()
+        queue.admission = state.permit
         assert (await claim(queue)).events == []
         # The writer dies after the commit of the name, and the next one gets the same segment.
-        sealed = await queue.journal.seal(state.permit, state.newest)
-        assert (await claim(queue)).events == [] and await queue.journal.seal(state.permit, state.newest) == sealed
-        await queue.journal.written(state.permit, sealed["name"], 1)
+        sealed = await JournalTables(queue.call).seal(state.permit, state.newest)
+        assert (await claim(queue)).events == [] and await JournalTables(queue.call).seal(
+            state.permit, state.newest
+        ) == sealed
+        await JournalTables(queue.call).written(state.permit, sealed["name"], 1)
 
         incarnation, time = state.permit.split()
         for permit in (None, "", f"1{incarnation} {time}", f"{incarnation} {float(time) - 31}"):
-            queue.journal_permit = permit
+            queue.admission = permit
             claimed = await claim(queue)
             assert (claimed.events, claimed.gated) == ([], True)
-        queue.journal_permit = state.permit
+        queue.admission = state.permit
         assert (await claim(queue)).events == [str(event)]
 
 

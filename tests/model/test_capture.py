@@ -6,8 +6,8 @@ import pytest
 
 from reconciler.errors import ReconcilerError
 from reconciler.hosts.model.install import host_for
-from reconciler.hosts.model.migrate import migrate
 from reconciler.hosts.model.resolve import resolve
+from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
 from tests.support.databases import new_database
 from tests.support.library import APPROVE

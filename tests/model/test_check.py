@@ -5,8 +5,8 @@ import pytest
 
 from reconciler.errors import ReconcilerError
 from reconciler.hosts.model.check import check
-from reconciler.hosts.model.migrate import migrate
 from reconciler.postgres.connection import connect
+from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
 from tests.support.process import run_command
 

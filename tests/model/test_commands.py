@@ -2,7 +2,7 @@
 
 import asyncio
 
-from reconciler.doctor import examine
+from reconciler.doctor.preflight import examine
 from reconciler.schema.verify import verify
 from tests.support import s3_proxy
 from tests.support.bucket import Bucket

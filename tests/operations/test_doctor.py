@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 import pytest
 
 from reconciler.doctor.database import transactions
+from reconciler.hosts.nodease.schema import HOST_SCHEMA
 from reconciler.postgres.connection import connect
-from reconciler.schema import catalog
 from tests.support.host_rows import everything
 from tests.support.iam import role
 from tests.support.process import run_command
@@ -78,7 +78,7 @@ async def test_a_missing_iam_action_is_named(world, bucket, without, check):
 
 async def test_it_runs_before_migrate(empty_database, tmp_path):
     async with connect(empty_database) as db:
-        await db.execute(catalog.HOST_SCHEMA)
+        await db.execute(HOST_SCHEMA)
     done = await run_command("doctor", "--json", database_url=empty_database, local_root=tmp_path)
     assert list(troubles(done)) == ["schema"] and {"foreign_keys", "locators"} <= troubles(done, "ok").keys()
 

@@ -2,8 +2,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from reconciler.hosts.nodease.schema import HOST_TABLES
 from reconciler.sandbox.host import Organization
-from reconciler.schema import catalog
 from tests.support.host_rows import add_member, sqlstate
 from tests.support.world import World
 
@@ -16,7 +16,7 @@ async def callable_by(db):
         """SELECT proname FROM pg_proc WHERE pronamespace = 'knowledge_lifecycle'::regnamespace
            AND has_function_privilege(oid, 'EXECUTE')"""
     )
-    for table in (*catalog.HOST_TABLES, "knowledge_lifecycle.logins", "knowledge_lifecycle.legal_holds"):
+    for table in (*HOST_TABLES, "knowledge_lifecycle.logins", "knowledge_lifecycle.legal_holds"):
         assert await sqlstate(db.execute(f"SELECT FROM {table}")) == DENIED
     return {row[0] for row in rows} - {
         "locator_key",
@@ -121,12 +121,12 @@ async def test_grants_outlast_migrate_until_they_are_revoked_whatever_the_logins
     [
         (["worker", "public"], 1, "no login"),
         (["operator", "postgres"], 2, "--as-user"),
-        (["operator", "postgres", "--as-user", "0" * 32], 1, "superuser"),
+        (["operator", "postgres", "--as-user", "{manager}"], 1, "superuser"),
         (["operator", "pg_monitor", "--as-user", "0" * 32], 1, "no active user"),
     ],
 )
 async def test_a_grant_that_cannot_be_made_says_why(world, arguments, code, words):
-    done = await world.cli("grant", *arguments)
+    done = await world.cli("grant", *(each.format(manager=world.org.manager) for each in arguments))
     assert done.code == code and words in done.err
 
 

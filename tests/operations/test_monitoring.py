@@ -31,11 +31,12 @@ def test_every_alert_passes_its_unit_test_and_links_to_the_runbook():
 
 
 @pytest.mark.slow
-async def test_every_dashboard_query_and_alert_finds_data_from_a_real_daemon(world, tmp_path):
+async def test_every_dashboard_query_and_alert_finds_data_from_a_real_daemon(world, library_world, tmp_path):
     for locator in (world.file(), "../dead.pdf", "s3://bucket/uploads/waits.pdf"):
         await world.deleted(locator)
-    daemon = world.start()
-    job = {"job_name": "reconciler", "static_configs": [{"targets": [f"127.0.0.1:{await daemon.port()}"]}]}
+    # Each host exports only its own metrics.
+    targets = [f"127.0.0.1:{await each.start().port()}" for each in (world, library_world)]
+    job = {"job_name": "reconciler", "static_configs": [{"targets": targets}]}
     (tmp_path / "prometheus.yml").write_text(json.dumps({"global": {"scrape_interval": "1s"}, "scrape_configs": [job]}))
     panels = json.loads(page("deploy/grafana/dashboard.json"))["panels"]
     queries = {target["expr"].replace("$__rate_interval", "1m") for panel in panels for target in panel["targets"]}

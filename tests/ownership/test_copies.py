@@ -3,7 +3,6 @@
 import pytest
 
 from reconciler.engine import policy
-from reconciler.hosts.model.migrate import migrate as install
 from reconciler.ownership.tables import Held, Question
 from reconciler.postgres.connection import connect
 from reconciler.sandbox.postgres import Postgres
@@ -27,7 +26,7 @@ from tests.support.world import World
 async def production(tmp_path):
     """A world on a server of its own, which owns its volume."""
     with Postgres() as postgres:
-        await migrate(postgres.url(), print, with_host_schema=True)
+        await migrate(Settings(database_url=postgres.url()), print, with_host_schema=True)
         async with World(postgres.url(), tmp_path / "uploads") as world:
             world.postgres = postgres
             await policy.set_policy(world.db, {"grace_seconds": 0})
@@ -67,7 +66,7 @@ async def test_a_failover_that_loses_a_delete_leaves_the_row_its_file(tmp_path, 
             async with connect(postgres.url()) as db:
                 await db.execute(library.TABLES)
         source = library.MODEL if driver is Model else None
-        await install(Settings(database_url=postgres.url()), print, source, with_host_schema=not source)
+        await migrate(Settings(database_url=postgres.url()), print, source, with_host_schema=not source)
         place = (postgres.url(), tmp_path / "uploads")
         async with Installation(*place, library.EVENTS) if source else World(*place) as world:
             host = driver(world.db)
@@ -132,7 +131,7 @@ async def test_a_dump_from_right_after_migrate_does_not_take_the_store(empty_dat
     async with Installation(empty_database, tmp_path / "uploads", library.EVENTS) as world:
         await world.db.execute(library.TABLES)
         await library.add_file(world.db, "a", "t", file := world.file(), 1)
-        await install(Settings(database_url=world.dsn), print, library.MODEL)
+        await migrate(Settings(database_url=world.dsn), print, library.MODEL)
         await end_grace(world.dsn)
         await policy.set_policy(world.db, {"grace_seconds": 0})
         async with backups.staging(world) as copy:
@@ -156,7 +155,7 @@ async def test_a_copy_from_before_the_upgrade_is_no_independent_installation(emp
         world.file(".reconciler-volume")
         async with backups.staging(world) as copy:
             for each in (world, copy):
-                await migrate(each.dsn, print)
+                await migrate(Settings(database_url=each.dsn), print)
                 await end_grace(each.dsn)
                 await policy.set_policy(each.db, {"grace_seconds": 0})
             await world.drain()

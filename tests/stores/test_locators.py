@@ -1,4 +1,5 @@
 import posixpath
+from functools import partial
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -6,16 +7,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reconciler.reasons import Reason
+from reconciler.settings import Settings
 from reconciler.stores.endings import WHITE_SPACE, ended_with
 from reconciler.stores.keys import ending_prefixes, name_prefixes, path_keys
-from reconciler.stores.locators import LocalPath, LocatorParser, S3Key
+from reconciler.stores.locators import Declared, Locator
 from reconciler.stores.s3.presence import Presence
 from reconciler.stores.s3.readings import choose_reading
 from reconciler.stores.spellings import other_spellings
+from reconciler.stores.stores import parser_for
 
-BOTH = LocatorParser("/app/uploads", "files", "uploads/", "http://127.0.0.1:9000")
-ONLY_S3 = LocatorParser(None, "files", "uploads/")
-ONLY_VOLUME = LocatorParser("/app/uploads", None, "uploads/")
+on_volume, in_bucket = partial(Locator, "local"), partial(Locator, "s3")
+BOTH = parser_for(Settings(local_root="/app/uploads", s3_bucket="files", s3_endpoint_url="http://127.0.0.1:9000"))
+WHOLE_BUCKET = parser_for(Settings(local_root="/app/uploads", s3_bucket="files", s3_prefix="/"))
+ONLY_S3 = parser_for(Settings(s3_bucket="files"))
+ONLY_VOLUME = parser_for(Settings(local_root="/app/uploads"))
 BASES = (
     "https://files.s3.ap-northeast-2.amazonaws.com/",
     "https://files.s3.amazonaws.com/",
@@ -54,21 +59,21 @@ def object_found(locator, existing):
 def test_every_spelling_of_a_key_leads_to_it(name):
     key = f"uploads/u1/{name}"
     for spelling in spellings(key):
-        assert object_found(BOTH.parse(spelling), key) == S3Key(key), spelling
-        assert key in BOTH.keys_named(spelling)
+        assert object_found(BOTH.parse(spelling), key) == in_bucket(key), spelling
+        assert key in BOTH.addresses["s3"].keys_named(spelling)
 
 
 @given(names)
 def test_an_encoded_url_means_its_own_key_unless_another_is_seen(name):
     key = f"uploads/u1/{name}"
     for base in BASES:
-        assert BOTH.parse(base + quote(key))[:2] == (key, (quote(key),) * (quote(key) != key))
+        assert BOTH.parse(base + quote(key))[1:3] == (key, (quote(key),) * (quote(key) != key))
 
 
 @given(names)
 def test_every_spelling_of_a_path_leads_to_it(name):
     for spelling in (f"/app/uploads/{name}", f"//app/./uploads//{name}", name, f"./{name}"):
-        assert BOTH.parse(spelling) == LocalPath(name)
+        assert BOTH.parse(spelling) == on_volume(name)
 
 
 _PIECES = [
@@ -94,9 +99,9 @@ _PIECES = [
 @given(st.sampled_from(["", "/app/uploads", "uploads/", *BASES]), st.lists(st.sampled_from(_PIECES), max_size=8))
 def test_nothing_leads_outside_the_root_or_the_prefix(start, pieces):
     parsed = BOTH.parse(start + "".join(pieces))
-    if isinstance(parsed, LocalPath):
+    if isinstance(parsed, Locator) and parsed.store == "local":
         assert posixpath.normpath(posixpath.join("/root", parsed.path)) == f"/root/{parsed.path}"
-    elif isinstance(parsed, S3Key):
+    elif isinstance(parsed, Locator):
         for key in parsed.readings:
             assert key.startswith("uploads/") and posixpath.normpath(key) == key
 
@@ -105,11 +110,11 @@ def test_nothing_leads_outside_the_root_or_the_prefix(start, pieces):
     ("places", "locator", "expected"),
     [
         (BOTH, None, None),
-        (BOTH, "uploads/a%20b+c#d", S3Key("uploads/a%20b+c#d", bare=True)),
-        (BOTH, "s3://files/uploads/a%20b+c#d", S3Key("uploads/a b+c#d", ("uploads/a%20b+c#d", "uploads/a b c#d"))),
-        (BOTH, "s3://files/uploads/100%ff", S3Key("uploads/100%ff")),
-        (BOTH, "s3://files/uploads/%2e%2e/x", S3Key("uploads/%2e%2e/x", refusal=Reason.LOCATOR_TRAVERSAL)),
-        (BOTH, "s3://files/uploads/" + quote("가" * 200), S3Key("uploads/" + "가" * 200)),
+        (BOTH, "uploads/a%20b+c#d", in_bucket("uploads/a%20b+c#d", bare=True)),
+        (BOTH, "s3://files/uploads/a%20b+c#d", in_bucket("uploads/a b+c#d", ("uploads/a%20b+c#d", "uploads/a b c#d"))),
+        (BOTH, "s3://files/uploads/100%ff", in_bucket("uploads/100%ff")),
+        (BOTH, "s3://files/uploads/%2e%2e/x", in_bucket("uploads/%2e%2e/x", refusal=Reason.LOCATOR_TRAVERSAL)),
+        (BOTH, "s3://files/uploads/" + quote("가" * 200), in_bucket("uploads/" + "가" * 200)),
         (BOTH, "uploads/" + "x" * 1020, Reason.LOCATOR_MALFORMED),
         pytest.param(BOTH, "/app/uploads" + "/" * 8180 + "x", Reason.LOCATOR_MALFORMED, id="too long"),
         (BOTH, "uploads//x", Reason.LOCATOR_MALFORMED),
@@ -126,12 +131,13 @@ def test_nothing_leads_outside_the_root_or_the_prefix(start, pieces):
         (BOTH, "a/.Reconciler-Owner", Reason.LOCATOR_IS_ROOT),
         (BOTH, "uploads/.reconciler-owner-1", Reason.LOCATOR_IS_ROOT),
         (BOTH, "s3://files/uploads/.reconciler-owner", Reason.LOCATOR_IS_ROOT),
-        (BOTH, "uploads\\x", LocalPath("uploads\\x", Reason.LOCATOR_OUTSIDE_PREFIX)),
+        (BOTH, "uploads\\x", on_volume("uploads\\x", refusal=Reason.LOCATOR_OUTSIDE_PREFIX)),
         (ONLY_S3, "/app/uploads/x", Reason.VOLUME_NOT_CONFIGURED),
         (ONLY_S3, "x.pdf", Reason.VOLUME_NOT_CONFIGURED),
         (ONLY_S3, "uploads-old/x", Reason.LOCATOR_OUTSIDE_PREFIX),
         (ONLY_VOLUME, "s3://files/uploads/x", Reason.S3_NOT_CONFIGURED),
-        (ONLY_VOLUME, "uploads/x", LocalPath("uploads/x", Reason.S3_NOT_CONFIGURED)),
+        (ONLY_VOLUME, "uploads/x", on_volume("uploads/x", refusal=Reason.S3_NOT_CONFIGURED)),
+        (WHOLE_BUCKET, Declared("a/x", "local"), on_volume("a/x")),
     ],
 )
 def test_locator_table(places, locator, expected):
@@ -140,7 +146,7 @@ def test_locator_table(places, locator, expected):
 
 @pytest.mark.parametrize("live", [f"{BASES[0]}uploads/a.pdf#page=2", "files/uploads/a.pdf"])
 def test_a_live_locator_with_a_fragment_or_a_bucket_names_its_key(live):
-    assert "uploads/a.pdf" in BOTH.keys_named(live)
+    assert "uploads/a.pdf" in BOTH.addresses["s3"].keys_named(live)
 
 
 async def test_the_database_files_every_spelling_of_an_object_under_a_key_that_the_daemon_asks_for(world):
@@ -168,7 +174,7 @@ async def test_the_database_files_every_locator_that_ends_with_a_path_under_a_pr
         addresses = [start + quote(path) for start in ("https://app.example/", "//app.example/m/", "/m/", "../m/")]
         same = [f"/mnt/old/{path}", path, *(each + end for each in addresses for end in ("", "?1", "#top", "?a=b/c#d"))]
         same += [space + locator + space for locator in same]
-        assert ended_with([LocalPath(path)], same) == {LocalPath(path): set(same)}
+        assert ended_with([on_volume(path)], same) == {on_volume(path): set(same)}
         asked = tuple(ending_prefixes([path]))
         for locator, stored in zip(same, await world.db.fetchval(query, same), strict=True):
             assert stored.startswith(asked) and stored[:16] in name_prefixes(path), (path, locator)

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from reconciler.stores.local.address import MARKER
 from reconciler.stores.local.mounts import RECORDS
-from reconciler.stores.locators import MARKER
 from tests.support.process import until
 
 AWAY = ("retry_scheduled", "volume_mount_away")

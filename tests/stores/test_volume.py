@@ -4,16 +4,20 @@ import resource
 import sys
 import tracemalloc
 from collections import Counter
+from functools import partial
 from unicodedata import normalize
 
 import psutil
 import pytest
 
-from reconciler.stores.local.store import LocalStore
-from reconciler.stores.locators import MARKER, LocalPath, LocatorParser
-from reconciler.stores.store import Misspelled, Outcome, always
-from reconciler.telemetry.metrics import Metrics
+from reconciler.stores.calls import always
+from reconciler.stores.local.address import MARKER
+from reconciler.stores.locators import Locator
+from reconciler.stores.store import Misspelled, Outcome
 from tests.support.process import until
+from tests.support.stores import stores_of
+
+on_volume = partial(Locator, "local")
 
 
 async def test_no_symbolic_link_is_followed(world, tmp_path):
@@ -104,10 +108,9 @@ def nfd(name):
 
 @pytest.fixture
 async def store(world):
-    root = str(world.root)
-    local = LocalStore(root, 60, Metrics().storage_latency, LocatorParser(root, "files", "uploads/"))
-    yield local
-    await local.close()
+    """The volume's objects, beside a bucket that is never asked."""
+    async with stores_of(world, s3_bucket="files") as stores:
+        yield stores["local"].objects
 
 
 SPELLINGS = [
@@ -136,19 +139,19 @@ async def test_a_file_under_another_spelling_is_a_dead_letter_and_stays(world):
 async def test_no_other_spelling_leads_out_of_the_root(world, store, tmp_path):
     (tmp_path / "secret.pdf").touch()
     inside = world.file("a.pdf")
-    await store.adopt()
+    world.file(MARKER)
     outside = ["..\\secret.pdf", "%2e%2e/secret.pdf", f"{tmp_path}/secret.pdf".replace("/", "%2F"), "a%00", "%2F"]
-    absolute = LocalPath(str(inside).replace("/", "\\"))
+    absolute = on_volume(str(inside).replace("/", "\\"))
     results = {}
-    await store.delete([*map(LocalPath, outside), absolute], always, results)
-    assert results.pop(absolute) == Misspelled((LocalPath("a.pdf"),))
+    await store.delete([*map(on_volume, outside), absolute], always, results)
+    assert results.pop(absolute) == Misspelled((on_volume("a.pdf"),))
     assert list(results.values()) == [Outcome.MISSING] * len(outside)
 
 
 @pytest.mark.parametrize(("locator", "name"), SPELLINGS)
 async def test_a_live_locator_protects_another_spelling_only_while_its_own_file_is_absent(world, store, locator, name):
     world.file(name)
-    files = {LocalPath(name)}
+    files = {on_volume(name)}
     for live in (locator, f"{world.root}/{locator}"):
         assert await store.named_by(files, [live], always) == files
     world.file(locator)
@@ -158,7 +161,7 @@ async def test_a_live_locator_protects_another_spelling_only_while_its_own_file_
 async def test_two_spellings_that_open_one_file_protect_it(world, store):
     # A hard link stands in for a file system that ignores the Unicode form.
     os.link(world.file("팀.pdf"), world.root / nfd("팀.pdf"))
-    assert await store.named_by({LocalPath("팀.pdf")}, [nfd("팀.pdf")], always) == {LocalPath("팀.pdf")}
+    assert await store.named_by({on_volume("팀.pdf")}, [nfd("팀.pdf")], always) == {on_volume("팀.pdf")}
 
 
 @pytest.mark.parametrize(
@@ -178,7 +181,7 @@ async def test_two_spellings_that_open_one_file_protect_it(world, store):
 )
 async def test_which_live_locators_name_a_file(world, store, locator, named):
     world.file("uploads/a b.pdf")
-    found = await store.named_by({LocalPath("uploads/a b.pdf")}, [locator.format(root=world.root)], always)
+    found = await store.named_by({on_volume("uploads/a b.pdf")}, [locator.format(root=world.root)], always)
     assert bool(found) == named
 
 
@@ -186,7 +189,7 @@ async def test_a_live_locator_of_very_many_folders_is_read_in_bounded_memory(wor
     world.file("a.pdf")
     tracemalloc.start()
     try:
-        found = await store.named_by({LocalPath("a.pdf")}, [f"{'x/' * 10_000}{'../' * 10_000}a.pdf"], always)
+        found = await store.named_by({on_volume("a.pdf")}, [f"{'x/' * 10_000}{'../' * 10_000}a.pdf"], always)
         assert found and tracemalloc.get_traced_memory()[1] < 10 << 20
     finally:
         tracemalloc.stop()
@@ -265,7 +268,7 @@ async def test_one_file_that_hangs_holds_up_only_itself(world, start_faulty):
 async def test_many_folders_at_once_stay_within_the_usual_limit_of_open_files(world, store):
     files = [world.file(f"{number}/a.pdf") for number in range(2000)]
     (world.root / MARKER).touch()
-    paths, results = [LocalPath(str(file.relative_to(world.root))) for file in files], {}
+    paths, results = [on_volume(str(file.relative_to(world.root))) for file in files], {}
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 800, limits[1]))
     try:

@@ -7,10 +7,10 @@ import asyncpg
 
 from reconciler.engine import policy
 from reconciler.hosts.model.check import check
-from reconciler.hosts.model.migrate import migrate
 from reconciler.postgres.connection import connect
+from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
-from reconciler.stores.locators import MARKER
+from reconciler.stores.local.address import MARKER
 from tests.support.world import World
 
 

@@ -10,6 +10,7 @@ from reconciler import daemon
 from reconciler.engine.queue import open_queue
 from reconciler.settings import Settings
 from reconciler.stores.s3.trust import BucketTrust
+from reconciler.stores.stores import parser_for
 from reconciler.telemetry.health import Health
 from tests.support.process import Daemon, run_command, until
 
@@ -44,7 +45,8 @@ class Installation:
         self.settings |= {"s3_bucket": bucket.name, "s3_endpoint_url": proxy.url if proxy else bucket.endpoint}
 
     async def trust_bucket(self):
-        await self.db.execute("SELECT knowledge_lifecycle.trust_store($1)", BucketTrust(self.load(), None).name)
+        trust = BucketTrust(parser_for(self.load()).addresses["s3"], None)
+        await self.db.execute("SELECT knowledge_lifecycle.trust_store($1)", trust.name)
 
     def file(self, name=None):
         path = self.root / (name or f"{uuid.uuid4().hex}_report.pdf")

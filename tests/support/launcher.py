@@ -67,7 +67,8 @@ if __name__ == "__main__":
     sys.path.insert(0, os.getcwd())
     import reconciler.cli.app
     import reconciler.daemon
-    import reconciler.stores.s3.store
+    import reconciler.stores.local.kind
+    import reconciler.stores.s3.kind
 
     gc.freeze()
     _serve()

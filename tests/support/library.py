@@ -6,8 +6,8 @@ note mentions it.
 
 from contextlib import asynccontextmanager
 
-from reconciler.hosts.model.migrate import migrate
 from reconciler.postgres.connection import connect
+from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
 from tests.support.databases import end_grace, new_database
 

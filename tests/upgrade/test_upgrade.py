@@ -73,6 +73,9 @@ async def test_a_released_daemon_stops_on_the_new_schema_and_removes_nothing(rel
     daemon = world.start((*releases[schema].command, "run"))
     assert await daemon.exit_code() == 1
     assert ("upgrade reconciler" if schema == 6 else "out of date") in daemon.output
+    # The first release blames the schema and advises `migrate`, which then names the cause.
+    advised = world.start((*releases[schema].command, "migrate"))
+    assert await advised.exit_code() == 1 and "upgrade reconciler" in advised.output
     assert file.exists() and await world.state(event) == ("pending", None)
 
 

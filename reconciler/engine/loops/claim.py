@@ -2,20 +2,22 @@
 
 import time
 import uuid
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 
 import anyio
 from anyio.abc import TaskGroup
 
 from reconciler.engine import cycle
+from reconciler.engine.batch import Batch
 from reconciler.engine.loops.suspects import Suspects
 from reconciler.engine.worker import Worker
 from reconciler.errors import ReconcilerError
-from reconciler.journal.faults import JournalError
-from reconciler.journal.keeper import JournalKeeper
-from reconciler.schema.hosts import NODEASE
 from reconciler.telemetry.health import Health
 from reconciler.telemetry.logs import describe, log
+
+# Is told whether the host refused a claim that got nothing, and returns why if that lasts.
+AfterClaim = Callable[[bool], Awaitable[ReconcilerError | None]]
 
 # How many times as long as one pass a batch may take before the process counts as stuck.
 _BATCH_LIMITS = 15
@@ -26,8 +28,8 @@ _LOCKED_SECONDS = 3
 
 
 class Claims:
-    def __init__(self, worker: Worker, batches: TaskGroup, health: Health, journal: JournalKeeper) -> None:
-        self._journal = journal
+    def __init__(self, worker: Worker, batches: TaskGroup, health: Health, after_claim: AfterClaim) -> None:
+        self._after_claim = after_claim
         self._worker = worker
         self._batches = batches
         self._health = health
@@ -44,8 +46,6 @@ class Claims:
     async def one_pass(self) -> float:
         """In a single run, it returns a wait only when nothing is due and nothing is in flight."""
         settings = self._worker.settings
-        if not settings.s3_prefix and await self._worker.queue.host() is NODEASE:
-            settings.require_prefix()
         ended = self._batch_ended
         if self._running >= (1 if self._suspects.hold_claims(self._running) else settings.concurrency):
             with anyio.move_on_after(0.25):
@@ -68,13 +68,13 @@ class Claims:
             self._running += 1
             self._batches.start_soon(self._run, batch)
             return 1 if trial else 0
-        await self._journal.after_claim(claim.gated)
+        refusal = await self._after_claim(claim.gated)
         if claim.gated:
-            if self._journal.fault and self._once:
-                raise JournalError(self._journal.fault)
-            return settings.poll_seconds if self._journal.fault else 0
+            if refusal and self._once:
+                raise refusal
+            return settings.poll_seconds if refusal else 0
         if self._running and not claim.parked:
-            # A batch may put its events back at once, as a large KB does.
+            # A batch may put its events back at once, as it does with a large one.
             with anyio.move_on_after(min(settings.poll_seconds, 1)):
                 await ended.wait()
         if self._running or alone or claim.parked or self._suspects.wanted or ended.is_set():
@@ -86,10 +86,10 @@ class Claims:
             return 0
         return settings.poll_seconds
 
-    async def _run(self, batch: cycle.Batch) -> None:
+    async def _run(self, batch: Batch) -> None:
         try:
             with self._health.watch("batch", _BATCH_LIMITS):
-                await batch.run()
+                await cycle.run(batch)
         except Exception as error:
             self.failure = error
             self._worker.metrics.loop_failures.labels("claim").inc()

@@ -5,7 +5,7 @@ from contextlib import suppress
 from reconciler.engine.queue import Queue
 from reconciler.ownership.owner import CHECK_SECONDS, Ownership
 from reconciler.reasons import Reason
-from reconciler.stores.store import Outage
+from reconciler.stores.calls import Outage
 
 _PAGE = 1000
 

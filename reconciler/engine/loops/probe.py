@@ -3,16 +3,17 @@
 from reconciler.engine.queue import Queue
 from reconciler.ownership.owner import Ownership
 from reconciler.reasons import Reason
-from reconciler.stores.breaker import CircuitBreaker
+from reconciler.stores.stores import Stores
 
 _PAGE = 1000
 _INTERVAL = 0.5
 
 
 class Probe:
-    def __init__(self, breaker: CircuitBreaker, owner: Ownership, queue: Queue) -> None:
+    def __init__(self, stores: Stores, owner: Ownership, queue: Queue) -> None:
         self._owner = owner
-        self._breaker = breaker
+        self._breaker = stores.breakers[owner.name]
+        self._reasons = (*stores[owner.name].wait_reasons, Reason.STORE_SLOW, Reason.MARKER_UNREADABLE)
         self._queue = queue
         # A restart is how new settings and mounts arrive.
         self._waking = True
@@ -20,6 +21,5 @@ class Probe:
     async def one_pass(self) -> float:
         self._waking |= await self._breaker.probe_if_due(self._owner.check)
         if self._waking:
-            reasons = (*self._breaker.store.wait_reasons, Reason.STORE_SLOW, Reason.MARKER_UNREADABLE)
-            self._waking = await self._queue.wake(reasons, _PAGE) == _PAGE
+            self._waking = await self._queue.wake(self._reasons, _PAGE) == _PAGE
         return 0 if self._waking else _INTERVAL

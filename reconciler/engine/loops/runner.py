@@ -1,8 +1,10 @@
 """Timing, backoff and shutdown for every loop."""
 
+import math
 import random
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import anyio
 
@@ -19,6 +21,13 @@ _FIRST_BACKOFF = 0.25
 _LONGEST_BACKOFF = 4
 
 
+class Loop(NamedTuple):
+    name: str
+    one_pass: Pass
+    # How many times as long as usual a pass may take before the process counts as stuck.
+    limits: float = 1
+
+
 @dataclass
 class Runner:
     stop: anyio.Event
@@ -26,7 +35,7 @@ class Runner:
     metrics: Metrics
 
     async def repeat(self, name: str, one_pass: Pass, limits: float = 1) -> None:
-        """`limits` is how many times as long as usual a pass may take before the process counts as stuck."""
+        """Until the daemon stops, or a pass asks to wait for ever."""
         failures = self.metrics.loop_failures.labels(name)
         backoff = 0.0
         while not self.stop.is_set():
@@ -44,5 +53,7 @@ class Runner:
                 if backoff:
                     log.info("loop_resumed", loop=name)
                 backoff = 0
+            if wait == math.inf:
+                return
             with anyio.move_on_after(wait):
                 await self.stop.wait()

@@ -7,7 +7,7 @@ from functools import partial
 from reconciler.hosts.model.edits import Edit
 from reconciler.hosts.model.rules import Table
 from reconciler.postgres.connection import Connection
-from reconciler.schema.ddl import Report, between_host_writes
+from reconciler.schema.ddl import Say, between_host_writes
 
 # Our functions name each other without their schema.
 _PATH = "SET LOCAL search_path = pg_catalog, knowledge_lifecycle, pg_temp"
@@ -64,7 +64,7 @@ async def settle(connection: Connection) -> None:
     )
 
 
-async def finish(connection: Connection, report: Report) -> None:
+async def finish(connection: Connection, report: Say) -> None:
     """In short transactions, which the application never waits for. Cleanup is stopped until the last of them."""
 
     async def run(statement: str, *arguments: object) -> None:

@@ -135,13 +135,13 @@ async def _guess_files(
     counts = Counter(value for value in values if _FILE_NAME.fullmatch(value) and value.isprintable())
     most = max(counts.values(), default=0)
     guesses = []
-    explained: set[tuple[type, str]] = set()
-    for reading in _readings(field, list(counts)[:_LOOK_UPS], objects.parser.prefix):
+    explained: set[tuple[str, str]] = set()
+    for reading in _readings(field, list(counts)[:_LOOK_UPS], objects.stores.parser.prefix):
         placed = (objects.place(reading.prefix + value, reading.store) for value in reading.values)
         locators = [each for each in placed if each and not isinstance(each, Reason)]
         existing = await objects.existing(locators) or set()
         placeholder = _placeholder(relation, reading.field)
-        named = {(type(each), each.path) for each in existing}
+        named = {(each.store, each.path) for each in existing}
         if not placeholder or named <= explained:
             continue
         explained |= named

@@ -11,15 +11,16 @@ from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.lookups import Layout, Lookups, ModelIndex
 from reconciler.hosts.model.review import Planner, held_with
 from reconciler.hosts.model.rules import Model, RowsRule, Table, used_columns
+from reconciler.hosts.model.schema import MODEL
 from reconciler.hosts.model.statements import RuleRow
 from reconciler.postgres.connection import Connection
-from reconciler.schema.ddl import Report
+from reconciler.schema.ddl import Say
 from reconciler.schema.definitions import Index, Trigger
-from reconciler.schema.hosts import MODEL, SQL, Host
+from reconciler.schema.hosts import SQL, HostSchema
 
 
 @dataclass(frozen=True)
-class ModelHost(Host):
+class ModelHost(HostSchema):
     model: Model
     layouts: dict[Table, Layout]
     rules: list[RuleRow]
@@ -70,8 +71,8 @@ class ModelHost(Host):
         await self._store_review(connection)
         await carry_over.settle(connection)
 
-    async def finish(self, connection: Connection, report: Report) -> None:
-        await carry_over.finish(connection, report)
+    async def finish(self, connection: Connection, say: Say) -> None:
+        await carry_over.finish(connection, say)
 
     async def _store_review(self, connection: Connection) -> None:
         plan = Planner(self.model, installed=True, pending=True).plan()

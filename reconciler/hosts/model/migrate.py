@@ -1,7 +1,7 @@
-"""`migrate` for a database that has a model, or is given one."""
+"""A model's part in `migrate` and `uninstall`."""
 
+import time
 from dataclasses import replace
-from functools import partial
 
 from reconciler.errors import ReconcilerError
 from reconciler.hosts.model import check, evidence, identities
@@ -11,43 +11,19 @@ from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.install import ModelHost, host_for, stored_source
 from reconciler.hosts.model.mistakes import printable
 from reconciler.hosts.model.resolve import installed_rules, resolve
-from reconciler.postgres.connection import Connection, connect
-from reconciler.schema import catalog
-from reconciler.schema import migrate as migrations
-from reconciler.schema.ddl import Report
-from reconciler.schema.hosts import MODEL, NODEASE, Host
+from reconciler.postgres.connection import Connection
+from reconciler.schema.ddl import Say
+from reconciler.schema.hosts import SQL, HostSchema
 from reconciler.settings import Settings
 
-
-async def migrate(
-    settings: Settings,
-    report: Report,
-    source: str | None,
-    *,
-    with_host_schema: bool = False,
-    limit_seconds: float = 3600,
-) -> None:
-    """Installs the model in `source`. With none, it keeps the database's host, which in a new database is Nodease."""
-    host = await migrations.migrate(
-        settings.dsn,
-        report,
-        with_host_schema=with_host_schema,
-        limit_seconds=limit_seconds,
-        choose_host=partial(_choose_host, settings, report, source),
-    )
-    if isinstance(host, ModelHost):
-        async with connect(settings.dsn, limit_seconds) as connection:
-            await model_operations.review_references(connection, settings)
-            _report_evidence(report, await model_operations.status(connection), host)
+_LOCKING_SECONDS = 0.5
 
 
-async def _choose_host(settings: Settings, report: Report, source: str | None, connection: Connection) -> Host:
-    installed = await catalog.installed_host(connection)
-    if source is not None:
-        # A database has one host, and the caller says so.
-        return MODEL if installed is NODEASE else await _new_model(connection, settings, report, source)
-    if installed is not MODEL:
-        return NODEASE
+async def plan(
+    connection: Connection, settings: Settings, say: Say, model: str | None, create_tables: bool
+) -> HostSchema:
+    if model is not None:
+        return await _new_model(connection, settings, say, model)
     source = await stored_source(connection)
     try:
         host = await _compiled(connection, source, strict=False)
@@ -63,7 +39,7 @@ async def _choose_host(settings: Settings, report: Report, source: str | None, c
     return replace(host, inherited=[each for each in found.evidence if " -> " not in str(each.ignore)])
 
 
-async def _new_model(connection: Connection, settings: Settings, report: Report, source: str) -> ModelHost:
+async def _new_model(connection: Connection, settings: Settings, say: Say, source: str) -> ModelHost:
     # A login that cannot install it should not wait for the samples.
     await _compiled(connection, source, strict=True)
     found = await check.check(connection, settings, source, check.SECONDS)
@@ -73,7 +49,7 @@ async def _new_model(connection: Connection, settings: Settings, report: Report,
             "\n".join(["the database shows what this model has not answered, so nothing changed.", *lines])
         )
     for subject, cause in found.skipped.items():
-        report(f"Not examined: {printable(subject)}, because {cause}.")
+        say(f"Not examined: {printable(subject)}, because {cause}.")
     return replace(await _compiled(connection, source, strict=True), checked=True)
 
 
@@ -92,13 +68,50 @@ async def _compiled(connection: Connection, source: str, *, strict: bool) -> Mod
     return replace(host, edits=edits(await installed_rules(connection), host.model.rules))
 
 
-def _report_evidence(report: Report, status: model_operations.ModelStatus, host: ModelHost) -> None:
+async def review(connection: Connection, settings: Settings, say: Say, installed: HostSchema) -> None:
+    assert isinstance(installed, ModelHost)
+    await model_operations.review_references(connection, settings)
+    status = await model_operations.status(connection)
     if status.review_failure:
-        report(f"The look for references failed (SQLSTATE {status.review_failure}). The daemon repeats it first.")
+        say(f"The look for references failed (SQLSTATE {status.review_failure}). The daemon repeats it first.")
     for inherited, heading in (
         (True, "warning: this was so before the upgrade, and stops no rule. `migrate --model` will ask for an answer."),
         (False, "warning: these rules wait with needs_review until `migrate --model` installs an answer."),
     ):
         found = [Caution.of(each) for each in status.evidence if each["inherited"] == inherited]
-        for line in (heading, *evidence.explain(found, host.model.ignore)) if found else ():
-            report(line)
+        for line in (heading, *evidence.explain(found, installed.model.ignore)) if found else ():
+            say(line)
+
+
+async def lock_out_deletes(connection: Connection) -> None:
+    tables = await connection.fetch((SQL / "model/checks/attached_tables.sql").read_text())
+    # The first table stays locked while we wait for the others, so the limit is for all of them together.
+    deadline = time.monotonic() + _LOCKING_SECONDS
+    for (table,) in tables:
+        milliseconds = max(int((deadline - time.monotonic()) * 1000), 1)
+        await connection.execute(f"SET LOCAL lock_timeout = {milliseconds}; LOCK ONLY {table}")
+
+
+async def refuse_unfinished(connection: Connection) -> None:
+    # Each half has an index, since the application waits for the second of these counts.
+    unfinished = await connection.fetchval(
+        """SELECT count(*) FROM knowledge_lifecycle.cleanup_events e
+           WHERE knowledge_lifecycle.is_queued(e) OR e.status IN ('leased', 'dead_lettered')"""
+    )
+    if unfinished:
+        raise ReconcilerError(
+            f"unfinished or dead events: {unfinished}. Nothing else records what their rows owned. "
+            "Let the daemon finish them; `reconciler status` says what they wait for."
+        )
+
+
+async def farewell(connection: Connection) -> list[str]:
+    lines = [
+        f"{meaning}: {count}"
+        for table, meaning in (
+            ("cleanup_holds", "Holds that are no longer enforced"),
+            ("remembered", "Rows that only a mention kept, which now stay for good"),
+        )
+        if (count := await connection.fetchval(f"SELECT count(*) FROM knowledge_lifecycle.{table}"))
+    ]
+    return [*lines, "The events and their history are gone. The application's rows and files stay."]

@@ -1,20 +1,18 @@
 """Whether sampled locators name real objects. Nothing in a store is changed."""
 
-import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Literal
 
 import anyio
-import anyio.to_thread
 
 from reconciler.engine.trust import StoredTrust
 from reconciler.hosts.model.sampling import OUT_OF_TIME, Sampler
 from reconciler.reasons import Reason
 from reconciler.settings import Settings
-from reconciler.stores.locators import Declared, LocalPath, Locator, LocatorParser
-from reconciler.stores.store import Outage, always, for_each
+from reconciler.stores.calls import Outage, always, for_each
+from reconciler.stores.locators import Declared, Locator
 from reconciler.stores.stores import Stores, open_stores
 from reconciler.telemetry.metrics import Metrics
 
@@ -29,24 +27,20 @@ def is_relative(locator: str) -> bool:
 
 @dataclass
 class Objects:
-    parser: LocatorParser
     stores: Stores
     sampler: Sampler
 
     def place(self, locator: str, store: StoreName | None) -> Locator | Reason | None:
-        return self.parser.parse(Declared(locator, store or ""))
+        return self.stores.parser.parse(Declared(locator, store or ""))
 
     async def links(self, locators: Iterable[Locator]) -> list[Locator]:
         """For each of these that is a symbolic link, the file that it leads to."""
-        root = self.parser.root or ""
-        paths = [os.path.join(root, each.path) for each in locators if isinstance(each, LocalPath)]
-
-        def follow() -> list[Locator]:
-            real = os.path.realpath(root)
-            return [LocalPath(os.path.relpath(os.path.realpath(path), real)) for path in paths if os.path.islink(path)]
-
+        wanted, found = set(locators), []
         with anyio.move_on_after(self.sampler.seconds_left):
-            return await anyio.to_thread.run_sync(follow, abandon_on_cancel=True)
+            for name, store in self.stores.items():
+                if store.links:
+                    found += await store.links.follow([locator for locator in wanted if locator.store == name])
+            return found
         self.sampler.skipped["the links on the volume"] = OUT_OF_TIME
         return []
 
@@ -56,12 +50,12 @@ class Objects:
         found: set[Locator] = set()
 
         async def look(locator: Locator) -> None:
-            if await store.exists(locator, always):
+            if await self.stores[locator.store].objects.exists(locator, always):
                 found.add(locator)
 
-        for kind, breaker in self.stores.items():
-            store, subject = breaker.store, f"the {breaker.store.name} store"
-            if here := [locator for locator in wanted if isinstance(locator, kind)]:
+        for name in self.stores:
+            subject = f"the {name} store"
+            if here := [locator for locator in wanted if locator.store == name]:
                 try:
                     if subject not in self.sampler.skipped:
                         with anyio.fail_after(self.sampler.seconds_left):
@@ -78,4 +72,4 @@ class Objects:
 @asynccontextmanager
 async def open_objects(settings: Settings, sampler: Sampler) -> AsyncIterator[Objects]:
     async with open_stores(settings, Metrics(), StoredTrust(settings)) as stores:
-        yield Objects(LocatorParser.of(settings), stores, sampler)
+        yield Objects(stores, sampler)

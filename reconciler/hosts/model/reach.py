@@ -67,7 +67,7 @@ class FilesTrial:
 
     @staticmethod
     def _name(placed: Locator | Reason | None, text: str) -> object:
-        return (type(placed), placed.path) if isinstance(placed, Locator) else text
+        return (placed.store, placed.path) if isinstance(placed, Locator) else text
 
     def _evidence(self, kind: str, detail: str, at_stake: str, answer: str, *lines: str) -> Caution:
         entry = f"{kind}: {self._rule.table.label} at {templates.written(self._rule.at)}"
@@ -164,10 +164,10 @@ def _default_of(rule: FilesRule, field: Field) -> str:
 
 def _top_folders(locators: Iterable[Locator]) -> list[list[Locator]]:
     """The objects of each of the largest folders, just below the one that all of a store's have in common."""
-    by_store: defaultdict[type, list[Locator]] = defaultdict(list)
+    by_store: defaultdict[str, list[Locator]] = defaultdict(list)
     for each in sorted(locators, key=lambda each: each.path):
-        by_store[type(each)].append(each)
-    folders: defaultdict[tuple[type, str], list[Locator]] = defaultdict(list)
+        by_store[each.store].append(each)
+    folders: defaultdict[tuple[str, str], list[Locator]] = defaultdict(list)
     for store, alike in by_store.items():
         common = posixpath.commonpath([posixpath.dirname(each.path) for each in alike])
         for each in alike:

@@ -1,16 +1,24 @@
 """Starts the scans that a model's `unless_mentioned` needs. The database runs one at a time, and rests between them."""
 
 from datetime import datetime
+from typing import NamedTuple
 
 import anyio
 
 from reconciler.engine.queue import Queue
-from reconciler.postgres.connection import DatabaseError, explain
-from reconciler.schema.hosts import MODEL
+from reconciler.postgres.connection import DatabaseError, connect, explain
+from reconciler.schema.catalog import SCHEMA_VERSION
 from reconciler.telemetry.logs import log
 
 _IDLE_SECONDS = 0.5
 _WATCH_SECONDS = 15
+
+
+class _NextScan(NamedTuple):
+    seconds: float | None
+    running: bool
+    failure: str | None
+    now: datetime
 
 
 class Scans:
@@ -20,9 +28,7 @@ class Scans:
         self._before: datetime | None = None
 
     async def one_pass(self) -> float:
-        if await self._queue.host() is not MODEL:
-            return 86_400
-        scan = await self._queue.next_scan(self._before)
+        scan = await self._next()
         if scan.seconds is None or scan.running:
             return max(_IDLE_SECONDS, self._queue.settings.poll_seconds)
         if scan.seconds:
@@ -32,10 +38,8 @@ class Scans:
 
     async def finish_one(self) -> bool:
         """For a single run, which checks every remembered row once. Returns False if no scan is wanted."""
-        if await self._queue.host() is not MODEL:
-            return False
-        self._before = self._before or (await self._queue.next_scan(None)).now
-        scan = await self._queue.next_scan(self._before)
+        self._before = self._before or (await self._next()).now
+        scan = await self._next()
         if scan.seconds or scan.running:
             await anyio.sleep(min(scan.seconds or _IDLE_SECONDS, _IDLE_SECONDS))
         elif scan.seconds is not None:
@@ -46,7 +50,7 @@ class Scans:
         async def watch() -> None:
             """A scan has no time limit, so a connection that died silently is noticed by asking on another."""
             await anyio.sleep(_WATCH_SECONDS)
-            while (await self._queue.next_scan(self._before)).running:
+            while (await self._next()).running:
                 await anyio.sleep(_WATCH_SECONDS)
             await anyio.sleep(_WATCH_SECONDS)
             group.cancel_scope.cancel()
@@ -54,10 +58,24 @@ class Scans:
         try:
             async with anyio.create_task_group() as group:
                 group.start_soon(watch)
-                await self._queue.scan_mentions(self._before)
+                await self._scan_mentions(self._before)
                 group.cancel_scope.cancel()
         except* DatabaseError as errors:
             raise errors.exceptions[0] from None
-        if sqlstate := (await self._queue.next_scan(self._before)).failure:
+        if sqlstate := (await self._next()).failure:
             log.warning("scan_failed", sqlstate=sqlstate)
             raise DatabaseError(sqlstate, f"the scan for mentions failed, so its rows stay: {explain(sqlstate)}")
+
+    async def _next(self) -> _NextScan:
+        (row,) = await self._queue.call("next_scan", before=self._before)
+        return _NextScan(**row | {"now": datetime.fromisoformat(row["now"])})
+
+    async def _scan_mentions(self, before: datetime | None) -> None:
+        """It has no time limit, and so a connection of its own. The one message is one transaction."""
+        async with connect(self._queue.settings.dsn, None) as connection:
+            await connection.execute(
+                f"""SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+                    SELECT pg_catalog.set_config(name, '0', true) FROM pg_catalog.pg_settings
+                    WHERE name IN ('statement_timeout', 'transaction_timeout');
+                    SELECT knowledge_lifecycle.scan_mentions({SCHEMA_VERSION}, {f"'{before}'" if before else "NULL"})"""
+            )

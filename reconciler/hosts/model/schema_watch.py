@@ -1,17 +1,23 @@
 """Keeps up with the application's schema: new partitions, and references that the model lacks."""
 
 import time
+from typing import NamedTuple
 
 from reconciler.engine.queue import Queue
 from reconciler.hosts.model import operations as model_operations
 from reconciler.postgres.connection import DatabaseError, connect, explain
-from reconciler.schema.hosts import MODEL
 from reconciler.telemetry.logs import log
 from reconciler.telemetry.metrics import Metrics
 
 _IDLE_SECONDS = 1
 # A look reads bounded samples, so only a connection that died silently takes this long.
 _REVIEW_SECONDS = 1800
+
+
+class _NextReview(NamedTuple):
+    due: bool
+    held: int
+    failure: str | None
 
 
 class SchemaWatch:
@@ -21,15 +27,15 @@ class SchemaWatch:
         self._held = 0
 
     async def one_pass(self) -> float:
-        if await self._queue.host() is not MODEL:
-            return 86_400
-        if await self._queue.adopt_partition() or await self._queue.forget_lost_references():
-            return 0
-        started, review = time.monotonic(), await self._queue.next_review()
+        for step in ("adopt_partition", "forget_lost_references"):
+            (more,) = await self._queue.call(step)
+            if more:
+                return 0
+        started, review = time.monotonic(), await self._next_review()
         if looks := review.due and not await self._queue.host_faults():
             async with connect(self._queue.settings.dsn, _REVIEW_SECONDS) as connection:
                 await model_operations.review_references(connection, self._queue.settings)
-            review = await self._queue.next_review()
+            review = await self._next_review()
         self._metrics.rules_in_review.set(review.held)
         if review.held > self._held:
             log.error("needs_review", rules=review.held, remedy="`reconciler doctor` names the evidence")
@@ -38,3 +44,7 @@ class SchemaWatch:
             log.warning("scan_failed", sqlstate=review.failure)
             raise DatabaseError(review.failure, f"the look for references failed: {explain(review.failure)}")
         return max(_IDLE_SECONDS, self._queue.settings.poll_seconds, 3 * (time.monotonic() - started))
+
+    async def _next_review(self) -> _NextReview:
+        (row,) = await self._queue.call("next_review")
+        return _NextReview(**row)

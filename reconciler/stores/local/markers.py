@@ -7,13 +7,11 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-import anyio
-
 from reconciler.reasons import Reason
+from reconciler.stores.calls import Outage, Timer
+from reconciler.stores.local.address import MARKER
 from reconciler.stores.local.threads import Threads
-from reconciler.stores.locators import MARKER
 from reconciler.stores.markers import MAX_BYTES, Changed, Stored, Unwritable
-from reconciler.stores.store import Outage
 
 T = TypeVar("T")
 
@@ -24,9 +22,9 @@ _REFUSALS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
 class FolderMarkers:
     is_global = False
 
-    def __init__(self, root: str, timeout: float) -> None:
+    def __init__(self, root: str, timer: Timer) -> None:
         self.address = root
-        self._timeout = timeout
+        self._timer = timer
         self._threads = Threads(4)
 
     async def read(self, name: str) -> Stored | None:
@@ -44,7 +42,7 @@ class FolderMarkers:
     async def is_trusted(self) -> bool:
         return await self._run(lambda folder: os.access(MARKER, os.F_OK, dir_fd=folder))
 
-    async def close(self) -> None:
+    def close(self) -> None:
         self._threads.close()
 
     async def _change(self, job: Callable[[int], None]) -> None:
@@ -64,7 +62,7 @@ class FolderMarkers:
                 os.close(folder)
 
         try:
-            with anyio.fail_after(self._timeout):
+            with self._timer.call():
                 return await self._threads.run(in_folder)
         except OSError as error:
             raise Outage(Reason.VOLUME_UNAVAILABLE) from error

@@ -8,9 +8,12 @@ from collections.abc import Callable, Collection, Iterator
 from unicodedata import normalize
 from urllib.parse import quote, unquote, unquote_plus
 
-from reconciler.stores.locators import LocalPath, LocatorParser, Written, text_of
+from reconciler.stores.calls import NotPermitted, Permit
+from reconciler.stores.locators import Locator, Written, text_of
 from reconciler.stores.spellings import other_spellings
-from reconciler.stores.store import NotPermitted, Permit
+
+# Whether a live locator may name a file of this volume, as opposed to an object of another store.
+MayBePath = Callable[[Written], bool]
 
 _FILE_URL = re.compile(r"file:(?://[^/]*)?(/.*)", re.DOTALL | re.IGNORECASE)
 
@@ -23,17 +26,17 @@ def respellings(root: str, path: str) -> list[str]:
 
 
 def named_files(
-    root: str, parser: LocatorParser, files: Collection[LocalPath], locators: Collection[Written], permit: Permit
-) -> set[LocalPath]:
+    root: str, may_be_path: MayBePath, files: Collection[Locator], locators: Collection[Written], permit: Permit
+) -> set[Locator]:
     """Those of the files that these live locators name. Blocks on the volume."""
     resolver = _Resolver(root)
-    by_folded_path: dict[str, list[tuple[str, LocalPath]]] = {}
+    by_folded_path: dict[str, list[tuple[str, Locator]]] = {}
     for file in files:
         real = posixpath.join(resolver.root, file.path)
         by_folded_path.setdefault(_fold(real), []).append((real, file))
     names = {posixpath.basename(path) for path in by_folded_path}
 
-    def reached(path: str) -> Iterator[tuple[str, str, LocalPath]]:
+    def reached(path: str) -> Iterator[tuple[str, str, Locator]]:
         for form in {path, posixpath.normpath(path)}:
             if _fold(posixpath.basename(form)) in names:
                 if not permit():
@@ -43,7 +46,7 @@ def named_files(
                     yield target, real, file
 
     named = set()
-    for path in {path for locator in locators for path in _paths(root, parser, locator)}:
+    for path in {path for locator in locators for path in _paths(root, may_be_path, locator)}:
         # Some file systems ignore case or the Unicode form, and then two spellings are one file.
         named |= {file for target, real, file in reached(path) if target == real or _same_file(target, real)}
         respelled = {
@@ -59,7 +62,7 @@ def named_files(
 
 
 def linked_paths(
-    root: str, parser: LocatorParser, locators: Collection[Written], permit: Permit
+    root: str, may_be_path: MayBePath, locators: Collection[Written], permit: Permit
 ) -> list[tuple[str, str]]:
     """The paths of those live locators that reach a file below the root through a link, each with that file's.
 
@@ -71,14 +74,14 @@ def linked_paths(
         if not permit():
             raise NotPermitted
         text = text_of(locator)
-        for path in _paths(root, parser, locator) if ":" in text else (posixpath.join(root, text),):
+        for path in _paths(root, may_be_path, locator) if ":" in text else (posixpath.join(root, text),):
             written, real = path.removeprefix(f"{root}/"), resolver.resolve(path).removeprefix(f"{resolver.root}/")
             if written != real and not real.startswith("/"):
                 found.append((written, real))
     return found
 
 
-def path_reader(root: str, parser: LocatorParser) -> Callable[[Written], set[str]]:
+def path_reader(root: str, may_be_path: MayBePath) -> Callable[[Written], set[str]]:
     """Gives every path that a live locator leads to, in any spelling. Paths are relative to the root where they can be.
 
     The function blocks on the volume, and remembers each path that it has looked at.
@@ -88,7 +91,7 @@ def path_reader(root: str, parser: LocatorParser) -> Callable[[Written], set[str
     def read(locator: Written) -> set[str]:
         spellings = {
             form
-            for path in _paths(root, parser, locator)
+            for path in _paths(root, may_be_path, locator)
             for spelling in (path, *respellings(root, path.removeprefix(f"{root}/")))
             for form in (spelling, posixpath.normpath(spelling))
         }
@@ -97,10 +100,10 @@ def path_reader(root: str, parser: LocatorParser) -> Callable[[Written], set[str
     return read
 
 
-def _paths(root: str, parser: LocatorParser, locator: Written) -> set[str]:
+def _paths(root: str, may_be_path: MayBePath, locator: Written) -> set[str]:
     if url := _FILE_URL.fullmatch(text_of(locator)):
         return {path for path in (url[1], unquote(url[1])) if "\0" not in path}
-    return {posixpath.join(root, text_of(locator))} if parser.may_be_path(locator) else set()
+    return {posixpath.join(root, text_of(locator))} if may_be_path(locator) else set()
 
 
 def _fold(path: str) -> str:

@@ -11,9 +11,11 @@ from typing import Self
 from unicodedata import normalize
 
 from reconciler.reasons import Reason
+from reconciler.stores.calls import Outage
 from reconciler.stores.local import mounts
-from reconciler.stores.locators import MARKER, LocalPath
-from reconciler.stores.store import Outage, Outcome, Result
+from reconciler.stores.local.address import MARKER
+from reconciler.stores.locators import Locator
+from reconciler.stores.store import Outcome, Result
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
@@ -87,7 +89,7 @@ class Volume(ExitStack):
     def forget_mount(self, point: str) -> None:
         mounts.forget(self._root, point)
 
-    def mount_of(self, file: LocalPath) -> str | None:
+    def mount_of(self, file: Locator) -> str | None:
         """The innermost mount point above the file, whether or not anything is mounted there now."""
         return max((point for point in self.mount_points if file.path.startswith(f"{point}/")), key=len, default=None)
 
@@ -108,14 +110,14 @@ class Volume(ExitStack):
             if mounts.mount_id(folder) != mounts.mount_id(parent):
                 _write_marker(folder)
 
-    def vouch(self, file: LocalPath) -> None:
+    def vouch(self, file: Locator) -> None:
         """One of our files was found, so this is the right volume, and the right mount below it."""
         self.adopt()
         if (point := self.mount_of(file)) and point not in self._vouched:
             self._vouched.add(point)
             self.adopt_mount(point)
 
-    def distrust(self, file: LocalPath) -> Reason | None:
+    def distrust(self, file: Locator) -> Reason | None:
         """Why it proves nothing that this file is not there."""
         if not self.trusted:
             return Reason.VOLUME_NOT_TRUSTED
@@ -130,7 +132,7 @@ class Volume(ExitStack):
         # Some mounts allow what access() asks and refuse only the real thing.
         _try_unlink(self._root)
 
-    def find(self, file: LocalPath) -> tuple[int, bytes] | Result:
+    def find(self, file: Locator) -> tuple[int, bytes] | Result:
         """The folder and name of a regular file, or what there is instead."""
         parent, _, name = file.path.rpartition("/")
         if parent == mounts.RECORDS or (name == MARKER and parent in self.mount_points):
@@ -143,14 +145,15 @@ class Volume(ExitStack):
         except OSError as error:
             if error.errno not in _ABSENT:
                 return self._failure(error, file)
-            if file.without_folder and file.path.partition("/")[0] not in self._folders:
-                return file.without_folder
+            # Without its first folder, the path is more likely a key. A replay agrees, since we remove no folder.
+            if file.refusal and file.path.partition("/")[0] not in self._folders:
+                return file.refusal
             return Outcome.MISSING
         if stat.S_ISREG(mode):
             return folder, name.encode()
         return Reason.OBJECT_BEHIND_LINK if stat.S_ISLNK(mode) else Reason.OBJECT_NOT_A_FILE
 
-    def age(self, file: LocalPath) -> float | Reason | None:
+    def age(self, file: Locator) -> float | Reason | None:
         """None if there is no such file. It goes by the ctime, since a move or a copy keeps the mtime."""
         found = self.find(file)
         if not isinstance(found, tuple):
@@ -160,9 +163,9 @@ class Volume(ExitStack):
         except FileNotFoundError:
             return None
 
-    def unicode_forms(self, path: str) -> Iterator[LocalPath]:
+    def unicode_forms(self, file: Locator) -> Iterator[Locator]:
         """Each folder may have a form of its own. Only folders that exist are followed, which bounds the search."""
-        pending = [("", path)]
+        pending = [("", file.path)]
         while pending:
             walked, rest = pending.pop()
             name, _, rest = rest.partition("/")
@@ -170,9 +173,9 @@ class Volume(ExitStack):
                 if rest and self._is_folder(walked + form):
                     pending.append((f"{walked}{form}/", rest))
                 else:
-                    yield LocalPath(f"{walked}{form}/{rest}".rstrip("/"))
+                    yield file.at(f"{walked}{form}/{rest}".rstrip("/"))
 
-    def unlink(self, file: LocalPath, folder: int, name: bytes) -> Result:
+    def unlink(self, file: Locator, folder: int, name: bytes) -> Result:
         try:
             os.unlink(name, dir_fd=folder)
         except FileNotFoundError:
@@ -197,7 +200,7 @@ class Volume(ExitStack):
         except OSError:
             return False
 
-    def _failure(self, error: OSError, file: LocalPath) -> Reason:
+    def _failure(self, error: OSError, file: Locator) -> Reason:
         """It is the object's own failure only if the volume as a whole works."""
         self.require_writable()
         if error.errno == errno.EROFS:

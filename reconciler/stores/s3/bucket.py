@@ -12,13 +12,13 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Literal, TypeVar
 
 import anyio
-from prometheus_client import Histogram
 
-from reconciler.settings import Settings
+from reconciler.stores.calls import Outage, Permit, Timer, always
+from reconciler.stores.s3.address import BucketAddress
 from reconciler.stores.s3.client import S3Client, S3Error, Unconfirmed
 from reconciler.stores.s3.deletes import Deleter, Entry, Replies
 from reconciler.stores.s3.versions import list_versions
-from reconciler.stores.store import Outage, Outcome, Permit, always
+from reconciler.stores.store import Outcome
 
 T = TypeVar("T")
 
@@ -28,17 +28,16 @@ _UNKNOWN_PARAMETER = ("InvalidArgument", "InvalidRequest", "BadRequest", "Unsupp
 
 
 class Bucket:
-    def __init__(self, settings: Settings, latency: Histogram) -> None:
-        assert settings.s3_bucket
-        self.client = S3Client(settings.s3_bucket, settings.s3_endpoint_url, settings.storage_timeout_seconds, latency)
+    def __init__(self, address: BucketAddress, timer: Timer) -> None:
+        self.client = S3Client(address, timer)
         self.deleter = Deleter(self.client, self.confirm_up)
         self.versioning: Literal["off", "on", "unknown"] = "unknown"
-        self.keeps_versions = settings.s3_versions == "keep"
+        self.keeps_versions = address.keeps_versions
         # What the last probe's delete got, if that was neither a success nor an outage.
         self.probe_error: S3Error | None = None
         self.has_shown_an_object = False
         self.has_shown_replication = False
-        self._prefix = settings.s3_prefix
+        self._prefix = address.prefix
         self._versioning_known_until = 0.0
         self._probing = anyio.Lock()
         self._last_probe: tuple[float, Outage | None] = (0, None)

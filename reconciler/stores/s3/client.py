@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -11,12 +11,10 @@ import anyio
 from aiobotocore.config import AioConfig
 from aiobotocore.session import AioSession
 from botocore import exceptions
-from botocore.handlers import add_expect_header, add_retry_headers
-from prometheus_client import Histogram
 
 from reconciler.reasons import Reason
-from reconciler.stores.s3.shortcut import HEAD, LIST_VERSIONS, Operation, Shortcut
-from reconciler.stores.store import CALLS_AT_ONCE, NotPermitted, Outage, Permit
+from reconciler.stores.calls import CALLS_AT_ONCE, NotPermitted, Outage, Permit, Timer
+from reconciler.stores.s3.address import BucketAddress
 
 VERSIONS_PAGE = 200
 
@@ -93,6 +91,11 @@ def _use_content_md5(params: dict[str, Any], **_: object) -> None:
     params["headers"]["Content-MD5"] = base64.b64encode(digest).decode()
 
 
+def _expect_nothing(params: dict[str, Any], **_: object) -> None:
+    """What we write is small, and not every proxy answers `Expect: 100-continue`."""
+    params["headers"].pop("Expect", None)
+
+
 def _reject_foreign_reply(operation_model: Any, response_dict: dict[str, Any], **_: object) -> None:
     """A proxy's or portal's page would otherwise parse as a success, or as an absent key."""
     status, headers, body = response_dict["status_code"], response_dict["headers"], response_dict["body"]
@@ -121,33 +124,26 @@ def _read_odd_batch_reply(response_dict: dict[str, Any], **_: object) -> None:
 
 
 class S3Client:
-    def __init__(self, bucket: str, endpoint: str | None, timeout: float, latency: Histogram) -> None:
-        self._bucket = bucket
-        self._endpoint = endpoint
-        self._timeout = timeout
-        self._latency = latency
+    def __init__(self, address: BucketAddress, timer: Timer) -> None:
+        self._bucket = address.bucket
+        self._endpoint = address.endpoint
+        self._timer = timer
         self._turns = anyio.Semaphore(CALLS_AT_ONCE, fast_acquire=True)
         self._opening = anyio.Lock()
         self._stack = AsyncExitStack()
         self._client: Any = None
-        self._shortcuts: dict[Operation, Shortcut] = {}
         # The store lists versions in its own way, so it may not understand the ids that we send back.
         self.lists_oddly = False
 
-    async def call(self, operation: str, permit: Permit, **parameters: object) -> Any:
-        return await self._request(lambda client: getattr(client, operation)(Bucket=self._bucket, **parameters), permit)
-
     async def head(self, key: str, permit: Permit) -> Mapping[str, str]:
         """The object's headers, under names in lower case."""
-        reply = await self._request(lambda _: self._shortcuts[HEAD].look_up(key), permit)
+        reply = await self.call("head_object", permit, Key=key)
         headers: Mapping[str, str] = reply["ResponseMetadata"]["HTTPHeaders"]
         return headers
 
     async def list_versions(self, prefix: str, permit: Permit, **position: str) -> Any:
         """One page."""
-        if position:
-            return await self.call("list_object_versions", permit, Prefix=prefix, MaxKeys=VERSIONS_PAGE, **position)
-        return await self._request(lambda _: self._shortcuts[LIST_VERSIONS].look_up(prefix), permit)
+        return await self.call("list_object_versions", permit, Prefix=prefix, MaxKeys=VERSIONS_PAGE, **position)
 
     async def close(self) -> None:
         """The next call gets a new client, which looks for its credentials anew."""
@@ -155,14 +151,14 @@ class S3Client:
         with anyio.move_on_after(1, shield=True):
             await self._stack.pop_all().aclose()
 
-    async def _request(self, send: Callable[[Any], Awaitable[Any]], permit: Permit) -> Any:
+    async def call(self, operation: str, permit: Permit, **parameters: object) -> Any:
         async with self._turns:
             try:
-                with self._latency.time(), anyio.fail_after(self._timeout):
+                with self._timer.call():
                     client = self._client or await self._open()
                     if not permit():
                         raise NotPermitted
-                    return await send(client)
+                    return await getattr(client, operation)(Bucket=self._bucket, **parameters)
             except (NotPermitted, S3Error):
                 raise
             except exceptions.ClientError as error:
@@ -188,8 +184,8 @@ class S3Client:
                     # A retry inside the SDK would be a storage call that no permit was asked for.
                     retries={"mode": "standard", "total_max_attempts": 1},
                     max_pool_connections=CALLS_AT_ONCE,
-                    connect_timeout=self._timeout,
-                    read_timeout=self._timeout,
+                    connect_timeout=self._timer.seconds,
+                    read_timeout=self._timer.seconds,
                     parameter_validation=False,
                     # The SDK would put its own together twice for every request.
                     user_agent="reconciler",
@@ -203,13 +199,6 @@ class S3Client:
                 # The wildcard puts it before botocore's own handler, which changes the status.
                 client.meta.events.register("before-parse.*.DeleteObjects", _read_odd_batch_reply)
                 client.meta.events.register("before-parse.s3.ListObjectVersions", self._rename_listing)
-                # These headers only number the SDK's retries.
-                client.meta.events.unregister("request-created", add_retry_headers)
-                # What we write is small, and not every proxy answers `Expect: 100-continue`.
-                client.meta.events.unregister("before-call.s3", add_expect_header)
-                self._shortcuts = {
-                    HEAD: Shortcut(client, HEAD, Bucket=self._bucket),
-                    LIST_VERSIONS: Shortcut(client, LIST_VERSIONS, Bucket=self._bucket, MaxKeys=VERSIONS_PAGE),
-                }
+                client.meta.events.register_last("before-call.s3", _expect_nothing)
                 self._client = client
             return self._client

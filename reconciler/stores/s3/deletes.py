@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from reconciler.bisection import bisect
+from reconciler.stores.calls import Permit, for_each
 from reconciler.stores.s3.client import S3Client, S3Error, Unconfirmed
-from reconciler.stores.store import Outcome, Permit, for_each
+from reconciler.stores.store import Outcome
 
 _MAX_BATCH = 1000
 _REGROW_SECONDS = 60

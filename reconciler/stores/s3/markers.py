@@ -8,10 +8,10 @@ from typing import Any
 
 import anyio
 
+from reconciler.stores.calls import always
 from reconciler.stores.markers import MAX_BYTES, PREFIX, Changed, Stored, Unwritable
 from reconciler.stores.s3.client import S3Client, S3Error
 from reconciler.stores.s3.versions import list_versions
-from reconciler.stores.store import always
 
 # No installation has this id, and a policy for markers covers it.
 _ABSENT = f"{PREFIX}probe"
@@ -87,9 +87,6 @@ class BucketMarkers:
 
     async def is_trusted(self) -> bool:
         return await self._trusted()
-
-    async def close(self) -> None:
-        """The client is its store's."""
 
     async def _get(self, name: str) -> Stored | None:
         try:

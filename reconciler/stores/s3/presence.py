@@ -3,10 +3,10 @@
 from enum import Enum, auto
 from functools import partial
 
+from reconciler.stores.calls import Permit
 from reconciler.stores.s3.bucket import Bucket
 from reconciler.stores.s3.client import S3Error
 from reconciler.stores.s3.versions import list_versions
-from reconciler.stores.store import Permit
 
 
 class Presence(Enum):

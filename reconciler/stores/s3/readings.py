@@ -3,43 +3,47 @@
 from collections.abc import Iterable
 
 from reconciler.reasons import Reason
-from reconciler.stores.locators import LocatorParser, S3Key
+from reconciler.stores.calls import Permit
+from reconciler.stores.locators import Locator
+from reconciler.stores.s3.address import BucketAddress
 from reconciler.stores.s3.bucket import Bucket
 from reconciler.stores.s3.presence import Presence, look_up
 from reconciler.stores.spellings import other_spellings
-from reconciler.stores.store import Misspelled, Permit
+from reconciler.stores.store import Misspelled
 
 
-async def look_up_readings(bucket: Bucket, locator: S3Key, permit: Permit, *, must_see: bool) -> dict[str, Presence]:
+async def look_up_readings(bucket: Bucket, locator: Locator, permit: Permit, *, must_see: bool) -> dict[str, Presence]:
     """The likeliest reading needs no look-up if it is the only one left, and nothing depends on its being there."""
     found = {key: await look_up(bucket, key, permit) for key in locator.others}
     # Erasing lists the key's versions anyway, and tries its other spellings if there are none.
     spelled = locator.others if bucket.erases_versions else locator.readings
     if must_see or locator.refusal or spellings_of(locator, spelled) or any(each.seen for each in found.values()):
-        return {locator.key: await look_up(bucket, locator.key, permit), **found}
+        return {locator.path: await look_up(bucket, locator.path, permit), **found}
     return found
 
 
-def choose_reading(locator: S3Key, found: dict[str, Presence]) -> S3Key | Reason | None:
+def choose_reading(locator: Locator, found: dict[str, Presence]) -> Locator | Reason | None:
     """None if no reading was seen. Of several none is chosen, because a replay would go on to delete the next."""
     present = [key for key, presence in found.items() if presence is Presence.PRESENT]
     if len(present) > 1:
         return Reason.LOCATOR_AMBIGUOUS
     seen = present or [key for key, presence in found.items() if presence.seen]
-    return S3Key(seen[0]) if seen else locator.refusal
+    return locator.at(seen[0]) if seen else locator.refusal
 
 
-def spellings_of(locator: S3Key, readings: Iterable[str]) -> list[str]:
+def spellings_of(locator: Locator, readings: Iterable[str]) -> list[str]:
     """The other spellings of these readings. A URL's encoded text has none that its decoded reading lacks."""
-    decoded = [key for key in readings if key == locator.key or "%" not in key or not key.isascii()]
+    decoded = [key for key in readings if key == locator.path or "%" not in key or not key.isascii()]
     spellings = dict.fromkeys(spelling for key in decoded for spelling in other_spellings(key))
     return [spelling for spelling in spellings if spelling not in locator.readings]
 
 
 async def find_misspelled(
-    bucket: Bucket, parser: LocatorParser, spellings: Iterable[str], permit: Permit
+    bucket: Bucket, address: BucketAddress, spellings: Iterable[str], permit: Permit
 ) -> Misspelled | None:
     found = [
-        S3Key(key) for key in filter(parser.allows, spellings) if await look_up(bucket, key, permit) is Presence.PRESENT
+        address.at(key)
+        for key in filter(address.allows, spellings)
+        if await look_up(bucket, key, permit) is Presence.PRESENT
     ]
     return Misspelled(tuple(found)) if found else None

@@ -5,12 +5,13 @@ from contextlib import suppress
 from functools import partial
 
 from reconciler.reasons import Reason
+from reconciler.stores.calls import Permit, for_each
 from reconciler.stores.s3.bucket import TRIES, Bucket
 from reconciler.stores.s3.client import S3Error, Unconfirmed
 from reconciler.stores.s3.deletes import Entry, Replies
 from reconciler.stores.s3.presence import Presence, look_up_current
 from reconciler.stores.s3.versions import list_versions
-from reconciler.stores.store import Outcome, Permit, Result, for_each
+from reconciler.stores.store import Outcome, Result
 
 
 class Removal:

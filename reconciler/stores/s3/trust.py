@@ -2,14 +2,14 @@
 
 import hashlib
 
-from reconciler.settings import Settings
+from reconciler.stores.s3.address import BucketAddress
 from reconciler.stores.store import Trust
 
 
 class BucketTrust:
-    def __init__(self, settings: Settings, stored: Trust) -> None:
-        address = f"{(settings.s3_endpoint_url or '').rstrip('/')}\n{settings.s3_bucket}"
-        self.name = hashlib.sha256(address.encode()).hexdigest()
+    def __init__(self, address: BucketAddress, stored: Trust) -> None:
+        place = f"{(address.endpoint or '').rstrip('/')}\n{address.bucket}"
+        self.name = hashlib.sha256(place.encode()).hexdigest()
         self._stored = stored
         self._known = False
 

@@ -8,9 +8,9 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 from urllib.parse import unquote_plus
 
+from reconciler.stores.calls import Permit
 from reconciler.stores.s3.client import VERSIONS_PAGE, S3Client, S3Error
 from reconciler.stores.s3.deletes import Entry
-from reconciler.stores.store import Permit
 
 _MAX_PAGES = 1000
 
@@ -31,12 +31,9 @@ def _is_of(key: str, listed: str) -> bool:
 
 
 def _written_at(version: Any) -> float:
-    """The time comes parsed or as text, and some stores give none."""
-    try:
-        written = datetime.fromisoformat(str(version.get("LastModified")))
-    except ValueError:
-        return -math.inf
-    return written.replace(tzinfo=written.tzinfo or UTC).timestamp()
+    """Some stores give no time."""
+    written: datetime | None = version.get("LastModified")
+    return written.replace(tzinfo=written.tzinfo or UTC).timestamp() if written else -math.inf
 
 
 def _clock_offset(page: Any, asked_at: float) -> float:

@@ -35,6 +35,3 @@ BEGIN
         EXECUTE format('REVOKE ALL ON ALL TABLES IN SCHEMA knowledge_lifecycle FROM %s CASCADE', v_role);
     END LOOP;
 END $$;
-
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.create_host_entries()
-RETURNS void LANGUAGE sql AS $$ $$;

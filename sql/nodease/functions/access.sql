@@ -22,6 +22,3 @@ $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.apply_host_grants()
 RETURNS void LANGUAGE sql AS $$ $$;
-
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.create_host_entries()
-RETURNS void LANGUAGE sql AS $$ $$;

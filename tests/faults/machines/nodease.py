@@ -6,7 +6,7 @@ import asyncpg
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, rule
 
-from reconciler.engine import operations, policy
+from reconciler.hosts.nodease import operations as nodease
 from reconciler.sandbox.host import RETRIEVABLE
 from tests.faults.machines.owners import Owners, picks
 from tests.support.host_rows import everything
@@ -30,7 +30,7 @@ class NodeaseMachine(Owners):
         return None, self.world.org.id
 
     def change_hold(self, scope, place):
-        self.run(operations.change_hold(self.db, place, scope, self.world.org.manager, None, None, "stop", place))
+        self.run(nodease.change_hold(self.db, place, scope, self.world.org.manager, None, None, "stop", place))
 
     def is_request(self, event):
         return event["event_type"].endswith(".purge")
@@ -110,7 +110,7 @@ class NodeaseMachine(Owners):
     def undo(self, pick):
         event, target, hidden = self.deletes[-1 - pick % len(self.deletes)]
         too_late = any(str(event) in claim.events for claim in self.claims) or self.kb_of.get(target) in self.deleted
-        accepted = self.attempt(policy.undo(self.db, self.world.org.id, self.world.org.manager, event, None))
+        accepted = self.attempt(nodease.undo(self.db, self.world.org.id, self.world.org.manager, event, None))
         assert accepted == (not too_late and event not in self.undone), "an undo was wrongly accepted or refused"
         if accepted:
             self.undone.add(event)

@@ -94,6 +94,5 @@ RETURNS void LANGUAGE sql SET search_path = pg_catalog, knowledge_lifecycle, pg_
             string_agg(a.name || '::' || a.type::regtype, ', ' ORDER BY a.n)
         FROM unnest(f.proargnames[:f.pronargs], f.proargtypes::oid[]) WITH ORDINALITY a (name, type, n)
     ) p (declared, passed, converted)
-    WHERE f.pronamespace = 'knowledge_lifecycle'::regnamespace AND f.proname = ANY (steps());
-    SELECT create_host_entries()
+    WHERE f.pronamespace = 'knowledge_lifecycle'::regnamespace AND f.proname = ANY (steps())
 $$;

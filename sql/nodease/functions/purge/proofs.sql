@@ -30,11 +30,6 @@ LANGUAGE sql STABLE AS $$
     WHERE e.id = p_event OFFSET 0
 $$;
 
--- For a daemon that does not say which object it has dealt with. It matches the same text and, for a plain absolute
--- path, what LocatorParser.fingerprint() gives.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.fingerprint_as_written(p_locator text)
-RETURNS uuid LANGUAGE sql STABLE AS $$ SELECT encode(substr(sha256(convert_to(p_locator, 'UTF8')), 1, 16), 'hex')::uuid $$;
-
 -- No delete starts a chain here, so no record waits for another subject.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_unfinished_subjects(p_subjects uuid[])
 RETURNS SETOF uuid LANGUAGE sql IMMUTABLE AS $$ SELECT NULL::uuid WHERE false $$;

@@ -25,7 +25,7 @@ DECLARE
 BEGIN
     SELECT array_agg(i.event), array_agg(i.id), array_agg(i.outcome), array_agg(d.id IS NOT NULL),
         array_agg(coalesce(d.file_path <> '', false)), array_agg(d.knowledge_base_id),
-        array_agg(coalesce(i.object, fingerprint_as_written(d.file_path)))
+        array_agg(i.object)
     INTO v_events, v_documents, v_outcomes, v_locked, v_has_locator, v_kbs, v_objects
     FROM (
         SELECT item.*, (p_targets ->> item.event::text)::uuid

@@ -1,0 +1,78 @@
+"""Some items of a batch on their way through one store, which must be this database's throughout."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+from reconciler.engine.batch import Batch
+from reconciler.engine.items import Item
+from reconciler.ownership.tables import Held
+from reconciler.reasons import Reason
+from reconciler.stores.breaker import Rejected
+from reconciler.stores.calls import Outage, Permit
+from reconciler.stores.locators import Locator
+from reconciler.stores.store import Misspelled, Outcome, Result, Store
+
+# No delete begins on a verdict that is older.
+_FRESH_SECONDS = 0.5
+# A store that has no marker gets one if any of this many objects is there.
+_SAMPLE = 2
+
+
+class Part:
+    def __init__(self, batch: Batch, store: Store, locators: Mapping[Item, Locator], permit: Permit) -> None:
+        self.batch = batch
+        self.store = store
+        self.locators = locators
+        self.events = {item.event for item in locators}
+        self.began = time.monotonic()
+        self.min_age = max(batch.first_page(item).min_age for item in locators)
+        # The steps fill these in as they go, so what was done before an exception is known.
+        # Each item has either the one object that its locator names, or a result that needs no object.
+        self.objects: dict[Item, Locator] = {}
+        self.results: dict[Item, Result] = {}
+        # What became of each object.
+        self.fates: dict[Locator, Result] = {}
+        self._owner = batch.worker.owners[store.name]
+        self._permit = permit
+        self._ours_until = 0.0
+
+    def permit(self) -> bool:
+        """Also ends a long run of deletes, once any check of this replica has found the store lost."""
+        return self._permit() and not self._owner.foreign
+
+    async def require_our_store(self) -> None:
+        """Raises Rejected unless the store is ours."""
+        if (asked_at := time.monotonic()) < self._ours_until:
+            return
+        lease = self.batch.lease
+        sees_ours = None if self._ours_until else self._sees_ours
+        if not await lease.retry(partial(self._owner.check, Held(lease.fence, self.events), sees_ours)):
+            raise Rejected(Reason.STORE_NOT_OURS)
+        self._ours_until = asked_at + _FRESH_SECONDS
+
+    def misspelled(self) -> dict[Item, Misspelled]:
+        return {item: result for item, result in self._results().items() if isinstance(result, Misspelled)}
+
+    def decided(self) -> dict[Item, Outcome | Reason]:
+        return {item: result for item, result in self._results().items() if not isinstance(result, Misspelled)}
+
+    def _results(self) -> dict[Item, Result]:
+        results: dict[Item, Result] = {}
+        deleted_by: dict[Locator, str | None] = {}
+        for item, found in self.objects.items():
+            if (fate := self.fates.get(found)) is not None:
+                # An object that several items name was deleted once.
+                again = fate is Outcome.DELETED and deleted_by.setdefault(found, item.id) != item.id
+                results[item] = Outcome.MISSING if again else fate
+        return results | self.results
+
+    async def _sees_ours(self) -> bool:
+        # One object's failure is no outage. The steps that follow can tell the two apart.
+        with suppress(Outage):
+            for locator in islice(self.locators.values(), _SAMPLE):
+                if await self.store.objects.exists(locator, self._permit):
+                    return True
+        return False

@@ -1,0 +1,87 @@
+"""Step 2. The host checks that each event is still valid, and gives its items a page at a time."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from reconciler.engine.batch import Batch
+from reconciler.engine.items import Item, Page
+from reconciler.engine.queue import PageRow, Verdict
+from reconciler.postgres.connection import DatabaseError
+from reconciler.reasons import EventType, Reason
+from reconciler.stores.locators import Locator, as_written
+from reconciler.stores.parser import LocatorParser
+
+# A page is this many parts, which are worked on side by side.
+PARTS_PER_PAGE = 2
+# A batch takes no further page after either limit, and a large event then goes to the back of its lane.
+_PAGES_PER_BATCH = 16
+_PAGING_SECONDS = 2
+
+
+async def first_pages(batch: Batch) -> tuple[list[Page], dict[str, Verdict]]:
+    """An event whose page cannot be read gets its verdict instead."""
+    pages: list[Page] = []
+
+    async def read(events: Sequence[str]) -> None:
+        share = batch.worker.batch_size * PARTS_PER_PAGE * len(events) // len(batch.lease.events)
+        pages.extend(await batch.lease.retry(partial(_read, batch, events, share)))
+
+    failed = await batch.find_failures(batch.lease.events, read)
+    return pages, {event: Verdict(reason.action, reason, None) for event, reason in failed.items()}
+
+
+async def parts(batch: Batch, pages: list[Page], stop: Callable[[], bool]) -> AsyncGenerator[list[Item], None]:
+    """The items of these pages, and then of a large event's next ones."""
+    size = batch.worker.batch_size
+    until = time.monotonic() + _PAGING_SECONDS
+    unread: deque[Page] = deque()
+    for read in range(_PAGES_PER_BATCH + 1):
+        for page in pages:
+            batch.pages[page.event].append(page)
+        unread += (page for page in pages if page.next_cursor)
+        for part in _split([item for page in pages for item in page.items], size):
+            yield part
+        if not unread or read == _PAGES_PER_BATCH or stop() or time.monotonic() > until:
+            return
+        page, pages = unread.popleft(), []
+        # The event's next batch meets the same failure, or none.
+        with suppress(DatabaseError):
+            pages = await _read(batch, [page.event], size * PARTS_PER_PAGE, page.next_cursor)
+
+
+async def _read(batch: Batch, events: Sequence[str], size: int, cursor: str | None = None) -> list[Page]:
+    rows = await batch.worker.queue.prepare(batch.lease.fence, events, size, cursor)
+    return _pages_of(rows, batch.worker.stores.parser, time.monotonic())
+
+
+def _pages_of(rows: Iterable[PageRow], parser: LocatorParser, asked_at: float) -> list[Page]:
+    """This is the only place where a deleted row's locator is parsed."""
+    pages: dict[str, Page] = {}
+    for row in rows:
+        if row.event not in pages:
+            failure = Reason.of(row.failure) if row.failure else None
+            requested_at, event_type = asked_at - row.age, EventType(row.event_type)
+            pages[row.event] = Page(
+                row.event, event_type, requested_at, row.abandon, failure, row.next_cursor, row.min_age, []
+            )
+        obstacle = Reason.of(row.obstacle) if row.obstacle else None
+        locator = parser.parse(as_written(row.locator or "", row.store)) if row.kind == "object" else None
+        last_reason = row.last_reason or row.failure
+        item = Item(row.event, row.item, row.stamp, obstacle, locator, row.next_cursor is None, last_reason)
+        pages[row.event].items.append(item)
+    return list(pages.values())
+
+
+def _split(items: list[Item], size: int) -> list[list[Item]]:
+    """Into parts that need one store each, so that a slow store holds up only its own.
+
+    An item with no object goes with its event's others, so that one transaction can finish the event.
+    """
+    stores = {item.event: item.locator.store for item in items if isinstance(item.locator, Locator)}
+    by_store: defaultdict[str | None, list[Item]] = defaultdict(list)
+    for item in items:
+        by_store[item.locator.store if isinstance(item.locator, Locator) else stores.get(item.event)].append(item)
+    return [alike[start : start + size] for alike in by_store.values() for start in range(0, len(alike), size)]

@@ -1,0 +1,54 @@
+"""Step 4. Deletes objects, with no transaction open, behind the store's breaker and within the lease."""
+
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+
+from reconciler.engine.batch import Batch
+from reconciler.engine.items import Item
+from reconciler.engine.part import Part
+from reconciler.reasons import Reason
+from reconciler.stores.breaker import Rejected
+from reconciler.stores.calls import NotPermitted
+from reconciler.stores.locators import Locator
+from reconciler.stores.store import Outcome
+
+
+async def in_their_store(
+    batch: Batch, items: list[Item], work: Callable[[Part], Awaitable[None]]
+) -> dict[Item, Outcome | Reason]:
+    """Has `work` done on the items that have an object, which must all lie in one store.
+
+    An item that gets no result has changed or lost its lease, and is left for the next batch.
+    """
+    results: dict[Item, Outcome | Reason] = {
+        item: item.locator or Outcome.NONE for item in items if not isinstance(item.locator, Locator)
+    }
+
+    async def attempt(some: Sequence[Item]) -> None:
+        left = {item: item.locator for item in some if item not in results and isinstance(item.locator, Locator)}
+        if not left:
+            return
+        (name,) = {locator.store for locator in left.values()}
+        stores = batch.worker.stores
+        try:
+            with suppress(NotPermitted):
+                async with stores.breakers[name].admit(batch.lease.permit({item.event for item in left})) as permit:
+                    part = Part(batch, stores[name], left, permit)
+                    try:
+                        await part.require_our_store()
+                        await work(part)
+                    finally:
+                        results.update(part.decided())
+        except Rejected as rejected:
+            results.update({item: rejected.reason for item in left if item not in results})
+        stores.breakers[name].note(results.values())
+
+    return await batch.find_failures(items, attempt) | results
+
+
+async def delete(part: Part, objects: set[Locator]) -> None:
+    # The check may have taken long.
+    await part.require_our_store()
+    written_by = min(part.began, time.monotonic() - part.min_age)
+    await part.store.objects.delete(objects, part.permit, part.fates, written_by)

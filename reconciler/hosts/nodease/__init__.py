@@ -1,0 +1,1 @@
+"""The host for Nodease, whose deletes are lifecycle functions that hide rows."""

@@ -1,0 +1,63 @@
+"""How each kind of store joins the suite: a class that sees the store from outside, and a line in KINDS.
+
+A class gets `fixture`, which gives any fixture by its name, and configures a trusted store in the world.
+"""
+
+from reconciler.stores.local.address import MARKER
+
+
+class OnVolume:
+    name = "local"
+    folder = ""
+
+    def __init__(self, world, fixture):
+        self.root = world.root
+        (self.root / MARKER).touch()
+        # The settings under which the store cannot be reached.
+        self.away = {"local_root": str(self.root / "absent")}
+
+    def put(self, *names):
+        for name in names:
+            (self.root / name).touch()
+
+    def names(self):
+        return {path.name for path in self.root.iterdir() if not path.name.startswith(".reconciler-")}
+
+    def spellings(self, name):
+        return [f"{self.root}/{name}", name, f"{self.root}//./{name}"]
+
+
+class InBucket:
+    name = "s3"
+    folder = "uploads/u1/"
+
+    def __init__(self, world, fixture):
+        self.bucket = fixture("bucket")
+        self.away = {"s3_bucket": f"{self.bucket.name}-absent"}
+
+    def put(self, *names):
+        self.bucket.put(*(self.folder + name for name in names))
+
+    def names(self):
+        return {key.removeprefix(self.folder) for key in self.bucket.keys()}  # noqa: SIM118
+
+    def spellings(self, name):
+        key, bucket = self.folder + name, self.bucket.name
+        encoded = self.bucket.url(key).split("/", 3)[3]
+        return [
+            self.bucket.url(key),
+            key,
+            f"https://{bucket}.s3.amazonaws.com/{encoded}",
+            f"https://s3.ap-northeast-2.amazonaws.com/{bucket}/{encoded}",
+            f"s3://{bucket}/{encoded}",
+            *([] if "?" in key else [f"https://{bucket}.s3.ap-northeast-2.amazonaws.com/{key}"]),
+        ]
+
+
+class InVersionedBucket(InBucket):
+    def __init__(self, world, fixture):
+        super().__init__(world, fixture)
+        self.bucket.set_versioning()
+
+
+KINDS = {"file": OnVolume, "s3": InBucket, "s3 versioned": InVersionedBucket}
