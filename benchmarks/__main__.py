@@ -31,7 +31,7 @@ MEASURES = {
         *(queue_costs.idle, queue_costs.fairness, queue_costs.claims),
         *(host_costs.deletes, host_writes.writes, host_costs.retrieval),
         *(journal_costs.journal, journal_costs.long_journal),
-        *(safety_net.against_release, safety_net.undo, safety_net.waiting),
+        *(safety_net.undo, safety_net.waiting),
         *(bulk_delete.model_million, capture_costs.django),
     )
 }

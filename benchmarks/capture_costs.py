@@ -4,7 +4,6 @@ import json
 from statistics import median
 
 from benchmarks.figures import overhead
-from benchmarks.hosts import Model
 from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
 from tests.apps.rig import installed, run
@@ -33,7 +32,9 @@ async def django(rig, repeats):
         await migrate(Settings(database_url=rig.dsn), lambda _: None, page("examples/django.toml"))
         await rig.settle(db)
         output = run(python, "-m", "benchmarks.django_app", calls, rig.dsn, without, env=variables, cwd=ROOT)
-        assert await db.fetchval(f"SELECT sum(items) FROM {Model.events}") == calls, "each delete captures one file"
+        assert await db.fetchval("SELECT rows FROM knowledge_lifecycle.host_untaken()") == calls, (
+            "each delete is captured"
+        )
     for kind, times in json.loads(output).items():
         yield f"Django {kind}", overhead(_medians(times[rig.dsn]), _medians(times[without]))
 

@@ -1,15 +1,11 @@
-"""The floor, the peer, the release and `reconciler run` on one backlog, as a row of a table."""
+"""The floor, the peer and `reconciler run` on one backlog, as a row of a table."""
 
 from collections import defaultdict
 
 from benchmarks import drain
 from benchmarks.figures import in_turns, ratios, spread
 
-HEADER = (
-    *("Workload", "Floor", "PgQueuer", "reconciler", "Of floor", "Times peer", "Times the release's speed"),
-    *("Longest transaction", "Peak memory"),
-)
-NO_RELEASE = "skipped: this copy has no git history with the release"
+HEADER = ("Workload", "Floor", "PgQueuer", "reconciler", "Of floor", "Times peer", "Longest transaction", "Peak memory")
 
 
 class Race:
@@ -25,29 +21,21 @@ class Race:
         return spread(ratios(self.seconds(floor), self.seconds("reconciler"), 100), "%", 0)
 
     def times(self, other):
-        if other == "release" and not self.runs[other]:
-            return NO_RELEASE
         return spread(ratios(self.seconds(other), self.seconds("reconciler")), "x")
 
 
 async def race(rig, backlog, contenders, repeats, peer_repeats):
-    backlogs = dict.fromkeys(contenders, backlog)
-    if "release" in backlogs:
-        if await rig.install_release():
-            backlogs["release"] = await drain.prepare(rig, backlog.workload, "released_workload", released=True)
-        else:
-            del backlogs["release"]
     result = Race()
-    for repeat, contender in in_turns(backlogs, repeats):
+    for repeat, contender in in_turns(contenders, repeats):
         if contender != "peer" or repeat < peer_repeats:
-            result.runs[contender].append(await drain.run(rig, backlogs[contender], contender))
+            result.runs[contender].append(await drain.run(rig, backlog, contender))
     return result
 
 
 async def compare(rig, backlog, repeats, peer_repeats):
     workload = backlog.workload
     other_floors = ["plain floor"] * workload.look_ups + ["marking floor"] * workload.marking_floor
-    contenders = [*other_floors, "floor", "reconciler", *["release"] * workload.release, *["peer"] * workload.peer]
+    contenders = [*other_floors, "floor", "reconciler", *["peer"] * workload.peer]
     result = await race(rig, backlog, contenders, repeats, peer_repeats)
     ours, peer = result.runs["reconciler"], result.seconds("peer")
     return [
@@ -57,7 +45,6 @@ async def compare(rig, backlog, repeats, peer_repeats):
         spread(result.seconds("reconciler")),
         "; ".join([result.of("floor"), *(f"{floor} {result.of(floor)}" for floor in other_floors)]),
         result.times("peer") if peer else "-",
-        result.times("release") if workload.release else "-",
         f"{max(run.transaction for run in ours):.2f} s",
         f"{max(run.memory for run in ours):.0f} MiB",
     ]

@@ -25,7 +25,6 @@ class Workload:
     replicas: int = 1
     peer: bool = True
     marking_floor: bool = False
-    release: bool = False
 
     @property
     def model(self):

@@ -1,4 +1,4 @@
-"""One checked drain of a backlog, by the floor, the peer, the release or `reconciler run`."""
+"""One checked drain of a backlog, by the floor, the peer or `reconciler run`."""
 
 import asyncio
 import json
@@ -26,7 +26,7 @@ class Backlog(NamedTuple):
 
 class Run(NamedTuple):
     seconds: float
-    # The rest is measured for reconciler and the release only.
+    # The rest is measured for reconciler only.
     memory: float = 0
     transaction: float = 0
     processor: float = 0
@@ -34,15 +34,15 @@ class Run(NamedTuple):
 
 async def live_template(rig, workload, template="workload"):
     """Makes a template database in which nothing is deleted yet. On Nodease, returns its organizations' manager."""
-    manager = await host_of(workload).fill(rig, workload, template, False)
+    manager = await host_of(workload).fill(rig, workload, template)
     async with connect(rig.postgres.url(template), None) as db:
         await db.execute("VACUUM (ANALYZE, FREEZE)")
     return manager
 
 
-async def prepare(rig, workload, template="workload", released=False):
+async def prepare(rig, workload, template="workload"):
     host = host_of(workload)
-    manager = await host.fill(rig, workload, template, released)
+    manager = await host.fill(rig, workload, template)
     async with connect(rig.postgres.url(template), None) as db:
         await db.execute("VACUUM (ANALYZE, FREEZE)")
         await host.request_deletes(db, workload, manager)
@@ -68,8 +68,8 @@ async def fresh(rig, backlog):
 
 async def run(rig, backlog, contender="reconciler"):
     async with fresh(rig, backlog) as db:
-        if contender in ("reconciler", "release"):
-            result = await reconciler(rig, backlog.workload, db, released=contender == "release")
+        if contender == "reconciler":
+            result = await reconciler(rig, backlog.workload, db)
         else:
             result = Run(await _other(rig, backlog.workload, db, backlog.items, contender))
         await require_all_gone(rig, backlog.workload, db, contender)
@@ -77,11 +77,16 @@ async def run(rig, backlog, contender="reconciler"):
 
 
 async def reconciler(rig, workload, db, **settings):
-    events = await db.fetchval(f"SELECT count(*) FROM {host_of(workload).events}")
+    # NULL while there are captures, which become events as the daemon takes them in.
+    count = f"SELECT count(*) FROM {host_of(workload).events} HAVING (knowledge_lifecycle.host_untaken()).since IS NULL"
+    events = None
     daemons = [rig.start(workload.store, **settings) for _ in range(workload.replicas)]
 
     async def done():
+        nonlocal events
         await asyncio.sleep(0.5)
+        if not (events := events or await db.fetchval(count)):
+            return False
         assert not any('"level": "error"' in daemon.output for daemon in daemons), daemons[0].output[-2000:]
         return sum(line.get("succeeded", 0) for daemon in daemons for line in daemon.lines("batch")) >= events
 

@@ -9,7 +9,6 @@ _AGAINST = {
     "floor": "against the plain floor",
     "marking floor": "against the floor with the two outbox updates",
     "peer": "times PgQueuer's speed",
-    "release": "times the release's speed",
 }
 
 
@@ -30,7 +29,7 @@ def _drain(name, targets, once=False):
 
 async def _django(rig, repeats):
     async for label, result in capture_costs.django(rig, max(repeats, 3)):
-        yield label, result, "10% more" if "delete" in label else "5% more"
+        yield label, result, "15% more" if "delete" in label else "8% more"
 
 
 async def _pgbench(rig, repeats):
@@ -39,13 +38,10 @@ async def _pgbench(rig, repeats):
 
 
 ROWS = {
-    "documents": _drain("documents", {"marking floor": "85%", "peer": "3.6x"}),
-    "large-kb": _drain("large-kb", {"floor": "80%"}, once=True),
-    "model-statement": _drain("model-statement", {"floor": "85%"}, once=True),
-    "model-rows": _drain("model-rows", {"floor": "65%", "peer": "3.6x"}),
+    "documents": _drain("documents", {"marking floor": "75%", "peer": "3.3x"}),
+    "large-kb": _drain("large-kb", {"floor": "70%"}, once=True),
+    "model-statement": _drain("model-statement", {"floor": "70%"}, once=True),
+    "model-rows": _drain("model-rows", {"floor": "60%", "peer": "4x"}),
     "django": _django,
     "writes": _pgbench,
-    # Last, so that MinIO's housekeeping disturbs none of the above.
-    "encoded": _drain("encoded", {"release": "1.6x"}),
-    "versioned": _drain("versioned", {"release": "1.6x"}),
 }

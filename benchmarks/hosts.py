@@ -5,7 +5,6 @@ from reconciler.postgres.connection import connect
 from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
 from tests.support import library
-from tests.support.databases import end_grace
 
 
 class Nodease:
@@ -14,8 +13,8 @@ class Nodease:
     captured_values = ()
     bare_functions = bare.NODEASE_FUNCTIONS
 
-    async def fill(self, rig, workload, template, released):
-        async with rig.copy("released" if released else "installed", template) as db:
+    async def fill(self, rig, workload, template):
+        async with rig.copy("installed", template) as db:
             manager = await data.add_organizations(db, 100)
             await data.add_rows(db, workload, rig.root, manager)
         return manager
@@ -34,12 +33,13 @@ class Model:
     captured_values = library.VALUE_TABLES
     bare_functions = bare.MODEL_FUNCTIONS
 
-    async def fill(self, rig, workload, template, _released):
+    async def fill(self, rig, workload, template):
         async with rig.copy("template0", template) as db:
             await db.execute(model_data.TABLES)
         await migrate(Settings(database_url=rig.postgres.url(template)), lambda _: None, model_data.MODEL)
-        await end_grace(rig.postgres.url(template))
         async with connect(rig.postgres.url(template), None) as db:
+            # It is over when the drain starts, but the daemon still has to look for rows that it holds back.
+            await db.execute("UPDATE knowledge_lifecycle.cleanup_policy SET grace = '1 s', derived = '1 s'")
             await model_data.add_rows(db, workload)
 
     async def request_deletes(self, db, workload, _manager):

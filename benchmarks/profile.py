@@ -15,7 +15,7 @@ def _writes(verb, tables):
 _PARTS = {
     "row deletes": _writes(r"DELETE\s+FROM", "document_chunks|document_versions|documents|knowledge_bases|chunk"),
     "event updates": _writes("UPDATE", "knowledge_ingestion_outbox|cleanup_events"),
-    "proofs": _writes(r"INSERT\s+INTO", "cleanup_proofs"),
+    "proofs": _writes(r"INSERT\s+INTO", "cleanup_proofs|proof_lines"),
 }
 # A foreign key's own statements are already in the time of the delete that sets them off.
 _STATEMENTS = """

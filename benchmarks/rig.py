@@ -22,7 +22,6 @@ from tests.support import servers
 from tests.support.bucket import Bucket, s3_client
 from tests.support.databases import end_grace
 from tests.support.process import COMMAND, Daemon, until
-from tests.support.release import NoHistory, extract_release
 from tests.support.uploads import allow_unsigned_uploads, upload
 
 DURABLE = {
@@ -50,19 +49,6 @@ class Rig:
         self._uploaded = {}
         self._daemons = []
         self.bucket = None
-        self._release = None
-
-    async def install_release(self):
-        """Makes the template `released`, once. Returns False in a copy without git history."""
-        if not self._release:
-            try:
-                release = extract_release(self.postgres.folder / "release")
-            except NoHistory:
-                return False
-            async with self.copy("template0", "released"):
-                await release.cli(self.postgres.url("released"), "migrate", "--with-host-schema")
-            self._release = release
-        return True
 
     @asynccontextmanager
     async def copy(self, template, name="run"):
@@ -130,13 +116,12 @@ class Rig:
     def longest_transaction(self):
         return max(map(float, re.findall(r"duration: ([\d.]+) ms .*CALL", self.postgres.log.read_text()))) / 1000
 
-    def start(self, store="volume", released=False, **settings):
+    def start(self, store="volume", **settings):
         stores = {"local_root": self.root}
         if store != "volume":
             stores = {"s3_bucket": BUCKET, "s3_endpoint_url": self.endpoints[store]}
         tuning = {name.lower()[6:]: value for name, value in os.environ.items() if name.startswith("BENCH_")}
-        command, tuning = (self._release.command, {}) if released else (COMMAND, tuning)
-        self._daemons.append(Daemon({"database_url": self.dsn} | stores | tuning | settings, (*command, "run")))
+        self._daemons.append(Daemon({"database_url": self.dsn} | stores | tuning | settings, (*COMMAND, "run")))
         return self._daemons[-1]
 
     def kill_daemons(self):

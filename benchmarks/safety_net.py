@@ -1,52 +1,19 @@
-"""What the safety net costs a delete and an idle replica, and how long a large undo takes."""
+"""What the safety net costs an idle replica, and how long a large undo takes."""
 
 import asyncio
 import shlex
 import time
-from pathlib import Path
-from statistics import median
 
 import psutil
 
 from benchmarks import data, drain
-from benchmarks.comparison import NO_RELEASE
-from benchmarks.figures import in_turns, ratios, spread
+from benchmarks.figures import spread
 from benchmarks.rig import processor_seconds
 from reconciler.engine import policy
 from tests.support.process import COMMAND, environment, until
 
 _DAY = 86_400
-_CALLS = 1000
 _SCRAPE_SECONDS = 15
-
-
-async def against_release(rig, repeats):
-    """The two take turns call by call, so that both meet the same machine."""
-    if not await rig.install_release():
-        yield "`delete_document` against the release", NO_RELEASE
-        return
-    call = "SELECT knowledge_lifecycle.delete_document(md5('o' || $2::int % 100)::uuid, $1, md5('d' || $2::int)::uuid)"
-    async with rig.copy("installed") as ours, rig.copy("released", "released_workload") as released:
-        managers = {db: await data.add_organizations(db, 100) for db in (ours, released)}
-        for db, manager in managers.items():
-            await data.add_rows(db, data.Workload("", max(20_000, repeats * _CALLS), chunks=1), rig.root, manager)
-            await db.execute("VACUUM (ANALYZE, FREEZE)")
-        await rig.settle(ours)
-        times = {db: [[] for _ in range(repeats)] for db in managers}
-        used = {db: [[] for _ in range(repeats)] for db in managers}
-        for n, db in in_turns(managers, repeats * _CALLS):
-            before, started = _processor_milliseconds(db), time.perf_counter()
-            await db.execute(call, managers[db], n + 1)
-            times[db][n // _CALLS].append((time.perf_counter() - started) * 1000)
-            used[db][n // _CALLS].append(_processor_milliseconds(db) - before)
-    for label, figures in (("`delete_document` with its commit", times), ("Its processor time", used)):
-        now, then = ([median(each) for each in figures[db]] for db in managers)
-        yield label, f"{spread(now, ' ms')}; released {spread(then, ' ms')}; {spread(ratios(now, then), 'x')}"
-
-
-def _processor_milliseconds(db):
-    """psutil counts in ticks, which are longer than a call."""
-    return int(Path(f"/proc/{db.get_server_pid()}/schedstat").read_text().split()[0]) / 1e6
 
 
 async def waiting(rig, repeats):

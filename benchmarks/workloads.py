@@ -7,9 +7,9 @@ from benchmarks.data import Workload
 _FIRST = Workload("20,000 documents, volume", 20_000)
 _KBS = replace(_FIRST, name="20,000 KBs of one document", deletes="kbs")
 WORKLOADS = {
-    "documents": replace(_FIRST, marking_floor=True, release=True),
+    "documents": replace(_FIRST, marking_floor=True),
     "kbs": replace(_KBS, marking_floor=True),
-    "large-kb": Workload("One KB of 100,000 documents", 100_000, deletes="one kb", release=True),
+    "large-kb": Workload("One KB of 100,000 documents", 100_000, deletes="one kb"),
     "large-document": Workload("One document of 500,000 linked chunks", 1, 500_000, linked=True),
     "vectors": Workload("5,000 documents, 1,536 dimensions", 5000, dimensions=1536),
     "encoded-volume": replace(_FIRST, name="20,000 encoded names, volume", encoded=True, peer=False),
@@ -19,9 +19,7 @@ WORKLOADS = {
     "minio": replace(_FIRST, name="20,000 documents, MinIO", store="minio"),
     "delayed": replace(_FIRST, name="20,000 documents, MinIO + 20 ms", store="minio+20ms"),
     "kbs-delayed": replace(_KBS, name="20,000 KBs, MinIO + 20 ms", store="minio+20ms", peer=False),
-    "encoded": Workload("3,000 encoded names, MinIO", 3000, store="minio", encoded=True, release=True),
+    "encoded": Workload("3,000 encoded names, MinIO", 3000, store="minio", encoded=True),
     "encoded-delayed": Workload("3,000 encoded names, MinIO + 20 ms", 3000, store="minio+20ms", encoded=True),
-    "versioned": Workload(
-        "3,000 in a versioned bucket, MinIO + 20 ms", 3000, store="minio+20ms", versioned=True, release=True
-    ),
+    "versioned": Workload("3,000 in a versioned bucket, MinIO + 20 ms", 3000, store="minio+20ms", versioned=True),
 }

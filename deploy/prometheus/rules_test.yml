@@ -15,7 +15,7 @@ tests:
           - exp_labels: {severity: warning, reason: object_denied}
             exp_annotations:
               summary: "3 cleanups have given up: object_denied"
-              runbook_url: docs/operations.md#there-are-dead-letters
+              runbook_url: docs/guides/alerts.md#there-are-dead-letters
   - name: a backlog alerts once it has been old for a while
     interval: 1m
     input_series:
@@ -28,7 +28,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "A cleanup has been due for over 15 minutes"
-              runbook_url: docs/operations.md#the-backlog-is-ageing
+              runbook_url: docs/guides/alerts.md#the-backlog-is-ageing
   - name: waits without limit alert and retries that will end do not
     interval: 1m
     input_series:
@@ -42,7 +42,7 @@ tests:
           - exp_labels: {severity: warning, reason: row_busy}
             exp_annotations:
               summary: "Cleanups have been waiting for 30 minutes: row_busy"
-              runbook_url: docs/operations.md#events-keep-waiting
+              runbook_url: docs/guides/alerts.md#events-keep-waiting
   - name: a short pause is quiet and a long one alerts
     interval: 1m
     input_series:
@@ -56,7 +56,7 @@ tests:
           - exp_labels: {severity: critical, store: s3}
             exp_annotations:
               summary: "The s3 store is paused, so its objects are not being deleted"
-              runbook_url: docs/operations.md#a-store-is-paused
+              runbook_url: docs/guides/alerts.md#a-store-is-paused
   - name: one stale replica is enough
     interval: 1m
     input_series:
@@ -70,7 +70,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "A replica cannot read the queue, so the other alerts may be blind"
-              runbook_url: docs/operations.md#the-snapshot-is-stale
+              runbook_url: docs/guides/alerts.md#the-snapshot-is-stale
   - name: the last replica disappears
     interval: 1m
     input_series:
@@ -83,7 +83,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "No replica is being scraped"
-              runbook_url: docs/operations.md#no-replica-is-running
+              runbook_url: docs/guides/alerts.md#no-replica-is-running
   - name: the safety net alerts, and a grace period or a hold does not
     interval: 1m
     input_series:
@@ -102,21 +102,21 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "More was deleted within an hour than the brake allows, and its cleanup has stopped"
-              runbook_url: docs/mistaken-delete.md#the-brake-has-tripped
+              runbook_url: docs/guides/mistaken-delete.md#the-brake-has-tripped
       - eval_time: 62m
         alertname: ReconcilerLongPause
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "Cleanup has been paused for over an hour"
-              runbook_url: docs/mistaken-delete.md#let-cleanup-go-on
+              runbook_url: docs/guides/mistaken-delete.md#let-cleanup-go-on
       - eval_time: 32m
         alertname: ReconcilerTruncateAwaitsApproval
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "A table was truncated, and its cleanup waits for approval"
-              runbook_url: docs/mistaken-delete.md#a-table-was-truncated
+              runbook_url: docs/guides/mistaken-delete.md#a-table-was-truncated
   - interval: 1m
     input_series:
       - {series: 'reconciler_journal_stopped{reason="behind", instance="a"}', values: 0x5 1x10}
@@ -130,7 +130,7 @@ tests:
           - exp_labels: {severity: critical, reason: behind}
             exp_annotations:
               summary: "The journal has stopped cleanup: behind"
-              runbook_url: docs/restore.md#the-journal-has-stopped-cleanup
+              runbook_url: docs/nodease/operations.md#the-journal-has-stopped-cleanup
   - name: the loss of a store alerts although no event waits
     interval: 1m
     input_series:
@@ -144,7 +144,7 @@ tests:
           - exp_labels: {severity: critical, store: s3}
             exp_annotations:
               summary: "The s3 store belongs to another database"
-              runbook_url: docs/one-owner.md#a-store-is-not-ours
+              runbook_url: docs/guides/alerts.md#a-store-is-not-ours
   - name: evidence alerts while its deletes are still in their grace period
     interval: 1m
     input_series:
@@ -157,4 +157,4 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: The database shows a reference that the model lacks, and its rules have stopped
-              runbook_url: docs/model.md#after-migrate
+              runbook_url: docs/guides/alerts.md#a-rule-needs-review

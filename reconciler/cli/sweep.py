@@ -152,9 +152,9 @@ def _describe(report: dict[str, Any], notes: list[str]) -> Iterator[str]:
     elif report["unplaced_locators"]:
         yield "Check the mount path, the bucket and the prefix first, since objects in use could pass for orphans."
     elif report["host"] == "nodease":
-        yield "Nodease's uploads that are not documents yet look like orphans too. See docs/old-leaks.md."
+        yield "Nodease's uploads that are not documents yet look like orphans too. See docs/nodease/operations.md."
     else:
-        yield "Nothing was changed. docs/old-leaks.md has the next steps."
+        yield "Nothing was changed. docs/guides/old-leaks.md has the next steps."
 
 
 def _describe_queued(queued: Queued, age: float) -> Iterator[str]:

@@ -34,7 +34,7 @@ def verify(
         console().print(table(["Check", "Found", "Meaning"], (check[:3] for check in results), prose=["Meaning"]))
         if lines := [f"{name}: {printable(cause)}" for name, found in causes.items() for cause in found]:
             print("", *lines, sep="\n")
-        print("\nNo findings." if clean else "\nSee docs/operations.md, under 'verify has a finding'.")
+        print("\nNo findings." if clean else "\nSee docs/guides/alerts.md, under 'verify has a finding'.")
     raise typer.Exit(0 if clean else 1)
 
 

@@ -141,9 +141,11 @@ class Queue:
         )
         return Claim(**row | {"now": datetime.fromisoformat(row["now"])})
 
-    async def prepare(self, fence: str, events: Collection[str], size: int, cursor: str | None = None) -> list[PageRow]:
+    async def prepare(
+        self, fence: str, events: Collection[str], size: int, cursors: Mapping[str, str | None] | None = None
+    ) -> list[PageRow]:
         rows = await self._batches.call(
-            "prepare", owner=self.owner, fence=fence, events=list(events), size=size, cursor=cursor
+            "prepare", owner=self.owner, fence=fence, events=list(events), size=size, cursors=json.dumps(cursors)
         )
         return [PageRow(**row) for row in rows]
 

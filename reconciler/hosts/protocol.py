@@ -9,7 +9,7 @@ from reconciler.engine.loops.runner import Loop
 from reconciler.engine.worker import Worker
 from reconciler.errors import ReconcilerError
 from reconciler.finding import Finding
-from reconciler.hosts.model.install import ModelHost
+from reconciler.hosts.model.install import CompiledModel
 from reconciler.journal.location import Location
 from reconciler.postgres.connection import Connection
 from reconciler.reasons import EventType, Reason
@@ -78,7 +78,7 @@ class Host(Protocol):
 
     def examination(self, connection: Connection, settings: Settings) -> "Examination": ...
 
-    async def rules_to_sweep(self, connection: Connection, settings: Settings) -> ModelHost | None:
+    async def rules_to_sweep(self, connection: Connection, settings: Settings) -> CompiledModel | None:
         """None if its tables are fixed. Raises if the settings do not suit this host."""
 
 

@@ -1,4 +1,4 @@
-"""The names and contents of segments. docs/journal.md describes the format."""
+"""The names and contents of segments. docs/nodease/operations.md describes the format."""
 
 import hashlib
 import json

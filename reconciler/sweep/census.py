@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from reconciler.engine.trust import StoredTrust
 from reconciler.errors import ReconcilerError
-from reconciler.hosts.model import statements
-from reconciler.hosts.model.install import ModelHost
+from reconciler.hosts.model.install import CompiledModel
 from reconciler.hosts.model.rules import FilesRule, RowsRule
 from reconciler.postgres.connection import Connection, connect
 from reconciler.reasons import Reason
@@ -54,7 +53,7 @@ class Census:
     def __init__(
         self,
         settings: Settings,
-        host: ModelHost | None,
+        host: CompiledModel | None,
         stores: Mapping[str, Store],
         parser: LocatorParser,
         inventory: Inventory,
@@ -64,8 +63,8 @@ class Census:
         self.stores = stores
         self.inventory = inventory
         self.parser = parser
-        rules = host.model.rules if host else ()
-        self.rules = {rule.place: rule for rule in rules if isinstance(rule, RowsRule) and rule.sweep}
+        rules = host.model.of(RowsRule) if host else ()
+        self.rules = {rule.place: rule for rule in rules if rule.sweep}
         self._dsn = settings.dsn
         self._age = age
         # The objects in each store, and by rule, the rows whose object is among them, is missing or has no place.
@@ -198,7 +197,7 @@ class Census:
 
     async def _find_ownerless(self, connection: Connection, rule: RowsRule, advance: Advance) -> None:
         assert self.host
-        db, pieces = self.inventory.db, self.host.rule(statements.sweep_id(rule))
+        db, pieces = self.inventory.db, self.host.rule(rule.sweep_id)
         async for rows in batches(connection, queries.ownerless_rows(self.host, rule, pieces)):
             readers = self._readers()
             for rendered, row, key, tenant, locators in rows:
@@ -249,7 +248,7 @@ async def open_census(settings: Settings, age: float) -> AsyncIterator[Census]:
     async with connect(settings.dsn) as connection:
         host = await read_host(connection, settings)
     # A model without a `files` rule says nothing about objects.
-    if has_objects := not host or any(isinstance(rule, FilesRule) for rule in host.model.rules):
+    if has_objects := not host or bool(host.model.of(FilesRule)):
         settings.require_store()
     async with open_stores(settings, Metrics(), StoredTrust(settings)) as stores:
         try:

@@ -10,7 +10,6 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from reconciler.errors import UsageError
-from reconciler.hosts.model import statements
 from reconciler.hosts.model.rules import RowsRule
 from reconciler.reasons import Reason
 from reconciler.stores.locators import Declared
@@ -65,7 +64,7 @@ _ORPHAN: TypeAdapter[Orphan] = TypeAdapter(Annotated[Orphan, Field(discriminator
 
 def column_names(rule: RowsRule) -> list[str]:
     """In the order of the rule's rendered values."""
-    return [".".join((field.column, *field.keys)) for field, _ in statements.where(rule)]
+    return [".".join((field.column, *field.keys)) for field, _ in rule.compared]
 
 
 def time_text(seconds: float | None) -> str | None:

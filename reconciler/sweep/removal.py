@@ -5,14 +5,13 @@ A list only chooses among what a new census finds, so no line can lead to anythi
 
 import json
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from reconciler.errors import ReconcilerError
-from reconciler.hosts.model import statements
 from reconciler.hosts.model.rules import FilesRule, Rule
 from reconciler.postgres.connection import Connection, connect
 from reconciler.settings import Settings
@@ -60,17 +59,14 @@ async def queue_list(settings: Settings, file: Path, age: float, advance: Advanc
         async with connect(settings.dsn, None) as connection, connection.transaction(isolation="read_committed"):
             await connection.execute("SET LOCAL search_path = pg_catalog, knowledge_lifecycle, pg_temp")
             await require_same_model(connection, host)
-            objects = row_entries = events = 0
+            chosen, events = Counter[str](), 0
             for rule, rule_id, items in _chosen(census):
                 while some := list(islice(items, _ITEMS_PER_EVENT)):
                     events += await _write_events(connection, rule, rule_id, some)
-                    if isinstance(rule, FilesRule):
-                        objects += len(some)
-                    else:
-                        row_entries += len(some)
+                    chosen[rule.kind] += len(some)
                     advance("Queueing", len(some))
             await _require_no_barrier(connection)
-            queued = Queued(entries, entries - objects - row_entries, objects, row_entries, events)
+            queued = Queued(entries, entries - chosen.total(), chosen["files"], chosen["rows"], events)
             await connection.execute(
                 "INSERT INTO cleanup_history (action, details) VALUES ('sweep.delete', $1::text::jsonb)",
                 json.dumps(queued._asdict() | {"older_than_seconds": age}),
@@ -93,12 +89,12 @@ def _chosen(census: Census) -> Iterator[tuple[Rule, str, Iterator[_Item]]]:
         return bool(census.inventory.db.execute(query, (orphan.identity, _size(orphan))).fetchone())
 
     # An orphan's locator names its own store, so any `files` rule reads it alike.
-    if files := next((rule for rule in census.host.model.rules if isinstance(rule, FilesRule)), None):
+    if files := next(iter(census.host.model.of(FilesRule)), None):
         objects = (_Item("", [each.locator], 1) for each in census.orphan_objects() if is_listed(each))
-        yield files, statements.rule_id(files), objects
+        yield files, files.id, objects
     for rule in census.rules.values():
         groups = (each for each in census.ownerless(rule) if is_listed(each.orphan))
-        yield rule, statements.sweep_id(rule), (_Item(each.tenant, each.rendered, each.orphan.rows) for each in groups)
+        yield rule, rule.sweep_id, (_Item(each.tenant, each.rendered, each.orphan.rows) for each in groups)
 
 
 async def _write_events(connection: Connection, rule: Rule, rule_id: str, items: Iterable[_Item]) -> int:
@@ -112,7 +108,7 @@ async def _write_events(connection: Connection, rule: Rule, rule_id: str, items:
         columns=["event", "number", "rule", "rendered"],
         records=[(id, n, rule_id, item.rendered) for id, _, some in events for n, item in enumerate(some, 1)],
     )
-    table = rule.table if isinstance(rule, FilesRule) else rule.target
+    table = rule.affected
     await connection.copy_records_to_table(
         "cleanup_events",
         columns=["id", "organization_id", "source", "rows", "items", "cause"],
@@ -133,6 +129,7 @@ async def _require_no_barrier(connection: Connection) -> None:
             WHEN EXISTS (SELECT FROM knowledge_lifecycle.cleanup_pauses)
                 THEN 'cleanup is paused: see `reconciler status`'
             WHEN EXISTS (SELECT FROM knowledge_lifecycle.cleanup_events WHERE needs_approval)
+                OR EXISTS (SELECT FROM knowledge_lifecycle.captures WHERE cause = 'truncate')
                 THEN 'a TRUNCATE awaits approval, and its rows may come back: see `reconciler status`'
             WHEN EXISTS (SELECT FROM knowledge_lifecycle.model_evidence WHERE NOT inherited)
                 THEN 'the database shows a reference that the model lacks: see `reconciler doctor`' END"""
@@ -148,7 +145,7 @@ def _require_right_stores(census: Census) -> None:
             "could pass for orphans. Check the mount path, the bucket and the prefix. Nothing was removed."
         )
     assert census.host
-    optional = {rule.place for rule in census.host.model.rules if isinstance(rule, FilesRule) and rule.optional}
+    optional = {rule.place for rule in census.host.model.rules if rule.optional}
     for label, store in census.missing:
         if label in optional:
             continue

@@ -8,7 +8,7 @@ import asyncpg
 from reconciler.engine import operations
 from reconciler.errors import ReconcilerError
 from reconciler.hosts import registry
-from reconciler.hosts.model.install import ModelHost, stored_source
+from reconciler.hosts.model.install import CompiledModel, stored_source
 from reconciler.postgres.connection import NOT_INSTALLED, Connection
 from reconciler.schema import catalog
 from reconciler.settings import Settings
@@ -20,7 +20,7 @@ SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout =
 SET LOCAL cursor_tuple_fraction = 1"""
 
 
-async def read_host(connection: Connection, settings: Settings) -> ModelHost | None:
+async def read_host(connection: Connection, settings: Settings) -> CompiledModel | None:
     """None for Nodease. Refuses a login or a database with which a row could be overlooked."""
     host = await registry.require(connection)
     if not await connection.fetchval(
@@ -34,7 +34,7 @@ async def read_host(connection: Connection, settings: Settings) -> ModelHost | N
 
 
 @asynccontextmanager
-async def snapshot(connection: Connection, host: ModelHost | None) -> AsyncIterator[None]:
+async def snapshot(connection: Connection, host: CompiledModel | None) -> AsyncIterator[None]:
     tables = [table.sql for table in host.layouts] if host else ["public.documents"]
     async with connection.transaction(isolation="repeatable_read", readonly=True):
         await connection.execute(_SETTINGS)
@@ -46,7 +46,7 @@ async def snapshot(connection: Connection, host: ModelHost | None) -> AsyncItera
         yield
 
 
-async def require_same_model(connection: Connection, host: ModelHost) -> None:
+async def require_same_model(connection: Connection, host: CompiledModel) -> None:
     stored = await connection.fetchval("SELECT ARRAY(SELECT id FROM knowledge_lifecycle.model_rules)")
     if await stored_source(connection) != host.model.source or set(stored) != {rule.id for rule in host.rules}:
         raise ReconcilerError("the model has changed, and nothing was done: run `reconciler migrate` and sweep again")

@@ -28,6 +28,15 @@ RETURNS void LANGUAGE sql AS '';
 CREATE FUNCTION host.host_faults()
 RETURNS SETOF text LANGUAGE sql AS '';
 
+-- Turns some of the deletes that it has only recorded into events. `more` says that others are left, and `blocks` that
+-- no event may be worked on before them.
+CREATE FUNCTION host.host_take_in(OUT more boolean, OUT blocks boolean)
+RETURNS record LANGUAGE sql AS '';
+
+-- How much is left to take in, and since when. `since` is NULL if there is nothing.
+CREATE FUNCTION host.host_untaken(OUT events bigint, OUT rows bigint, OUT since timestamptz)
+RETURNS record LANGUAGE sql AS '';
+
 -- Whether a replica that presents this may have work. One without a journal presents NULL.
 CREATE FUNCTION host.host_admits(p_permit text)
 RETURNS boolean LANGUAGE sql AS '';
@@ -76,7 +85,7 @@ RETURNS boolean LANGUAGE sql AS '';
 
 -- The next page of each event: one row for each item, or one row with no item. The events share `p_limit` items.
 -- prepare() explains the columns.
-CREATE FUNCTION host.host_pages(p_events @events@[], p_limit integer, p_cursor text)
+CREATE FUNCTION host.host_pages(p_events @events@[], p_limit integer, p_cursors jsonb)
 RETURNS TABLE (
     event uuid, event_type text, created_at timestamptz, metadata jsonb, next_cursor text, item text, obstacle text,
     locator text, store text, min_age float8, stamp text, kind text) LANGUAGE sql AS '';

@@ -100,6 +100,36 @@ CREATE TABLE marker_tokens (
     PRIMARY KEY (number)
 );
 
+CREATE TABLE proof_lines (
+    page    bigint NOT NULL,
+    subject uuid,
+    object  uuid,
+    found   uuid,
+    rows    integer NOT NULL,
+    missing boolean
+);
+CREATE INDEX proof_lines_page_idx ON proof_lines (page);
+CREATE INDEX proof_lines_uuid_hash_extended_idx ON proof_lines (uuid_hash_extended(subject, 0::bigint));
+CREATE INDEX proof_lines_uuid_hash_extended_idx1 ON proof_lines (uuid_hash_extended(object, 0::bigint)) WHERE object IS NOT NULL;
+CREATE INDEX proof_lines_uuid_hash_extended_idx2 ON proof_lines (uuid_hash_extended(found, 0::bigint)) WHERE found IS NOT NULL;
+ALTER TABLE proof_lines REPLICA IDENTITY FULL;
+
+CREATE TABLE proof_pages (
+    id           bigint NOT NULL GENERATED ALWAYS AS IDENTITY,
+    requested_at timestamptz NOT NULL,
+    claimed_at   timestamptz NOT NULL,
+    at           timestamptz NOT NULL DEFAULT statement_timestamp(),
+    event        uuid NOT NULL,
+    erased       boolean NOT NULL,
+    kind         text NOT NULL,
+    cause        text NOT NULL,
+    organization text COLLATE "C" NOT NULL,
+    actor        text,
+    PRIMARY KEY (id)
+);
+CREATE INDEX proof_pages_at_idx ON proof_pages (at);
+CREATE INDEX proof_pages_organization_idx ON proof_pages (organization);
+
 CREATE TABLE schema_version (
     only_row      boolean NOT NULL DEFAULT true,
     version       integer NOT NULL,

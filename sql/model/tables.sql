@@ -14,6 +14,21 @@ CREATE TABLE captured_items (
 );
 CREATE INDEX captured_items_key_idx ON captured_items (key) WHERE key IS NOT NULL;
 
+CREATE TABLE captures (
+    at          timestamptz NOT NULL DEFAULT clock_timestamp(),
+    statement   uuid NOT NULL,
+    provisional uuid,
+    page        integer NOT NULL,
+    rows        integer NOT NULL,
+    erases      boolean NOT NULL,
+    source      text NOT NULL,
+    cause       text NOT NULL,
+    actor       text NOT NULL DEFAULT SESSION_USER,
+    fields      text[] NOT NULL,
+    cells       text[] NOT NULL
+);
+ALTER TABLE captures REPLICA IDENTITY FULL;
+
 CREATE TABLE cleanup_events (
     id               uuid NOT NULL,
     organization_id  text COLLATE "C" NOT NULL,
@@ -41,11 +56,9 @@ CREATE TABLE cleanup_events (
     erases           boolean NOT NULL DEFAULT false,
     revision         text,
     early            boolean NOT NULL DEFAULT false,
-    provisional      uuid,
     PRIMARY KEY (id)
 );
 CREATE INDEX cleanup_events_organization_id_created_at_idx ON cleanup_events (organization_id, created_at) WHERE NOT approved AND cause <> 'chain';
-CREATE INDEX cleanup_events_provisional_idx ON cleanup_events (provisional) WHERE provisional IS NOT NULL;
 CREATE INDEX cleanup_events_source_idx ON cleanup_events (source) WHERE needs_approval;
 CREATE INDEX cleanup_events_status_idx ON cleanup_events (status) WHERE status = ANY (ARRAY['leased', 'retry_scheduled', 'dead_lettered']);
 
@@ -82,7 +95,8 @@ CREATE TYPE item_result AS (
     number   bigint,
     state    text,
     counts   jsonb,
-    children uuid[]
+    children uuid[],
+    outcome  text
 );
 
 CREATE TABLE logins (
@@ -188,6 +202,7 @@ CREATE TABLE model_tables (
     assumed     jsonb,
     indexed     jsonb,
     for_parts   jsonb,
+    intake      jsonb,
     PRIMARY KEY (name)
 );
 

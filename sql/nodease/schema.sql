@@ -1,5 +1,5 @@
 -- Reference copy of the host platform's tables, as far as deletion touches them.
--- PostgreSQL 14+, pgvector. docs/data-model.md explains them.
+-- PostgreSQL 14+, pgvector. docs/nodease/overview.md explains them.
 -- Absent on purpose, because the host lacks them too:
 --   defaults on any id column and on most timestamps;
 --   indexes on document_chunks.document_id, documents.file_path and

@@ -69,4 +69,5 @@ async def test_the_documented_filter_keeps_alembic_from_dropping_our_indexes(eng
             )
 
     assert proposes_to_drop_ours()
-    assert not proposes_to_drop_ours(include_object=run_snippet("docs/cutover.md", 0)["include_object"])
+    documented = run_snippet("docs/guides/migrations-and-backups.md", 0)
+    assert not proposes_to_drop_ours(include_object=documented["include_object"])

@@ -16,7 +16,8 @@ async def test_beat_and_a_worker_clean_up_and_report_a_failed_run(world, tmp_pat
     (tmp_path / "your_app.py").write_text(
         f"from celery import Celery\ncelery_app = Celery(broker='redis://127.0.0.1:{port}')\n"
     )
-    (tmp_path / "host.py").write_text(snippets("docs/deployment.md", "python")[0].replace("seconds=30", "seconds=2"))
+    (schedule,) = snippets("docs/nodease/operations.md", "python")
+    (tmp_path / "host.py").write_text(schedule.replace("seconds=30", "seconds=2"))
     celery = (sys.executable, "-m", "celery", "--workdir", tmp_path, "--app", "host:celery_app")
     redis = [servers.program("redis", "redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     event = await world.deleted(file := world.file("canary.pdf"))

@@ -39,8 +39,8 @@ def guide(monkeypatch):
         "apps.shared.services.ingestion.vector_store_service": SimpleNamespace(acquire_document_write_lock=take_lock),
     }.items():
         monkeypatch.setitem(sys.modules, name, module)
-    names = run_snippet("docs/cutover.md", 1)
-    exec(snippets("docs/cutover.md", "python")[3], names)
+    names = run_snippet("docs/nodease/cutover.md", 0)
+    exec(snippets("docs/nodease/cutover.md", "python")[2], names)
     return names
 
 

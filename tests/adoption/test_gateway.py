@@ -89,13 +89,15 @@ async def test_asyncpg_joins_the_transaction_and_refuses_to_work_without_one(wor
                 await lifecycle.delete_knowledge_base(*arguments)
             assert (raised.type, raised.value.http_status, raised.value.detail) == expected
         assert await world.count("audit_logs") == 0
-    event = await run_snippet("docs/gateway.md", 1)["delete_knowledge_base"](connection, *who, world.kb)
+    event = await run_snippet("docs/nodease/functions.md", 1)["delete_knowledge_base"](connection, *who, world.kb)
     assert await world.state(event) == ("pending", None)
 
 
 async def test_the_sqlalchemy_example(world, engine):
     with Session(engine) as session:
-        run_snippet("docs/gateway.md", 0)["archive"](session, world.org.id, world.org.manager, world.kb, "request-1")
+        run_snippet("docs/nodease/functions.md", 0)["archive"](
+            session, world.org.id, world.org.manager, world.kb, "request-1"
+        )
     assert await world.count("knowledge_bases", "lifecycle_state = 'archived'") == 1
 
 

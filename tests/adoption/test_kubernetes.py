@@ -160,7 +160,7 @@ async def test_the_model_overlays_job_installs_the_model_from_its_config_map(kub
 def test_the_documented_overlay_with_every_component(kubectl, tmp_path):
     mine = shutil.copytree(ROOT / "deploy/k8s", tmp_path / "k8s") / "overlays/mine"
     mine.mkdir()
-    (documented,) = snippets("docs/deployment.md", "yaml")
+    (documented,) = snippets("docs/nodease/cutover.md", "yaml")
     (mine / "kustomization.yaml").write_text(
         documented.replace("components:", "components:\n  - ../../components/keda")
     )

@@ -73,7 +73,7 @@ class Table:
         text = "\n".join([head, "|---" * len(lines[0]) + "|", *body])
         self.show(f"\n\n{application}\n\n{text}\n")
         assert {row[columns[-1]] for row in self.rows.values()} == {CLEAN}
-        assert f"\n{text}\n\n" in page("docs/applications.md")
+        assert f"\n{text}\n\n" in page(f"docs/apps/{application.lower().replace(' ', '-')}.md")
 
 
 class Rig:

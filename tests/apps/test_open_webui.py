@@ -33,7 +33,7 @@ def wheel(tmp_path_factory):
 def documented_settings(rig):
     """The names are those in the docs, and the values are this test's."""
     values = rig.settings | {"s3_prefix": PREFIX}
-    exports = snippets("docs/applications.md", "sh")[1 : 3 if rig.bucket else 2]
+    exports = snippets("docs/apps/open-webui.md", "sh")[: 2 if rig.bucket else 1]
     words = shlex.split("".join(exports), comments=True)
     names = [word.partition("=")[0].removeprefix("RECONCILER_").lower() for word in words if word != "export"]
     return {name: values[name] for name in names} | {"PYTHONPATH": None}
@@ -44,7 +44,7 @@ def documented_settings(rig):
 async def test_open_webui_is_cleaned_up_by_following_the_docs(rig, table, wheel, monkeypatch):
     settings = documented_settings(rig)
     *steps, last = (
-        shlex.split(line, comments=True)[1:] for line in snippets("docs/applications.md", "sh")[3].splitlines()
+        shlex.split(line, comments=True)[1:] for line in snippets("docs/apps/open-webui.md", "sh")[2].splitlines()
     )
     shutil.copy(ROOT / "examples/open-webui.toml", rig.folder)
     monkeypatch.chdir(rig.folder)

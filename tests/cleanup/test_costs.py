@@ -105,7 +105,7 @@ async def test_a_batch_reads_a_bounded_number_of_pages_for_each_document(world, 
 
     (claim,), _ = await work(db, "claim", **CLAIM)
     lease = {"owner": "o", "fence": claim["fence"], "events": claim["events"]}
-    rows, preparing = await work(db, "prepare", **lease, size=100 if deletes == "one kb" else 200, cursor=None)
+    rows, preparing = await work(db, "prepare", **lease, size=100 if deletes == "one kb" else 200, cursors=None)
     events, items, stamps = ([row[name] for row in rows] for name in ("event", "item", "stamp"))
     prefixes = [prefix for row in rows for prefix in name_prefixes(row["locator"])]
     limits = {"rows": 16, "bytes": 4096, "longest": None}
@@ -124,7 +124,7 @@ async def test_a_page_of_a_large_kb_reads_only_its_own_documents(world):
     await data.request_deletes(db, workload, manager)
     await db.execute("VACUUM ANALYZE")
     (claim,), _ = await work(db, "claim", **CLAIM)
-    lease = {"owner": "o", "fence": claim["fence"], "size": 10, "cursor": None}
+    lease = {"owner": "o", "fence": claim["fence"], "size": 10, "cursors": None}
     _, for_nothing = await work(db, "prepare", **lease, events=[])
     rows, pages = await work(db, "prepare", **lease, events=claim["events"])
     assert len(rows) == 10 and pages - for_nothing < 50

@@ -100,6 +100,7 @@ class Model:
     async def delete(self, row, db=None):
         db = db or self.db
         await db.execute("DELETE FROM file WHERE id = $1", row)
+        await library.take_in(db)
         return await db.fetchval(f"SELECT id FROM {self.events_table} ORDER BY created_at DESC LIMIT 1")
 
     async def rows_left(self, row):

@@ -1,4 +1,4 @@
-"""The commands of docs/mistaken-delete.md, in the order of the page."""
+"""The commands of docs/guides/mistaken-delete.md, in the order of the page."""
 
 import asyncio
 import re
@@ -29,9 +29,9 @@ async def test_the_runbook_brings_back_a_mistake_and_lets_other_deletes_go(world
     variables = {"ORG": options[1], "ME": options[-1], "CULPRIT": options[-1]}
 
     printed = ""
-    for section in page("docs/mistaken-delete.md").split("\n## "):
-        if section.startswith("In Nodease" if driver is Model else "With a model"):
-            continue
+    for section in page("docs/guides/mistaken-delete.md").split("\n## "):
+        if driver is Nodease and section.startswith("Restore the rows"):
+            section = page("docs/nodease/operations.md#undo-a-mistaken-delete")
         for language, block in re.findall(r"^```(\w+)\n(.*?)^```$", section, re.MULTILINE | re.DOTALL):
             if language == "sql":
                 await world.db.execute(block.replace(":'org'", f"'{variables['ORG']}'"))

@@ -60,6 +60,7 @@ HOSTS = {
         False,
         _UNFINISHED.format(library.EVENTS),
         f"""SELECT (SELECT count(*) FROM ({_UNFINISHED.format(library.EVENTS)}) e)
+            + (SELECT count(*) FROM knowledge_lifecycle.captures)
             + (SELECT count(*) FROM knowledge_lifecycle.captured_items)
             + (SELECT count(*) FROM knowledge_lifecycle.remembered WHERE checked_at < now() - interval '1 day')""",
         "SELECT knowledge_lifecycle.place_hold($1, 'a', NULL)",

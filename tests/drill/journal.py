@@ -1,4 +1,4 @@
-"""Gives the checker what the journal holds, read as docs/journal.md describes it, and what `replay` says of it."""
+"""Gives the checker what the journal holds, read as docs/nodease/operations.md says, and what `replay` says of it."""
 
 import json
 

@@ -304,7 +304,8 @@ def run_blocks(world, blocks, **variables):
 
 @pytest.mark.slow
 async def test_the_runbook_proves_an_erasure_and_offboards_an_organization(world, application):
-    blocks = snippets("docs/prove-an-erasure.md", "sh")
+    blocks = snippets("docs/nodease/operations.md#prove-an-erasure", "sh")
+    blocks += snippets("docs/guides/prove-an-erasure.md", "sh")
     org, document = world.org, await world.document(world.file("secret.pdf"))
     await org.delete_kb(world.kb)
     await world.drain()

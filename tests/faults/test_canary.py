@@ -129,13 +129,14 @@ async def test_a_models_values_stay_in_their_tables_and_go_when_cleanup_ends(own
             await library.add_file(world.db, locator, "tenant", locator, 1)
             await world.db.execute("INSERT INTO quote SELECT $1 WHERE $1 LIKE '%referenced'", locator)
             await world.db.execute("DELETE FROM file WHERE id = $1", locator)
+        await library.take_in(world.db)
 
     for kind in ("free", "mentioned", "stuck"):
         await library.add_file(world.db, f"{CANARY}-{kind}", "tenant", world.file(f"{CANARY}-{kind}"), 1)
         await world.db.execute(f"INSERT INTO link VALUES ('{CANARY}-{kind}')")
     await world.db.execute(f"""INSERT INTO note VALUES ('"{CANARY}-mentioned"'); DELETE FROM link""")
     await fail_in_every_way(own_server, world, bucket, proxy, delete_rows, f"s3://{bucket.name}/")
-    assert await tables_with_the_canary(world.db) == set(library.VALUE_TABLES[:3])
+    assert await tables_with_the_canary(world.db) == set(library.VALUE_TABLES[1:4])
 
     proxy.rule = None
     await world.db.execute(f"DELETE FROM quote; DELETE FROM note; {';'.join(repairs)}")

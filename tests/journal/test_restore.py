@@ -78,7 +78,8 @@ async def test_a_restore_stops_cleanup_until_the_runbook_has_made_every_lost_cha
     refused = await world.cli("replay", "--apply", database_url=await world.login("worker"))
     assert refused.code == 1 and "owner's login" in refused.err
 
-    commands = [shlex.split(line)[1:] for block in snippets("docs/restore.md", "sh") for line in block.splitlines()]
+    blocks = snippets("docs/nodease/operations.md#restore-and-replay", "sh")
+    commands = [shlex.split(line)[1:] for block in blocks for line in block.splitlines()]
     results = [await world.cli(*command) for command in commands]
     assert [each.code for each in results] == [0, 0, 1, 0, 0, 0, 0], results
     assert f"Knowledge base {refilled_kb} was kept" in results[3].out

@@ -151,7 +151,7 @@ async def test_a_command_without_the_journal_waits_for_a_replica_or_says_that_no
 
 async def test_a_journal_in_a_locked_bucket_needs_only_the_documented_policy(world, s3, monkeypatch):
     bucket = Bucket(s3, ObjectLockEnabledForBucket=True)
-    for name, value in iam.role(bucket, policy=snippets("docs/journal.md", "json")[0]).items():
+    for name, value in iam.role(bucket, policy=snippets("docs/nodease/operations.md", "json")[0]).items():
         monkeypatch.setenv(name, value)
     world.settings |= {"journal": f"s3://{bucket.name}/journal", "s3_endpoint_url": bucket.endpoint}
     await world.drain()

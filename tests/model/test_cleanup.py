@@ -277,6 +277,7 @@ async def test_an_item_that_is_updated_while_it_is_finished_is_counted_once(appl
     await app.install('[tables.post]\nfiles = [{ at = "{image}", store = "local" }]', PATHS)
     app.put("a.png")
     await app.app.execute("INSERT INTO post VALUES (1, 'a.png'); DELETE FROM post")
+    await app.take_in()
     await app.db.execute("BEGIN; UPDATE knowledge_lifecycle.captured_items SET key = key")
     cleaning = asyncio.create_task(app.drain())
     await until(lambda: app.count("pg_locks", "NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))"))

@@ -83,6 +83,7 @@ async def test_holds_stop_cleanup_until_the_last_is_released(application):
     long = "t" * 500
     await add_files(application, (1, long, "a"), (2, "bob", "b"), (3, "bob", "a"))
     await application.app.execute("DELETE FROM file WHERE id = 1")
+    await application.take_in()
     (event,) = await application.values("SELECT id FROM knowledge_lifecycle.cleanup_events")
     operator = await application.login("operator")
 

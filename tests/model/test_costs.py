@@ -31,7 +31,7 @@ async def pages_of_a_chain(world, first):
     for name, rounds, rows_deleted in (("links", 2, BATCH), ("files", 1, 2 * BATCH)):
         (claim,), _ = await work(db, "claim", **CLAIM)
         lease = {"owner": "o", "fence": claim["fence"], "events": claim["events"]}
-        rows, pages[name, "prepare"] = await work(db, "prepare", **lease, size=1000, cursor=None)
+        rows, pages[name, "prepare"] = await work(db, "prepare", **lease, size=1000, cursors=None)
         events, items, stamps = ([row[column] for row in rows] for column in ("event", "item", "stamp"))
         prefixes = [prefix for row in rows if row["locator"] for prefix in name_prefixes(row["locator"])]
         limits = {"rows": 16, "bytes": 4096, "longest": None}

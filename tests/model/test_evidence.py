@@ -120,7 +120,8 @@ async def test_what_is_no_evidence_blocks_nothing(app):
            INSERT INTO page (id, doc, first) SELECT gen_random_uuid(), doc, id FROM page;
            CREATE TABLE unused (photo_id int); CREATE TABLE strict (page uuid REFERENCES page);
            ALTER TABLE photo ALTER path SET DEFAULT 'p.png';
-           INSERT INTO photo SELECT 'p.png' FROM generate_series(1, 9); INSERT INTO doc VALUES (3, 'b/lost.pdf')"""
+           INSERT INTO photo SELECT 'p.png' FROM generate_series(1, 9);
+           INSERT INTO doc VALUES (3, 'b/lost.pdf'), (4, 'copy of p.png'), (5, 'https://x.example/a/secret%201.pdf')"""
     )
     model = MODEL.replace("[[tables.doc.rows]]", 'keep = ["p.png"]\n[[tables.doc.rows]]') + (
         """[[tables.doc.rows]]\ntable = "chunk"\nwhere = { doc = "{id}" }

@@ -6,7 +6,8 @@ from reconciler.durations import parse_duration
 from reconciler.errors import ReconcilerError, UsageError
 from reconciler.hosts.model import file
 from reconciler.hosts.model.resolve import resolve
-from reconciler.hosts.model.rules import Column, Field, FilesRule, RowsRule, Table
+from reconciler.hosts.model.rules import FilesRule, RowsRule
+from reconciler.hosts.model.tables import Column, Field, Table
 from reconciler.postgres.connection import connect
 
 SCHEMA = """
@@ -76,8 +77,16 @@ async def test_a_model_saved_on_windows_resolves_to_exact_catalog_names(connecti
     guards = (Column(odd, "a.b"),), (Column(chunk, "meta"),)
     assert model.rules == (
         FilesRule("tables.file.files[0]", owner, ("{x}/", Field("path", basename=True)), "local", ("default.png",)),
-        RowsRule("tables.file.rows[0]", owner, chunk, chunks, (), (), None, True),
-        RowsRule(r'tables."My.App.100% \"$$\" x".rows[0]', odd, owner, by_path, *guards, "id", False),
+        RowsRule("tables.file.rows[0]", owner, chunk, chunks, None, True),
+        RowsRule(
+            r'tables."My.App.100% \"$$\" x".rows[0]',
+            odd,
+            owner,
+            by_path,
+            "id",
+            unless=guards[0],
+            unless_mentioned=guards[1],
+        ),
     )
 
 
@@ -101,7 +110,7 @@ async def test_a_model_saved_on_windows_resolves_to_exact_catalog_names(connecti
         (files('at = "media/{path}"'), "needs store"),
         (files('at = "{path|basename}"'), "needs store"),
         (files(PATH + ', store = "S3"'), 'must be "local" or "s3"'),
-        (files(PATH, '"a\\u0000\\u001b"'), 'tables."a\\u0000\\u001B" (line 1): holds a NUL'),
+        (files(PATH, '"a\\u0000\\u001b"'), 'tables."a\\u0000\\u001b" (line 1): holds a NUL'),
         (rows("", where='id = "id"'), "needs a value that names a column"),
         (rows("", where='id = "{id}", size = 1.5'), "where.size (line 3): must be text"),
         (rows("", where='a.b = "{id}", "a.b" = "x"'), "names a column twice"),

@@ -120,7 +120,7 @@ async def test_a_scan_that_fails_keeps_everything(app):
         await scan
 
     await app.db.execute(
-        "UPDATE knowledge_lifecycle.model_rules SET mentions = mentions || ' WHERE 1 / (random() * 0) > 0';"
+        "UPDATE knowledge_lifecycle.model_rules SET mentions = 'SELECT NULL, (1 / (random() * 0))::text';"
         "UPDATE knowledge_lifecycle.declared_model SET next_scan_at = now()"
     )
     with pytest.raises(ReconcilerError, match="scan for mentions failed"):

@@ -11,6 +11,7 @@ from reconciler.postgres.connection import connect
 from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
 from reconciler.stores.local.address import MARKER
+from tests.support import library
 from tests.support.world import World
 
 
@@ -57,8 +58,17 @@ class Application(World):
     async def values(self, query):
         return {row[0] for row in await self.db.fetch(query)}
 
+    async def take_in(self):
+        await library.take_in(self.db)
+
+    async def count(self, table, where="true", *arguments):
+        if table.startswith("knowledge_lifecycle.") and not table.endswith(".captures"):
+            await self.take_in()
+        return await super().count(table, where, *arguments)
+
     async def states(self):
         """The status and reason of every event that has not succeeded."""
+        await self.take_in()
         rows = await self.db.fetch(
             "SELECT status, safe_reason_code FROM knowledge_lifecycle.cleanup_events WHERE status <> 'succeeded'"
         )
@@ -80,6 +90,7 @@ class Application(World):
 
     async def pass_time(self, interval, **settings):
         """Moves every time that the database has recorded back, and drains."""
+        await self.take_in()
         await self.db.execute(
             f"""SET LOCAL search_path = knowledge_lifecycle;
                 UPDATE cleanup_events SET created_at = created_at - interval '{interval}',

@@ -7,7 +7,13 @@ ROOT = Path(__file__).parents[2]
 
 
 def page(name):
-    return (ROOT / name).read_text()
+    """A file's text or, for a name such as `page.md#anchor`, that of one of its main sections."""
+    file, _, anchor = str(name).partition("#")
+    text = (ROOT / file).read_text()
+    if not anchor:
+        return text
+    (section,) = (each for each in text.split("\n## ") if _anchor(each.partition("\n")[0]) == anchor)
+    return section
 
 
 def snippets(name, language):
@@ -15,8 +21,11 @@ def snippets(name, language):
 
 
 def anchors(name):
-    headings = re.findall(r"^#+ (.*)$", page(name), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    return {_anchor(heading) for heading in re.findall(r"^#+ (.*)$", page(name), re.MULTILINE)}
+
+
+def _anchor(heading):
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
 
 
 def run_snippet(name, number):

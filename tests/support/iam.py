@@ -9,7 +9,7 @@ from tests.support.docs import snippets
 
 def role(bucket, without=(), policy=None):
     """Environment variables for a role with the documented policy, less some actions."""
-    policy = json.loads((policy or snippets("docs/storage.md", "json")[0]).replace("BUCKET", bucket.name))
+    policy = json.loads((policy or snippets("docs/stores/s3.md", "json")[0]).replace("BUCKET", bucket.name))
     for statement in policy["Statement"]:
         statement["Action"] = [action for action in statement["Action"] if action not in without]
     policy["Statement"] = [statement for statement in policy["Statement"] if statement["Action"]]

@@ -14,9 +14,10 @@ from tests.support.databases import end_grace, new_database
 EVENTS = "knowledge_lifecycle.cleanup_events"
 APPROVE = "SELECT knowledge_lifecycle.resume(approve => true)"
 # The only tables of ours that may hold an application's values.
+TAKE_IN = "SELECT knowledge_lifecycle.take_in()"
 VALUE_TABLES = tuple(
     f"knowledge_lifecycle.{name}"
-    for name in ("captured_items", "mention_questions", "remembered", "lost_references", "derived_removals")
+    for name in ["captures", "captured_items", "mention_questions", "remembered", "lost_references", "derived_removals"]
 )
 TABLE_NAMES = ("folder", "file", "chunk", "link", "pin", "note")
 TABLES = """
@@ -67,3 +68,9 @@ async def add_file(db, id, tenant, path, chunks):
            INSERT INTO file VALUES ($1, $2, $3)""",
         *(id, tenant, path and str(path), chunks),
     )
+
+
+async def take_in(db):
+    """Gives what the triggers have captured its events and items, as the daemon's next claim would."""
+    while await db.fetchval(TAKE_IN):
+        pass

@@ -44,7 +44,7 @@ rows = [{ table = "photo", where = { album = "{id}" } }]
 [tables.photo]
 files = [{ at = "{path}", store = "local" }]
 """
-PAGE = "docs/old-leaks.md"
+PAGE = "docs/guides/old-leaks.md"
 ANY_AGE = ("--older-than", "0s")
 
 

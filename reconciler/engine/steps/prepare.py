@@ -19,6 +19,8 @@ PARTS_PER_PAGE = 2
 # A batch takes no further page after either limit, and a large event then goes to the back of its lane.
 _PAGES_PER_BATCH = 16
 _PAGING_SECONDS = 2
+# So many events share the items of each further read, or those with a few dozen left would each cost a round.
+_EVENTS_PER_READ = 8
 
 
 async def first_pages(batch: Batch) -> tuple[list[Page], dict[str, Verdict]]:
@@ -46,14 +48,17 @@ async def parts(batch: Batch, pages: list[Page], stop: Callable[[], bool]) -> As
             yield part
         if not unread or read == _PAGES_PER_BATCH or stop() or time.monotonic() > until:
             return
-        page, pages = unread.popleft(), []
-        # The event's next batch meets the same failure, or none.
+        some, pages = [unread.popleft() for _ in range(min(len(unread), _EVENTS_PER_READ))], []
+        # The events' next batch meets the same failure, or none.
         with suppress(DatabaseError):
-            pages = await _read(batch, [page.event], size * PARTS_PER_PAGE, page.next_cursor)
+            cursors = {page.event: page.next_cursor for page in some}
+            pages = await _read(batch, list(cursors), size * PARTS_PER_PAGE, cursors)
 
 
-async def _read(batch: Batch, events: Sequence[str], size: int, cursor: str | None = None) -> list[Page]:
-    rows = await batch.worker.queue.prepare(batch.lease.fence, events, size, cursor)
+async def _read(
+    batch: Batch, events: Sequence[str], size: int, cursors: dict[str, str | None] | None = None
+) -> list[Page]:
+    rows = await batch.worker.queue.prepare(batch.lease.fence, events, size, cursors)
     return _pages_of(rows, batch.worker.stores.parser, time.monotonic())
 
 

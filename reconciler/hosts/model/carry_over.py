@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
 from reconciler.hosts.model.edits import Edit
-from reconciler.hosts.model.rules import Table
+from reconciler.hosts.model.tables import Table
 from reconciler.postgres.connection import Connection
 from reconciler.schema.ddl import Say, between_host_writes
 
@@ -26,6 +26,10 @@ async def replace_rows(connection: Connection, name: str, rows: Sequence[Mapping
 async def begin(connection: Connection, revision: str, edits: Sequence[Edit], tables: Collection[Table]) -> None:
     """While the installed model is still stored, in the transaction that replaces it. settle() must follow."""
     await connection.execute(_PATH)
+    changed = await connection.fetchval("SELECT revision FROM declared_model") != revision
+    # What was deleted under the installed model must not be read by a rule that is new.
+    while changed and await connection.fetchval("SELECT take_in()"):
+        pass
     # An index holds what was computed from an enum's former label.
     await connection.execute(
         """UPDATE installed_definitions d SET stale = true FROM unnest($1::text[], $2::text[]) new (identity, part)
@@ -39,7 +43,7 @@ async def begin(connection: Connection, revision: str, edits: Sequence[Edit], ta
            WHERE t.name <> new.name AND e.source = t.name AND NOT is_receipt(e)""",
         *zip(*((table.identity, table.sql) for table in tables), strict=True),
     )
-    if await connection.fetchval("SELECT revision FROM declared_model") != revision:
+    if changed:
         await replace_rows(connection, "model_edits", [edit._asdict() for edit in edits])
         for edit in edits:
             await connection.execute(

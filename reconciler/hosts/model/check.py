@@ -9,11 +9,11 @@ from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.mistakes import printable, quoted, suggestion
 from reconciler.hosts.model.objects import open_objects
 from reconciler.hosts.model.operations import bases_of
-from reconciler.hosts.model.reach import FilesTrial, Reach, try_rows
 from reconciler.hosts.model.references import References
 from reconciler.hosts.model.resolve import resolve
-from reconciler.hosts.model.review import Planner, find_references
-from reconciler.hosts.model.rules import FilesRule, Model, RowsRule
+from reconciler.hosts.model.review import find_references, plan_for
+from reconciler.hosts.model.rules import Model
+from reconciler.hosts.model.rules.rule import Look, Reach
 from reconciler.hosts.model.sampling import Sampler, sampling
 from reconciler.postgres.connection import Connection
 from reconciler.settings import Settings
@@ -50,17 +50,12 @@ async def check(
         model = await resolve(connection, source, strict=strict)
         await _require_every_row(connection, model)
         report = Report(indexes=await _indexes(connection, model), skipped=sampler.skipped, ignored=model.ignore)
-        relations = {each.sql: each for each in sampler.tables.usable}
         cautions = await _publications(connection)
         for rule in model.rules:
-            owner = relations[rule.table.sql]
-            if isinstance(rule, FilesRule):
-                reach, found = await FilesTrial(rule, model, sampler, objects).run(owner)
-            else:
-                reach, found = await try_rows(rule, sampler, owner, relations[rule.target.sql])
+            reach, found = await rule.trial(model, sampler, objects)
             report.rules.append(reach)
             cautions += found
-        plan = Planner(model, installed=False, pending=await identities.can_read(connection, "captured_items")).plan()
+        plan = plan_for(Look(model, installed=False, pending=await _pending(connection)))
         references = [Caution.of(each) for each in await find_references(sampler, plan, bases_of(settings))]
         known = {(each.rule, each.column) for each in references}
         guesses = {(each.rule, each.column): each for each in reversed(await References(model, sampler).suspected())}
@@ -70,6 +65,15 @@ async def check(
     report.warnings = [each for each in cautions if each.ignore not in model.ignore]
     report.warnings.sort(key=lambda warning: order.get(warning.rule, len(order)))
     return report
+
+
+async def _pending(connection: Connection) -> str | None:
+    """`migrate` checks a model before it brings the schema up to date."""
+    if await identities.can_read(connection, "captures") and await connection.fetchval(
+        "SELECT has_function_privilege(to_regproc('knowledge_lifecycle.pending_items'), 'EXECUTE')"
+    ):
+        return "pending_items()"
+    return "captured_items" if await identities.can_read(connection, "captured_items") else None
 
 
 async def _publications(connection: Connection) -> list[Caution]:
@@ -104,8 +108,7 @@ def _stray_entries(model: Model, sampler: Sampler) -> list[Caution]:
 async def _require_every_row(connection: Connection, model: Model) -> None:
     tables = set(model.tenants)
     for rule in model.rules:
-        if isinstance(rule, RowsRule):
-            tables |= {rule.target, *(column.table for column in rule.unless + rule.unless_mentioned)}
+        tables |= {column.table for column in rule.columns()}
     hidden = await connection.fetch(
         """SELECT name FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
                format('%I.%I', n.nspname, c.relname) name

@@ -31,12 +31,15 @@ async def organization(db: Connection, text: str | None) -> str | None:
 async def status(db: Connection, settings: Settings) -> tuple[Data, list[str]]:
     found, without_derived = await operations.status(db), await operations.count_without_derived(db)
     lines = [f"Remembered rows:  {found.remembered_rows:,} (kept only by a mention)"]
+    if found.untaken_rows:
+        lines.append(f"Rows that were captured, and are still to be taken in: {found.untaken_rows:,}.")
     if without_derived:
         lines.append(f"Rows that came back without their derived data: {without_derived:,}. It must be computed again.")
     if found.rules_in_review:
         lines += ["", f"Rules that need a review: {', '.join(found.rules_in_review)}. See `reconciler doctor`."]
     return {
         "remembered_rows": found.remembered_rows,
+        "untaken_rows": found.untaken_rows,
         "rows_without_derived_data": without_derived,
         "rules_in_review": found.rules_in_review,
     }, lines

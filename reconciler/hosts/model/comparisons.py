@@ -7,7 +7,7 @@ value, as `Bob` and `bob` do in a citext column. A *fold* gives all such texts o
 from typing import Literal, NamedTuple
 
 from reconciler.hosts.model import sql
-from reconciler.hosts.model.rules import Field, Table, Template, fields
+from reconciler.hosts.model.tables import Field, Table, Template, fields
 
 Fold = Literal["uuid", "number", "case"]
 _FOLDS: dict[Fold, str] = {

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from reconciler.hosts.model import names, templates
 from reconciler.hosts.model.objects import NO_STORE, Objects, StoreName, is_relative, open_objects
-from reconciler.hosts.model.reach import MANY_ROWS
 from reconciler.hosts.model.relations import Relation
-from reconciler.hosts.model.rules import Field
+from reconciler.hosts.model.rules.files_trial import MANY_ROWS
 from reconciler.hosts.model.sampling import Sampler, sampling
+from reconciler.hosts.model.tables import Field
 from reconciler.hosts.model.values import leaves, named_after, words
 from reconciler.postgres.connection import Connection
 from reconciler.reasons import Reason

@@ -2,7 +2,7 @@
 
 from reconciler.hosts.model.draft import Draft, FilesGuess, RowsGuess
 from reconciler.hosts.model.file import MAX_RULES
-from reconciler.hosts.model.mistakes import printable, quoted, toml_key
+from reconciler.hosts.model.mistakes import printable, quoted, rule_lines
 
 NO_RULE = "No rule is switched on yet. Uncomment a suggestion or write a rule before you run `reconciler model check`."
 
@@ -30,19 +30,12 @@ def _files(guess: FilesGuess) -> list[str]:
     notes = [f"# {guess.found} of {guess.sampled} sampled values name an object."]
     if guess.shared:
         notes.append("# Many rows share one value. If it is a default or a placeholder, list it in `keep`.")
-    rule = [f"[[tables.{toml_key(guess.table)}.files]]", f"at = {quoted(guess.at)}"]
-    if guess.store:
-        rule.append(f"store = {quoted(guess.store)}")
+    rule = rule_lines(guess.table, "files", at=guess.at, store=guess.store)
     if guess.doubt:
         return [*notes, f"# This is only a suggestion, because {guess.doubt}.", *(f"# {line}" for line in rule)]
     return notes + rule
 
 
 def _rows(guess: RowsGuess) -> list[str]:
-    where = ", ".join(f"{toml_key(name)} = {quoted(template)}" for name, template in guess.where.items())
-    return [
-        f"# {guess.found} of {guess.sampled} sampled values are keys of {quoted(guess.table)}.",
-        f"# [[tables.{toml_key(guess.table)}.rows]]",
-        f"# table = {quoted(guess.target)}",
-        f"# where = {{ {where} }}",
-    ]
+    note = f"{guess.found} of {guess.sampled} sampled values are keys of {quoted(guess.table)}."
+    return [f"# {line}" for line in (note, *rule_lines(guess.table, "rows", table=guess.target, where=guess.where))]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from reconciler.hosts.model.mistakes import quoted, toml_key
+from reconciler.hosts.model.mistakes import quoted, rule_lines
 
 
 class Caution(NamedTuple):
@@ -51,10 +51,9 @@ def _about_objects(known: Caution, finding: Mapping[str, Any]) -> Caution:
         return known._replace(answer=answer)
     before, after = finding["around"] if how == "field" else ("", "")
     store = how if how in ("local", "s3") else finding["store"]
-    lines = [f"[[tables.{toml_key(table)}.files]]", f"at = {quoted(before + '{' + finding['attribute'] + '}' + after)}"]
     return known._replace(
         answer="To keep each object until neither table names it, add this rule:",
-        lines=[*lines, *([f"store = {quoted(store)}"] if store else [])],
+        lines=rule_lines(table, "files", at=before + "{" + finding["attribute"] + "}" + after, store=store),
     )
 
 

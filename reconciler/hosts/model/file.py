@@ -3,74 +3,25 @@
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
 from reconciler.durations import parse_duration
 from reconciler.errors import UsageError
-from reconciler.hosts.model import templates
 from reconciler.hosts.model.mistakes import Mistake, place, printable, quoted, refusal, suggestion
+from reconciler.hosts.model.rules import KINDS, Rule
+from reconciler.hosts.model.rules.schema import Section, Text
 
 MAX_BYTES = 256 * 1024
 MAX_RULES = 500
-MAX_WHERE_COLUMNS = 16
 
 _TOO_LARGE = f"the model is larger than the limit of {MAX_BYTES // 1024} KiB"
 
 
-def _text(text: str) -> str:
-    if not text:
-        raise ValueError("must not be empty")
-    if "\0" in text:
-        raise ValueError("holds a NUL character, which PostgreSQL cannot store")
-    return text
-
-
-def _template(text: str) -> str:
-    templates.split(text)
-    return text
-
-
-def _locator_template(text: str) -> str:
-    if not templates.names_a_column(text):
-        raise ValueError('must name a column in braces, as in "{path}"')
-    return text
-
-
 def _seconds(value: object) -> float:
     return parse_duration(str(value))
-
-
-def _scalar_as_text(value: object) -> object:
-    return str(value).lower() if isinstance(value, int) else value
-
-
-def _dotted_keys(table: dict[str, Any]) -> Iterator[tuple[str, object]]:
-    for key, value in table.items():
-        if isinstance(value, dict) and value:
-            yield from ((f"{key}.{inner}", leaf) for inner, leaf in _dotted_keys(value))
-        else:
-            yield key, value
-
-
-def _flattened(where: object) -> object:
-    """TOML reads `metadata.file_id = ...` without quotes as a table inside a table."""
-    if not isinstance(where, dict):
-        return where
-    pairs = list(_dotted_keys(where))
-    if len(dict(pairs)) < len(pairs):
-        raise ValueError("names a column twice")
-    return dict(pairs)
-
-
-def _selective(where: dict[str, str]) -> dict[str, str]:
-    if len(where) > MAX_WHERE_COLUMNS:
-        raise ValueError(f"may compare at most {MAX_WHERE_COLUMNS} columns")
-    if not any(map(templates.names_a_column, where.values())):
-        raise ValueError('needs a value that names a column of the deleted row in braces, as in { file_id = "{id}" }')
-    return where
 
 
 def _entry(text: str) -> str:
@@ -79,49 +30,23 @@ def _entry(text: str) -> str:
     return text
 
 
-Text = Annotated[str, AfterValidator(_text)]
-WhereValue = Annotated[Text, AfterValidator(_template), BeforeValidator(_scalar_as_text)]
-
-
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
-
-
-class DeclaredFiles(_Section):
-    at: Annotated[Text, AfterValidator(_locator_template)]
-    store: Literal["local", "s3"] | None = None
-    keep: list[Text] = []
-    optional: bool = False
-
-    @model_validator(mode="after")
-    def _has_a_store(self) -> Self:
-        first = templates.split(self.at)[0]
-        if isinstance(first, str):
-            relative = not first.startswith("/") and ":" not in first
-        else:
-            relative = first.name.endswith("|basename")
-        if relative and not self.store:
-            raise ValueError('renders a relative name, so it needs store = "local" or store = "s3"')
-        return self
-
-
-class DeclaredRows(_Section):
-    table: Text
-    where: Annotated[dict[Text, WhereValue], BeforeValidator(_flattened), AfterValidator(_selective)]
-    unless: list[Text] = []
-    unless_mentioned: list[Text] = []
-    sweep: bool = False
-    derived: bool | None = None
-    optional: bool = False
-
-
-class DeclaredTable(_Section):
+class _Table(Section):
     tenant: Text | None = None
-    files: list[DeclaredFiles] = []
-    rows: list[DeclaredRows] = []
+
+    def rules(self) -> Iterator[tuple[type[Rule], int, Section]]:
+        """Each with its kind, and its number among those."""
+        for key, kind in KINDS.items():
+            yield from ((kind, number, each) for number, each in enumerate(getattr(self, key)))
 
 
-class DeclaredModel(_Section):
+if TYPE_CHECKING:
+    DeclaredTable = _Table
+else:
+    _LISTS = {key: (list[kind.section], []) for key, kind in KINDS.items()}
+    DeclaredTable = create_model("DeclaredTable", __base__=_Table, **_LISTS)
+
+
+class DeclaredModel(Section):
     # In seconds.
     min_age: Annotated[float, BeforeValidator(_seconds)] = parse_duration("5m")
     ignore: list[Annotated[Text, AfterValidator(_entry)]] = []
@@ -156,7 +81,7 @@ def parse(source: str) -> DeclaredModel:
     except RecursionError:
         raise UsageError("the model is nested too deeply") from None
 
-    count = sum(len(table.files) + len(table.rows) for table in declared.tables.values())
+    count = sum(len(list(table.rules())) for table in declared.tables.values())
     if not count:
         raise UsageError("the model has no rule: give a table `files` or `rows`, or start from `model draft`")
     if count > MAX_RULES:
@@ -180,9 +105,9 @@ def _mistake(error: ErrorDetails) -> Mistake:
     if error["type"] == "value_error":
         return Mistake(path, str(error["ctx"]["error"]))
     if error["type"] == "extra_forbidden":
-        section: type[_Section] = DeclaredModel if len(path) == 1 else DeclaredTable
+        section: type[Section] = DeclaredModel if len(path) == 1 else DeclaredTable
         if len(path) > 3:
-            section = DeclaredFiles if path[2] == "files" else DeclaredRows
+            section = KINDS[str(path[2])].section
         keys = section.model_fields
         if path[-1] == "ignore":
             return Mistake(path, "belongs at the top of the file, above the first heading in square brackets")

@@ -5,7 +5,7 @@ from reconciler.errors import UsageError
 from reconciler.hosts.model import commands, migrate, verify
 from reconciler.hosts.model.chores import ModelChores
 from reconciler.hosts.model.doctor import ModelExamination
-from reconciler.hosts.model.install import ModelHost, host_for, stored_source
+from reconciler.hosts.model.install import CompiledModel, host_for, stored_source
 from reconciler.hosts.model.resolve import resolve
 from reconciler.hosts.model.schema import MODEL
 from reconciler.hosts.protocol import Chores, Commands, Examination, Host, Installer, Terms, Verifier
@@ -65,5 +65,5 @@ class Model(Host):
     def examination(self, connection: Connection, settings: Settings) -> Examination:
         return ModelExamination(connection, settings)
 
-    async def rules_to_sweep(self, connection: Connection, settings: Settings) -> ModelHost:
+    async def rules_to_sweep(self, connection: Connection, settings: Settings) -> CompiledModel:
         return await host_for(connection, await resolve(connection, await stored_source(connection)))

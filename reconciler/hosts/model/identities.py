@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from reconciler.hosts.model import sql
 from reconciler.hosts.model.relations import Relation
-from reconciler.hosts.model.rules import Attribute
+from reconciler.hosts.model.tables import Attribute
 from reconciler.postgres.connection import Connection
 
 New = TypeVar("New")

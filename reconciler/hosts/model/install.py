@@ -2,17 +2,19 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from reconciler.hosts.model import carry_over, sql, statements
+from reconciler.hosts.model import carry_over, sql, tenants
 from reconciler.hosts.model.capture import Capture
 from reconciler.hosts.model.edits import Edit
 from reconciler.hosts.model.evidence import Caution
+from reconciler.hosts.model.intake import Intake
 from reconciler.hosts.model.lookups import Layout, Lookups, ModelIndex
-from reconciler.hosts.model.review import Planner, held_with
-from reconciler.hosts.model.rules import Model, RowsRule, Table, used_columns
+from reconciler.hosts.model.review import plan_for
+from reconciler.hosts.model.rules import Model
+from reconciler.hosts.model.rules.rule import Look, RuleRow
 from reconciler.hosts.model.schema import MODEL
-from reconciler.hosts.model.statements import RuleRow
+from reconciler.hosts.model.tables import Table
 from reconciler.postgres.connection import Connection
 from reconciler.schema.ddl import Say
 from reconciler.schema.definitions import Index, Trigger
@@ -20,7 +22,7 @@ from reconciler.schema.hosts import SQL, HostSchema
 
 
 @dataclass(frozen=True)
-class ModelHost(HostSchema):
+class CompiledModel(HostSchema):
     model: Model
     layouts: dict[Table, Layout]
     rules: list[RuleRow]
@@ -40,8 +42,8 @@ class ModelHost(HostSchema):
     def revision(self) -> str:
         """It changes whenever a pending item or event would now be written otherwise."""
         rules = sorted((row.id, row.derived) for row in self.rules)
-        values = sorted(statements.captured_values(rule, "") for rule in self.model.rules)
-        return sql.digest(rules, values, statements.tenant_function(self.model))
+        values = sorted(rule.values() for rule in self.model.rules)
+        return sql.digest(rules, values, tenants.tenant_function(self.model.tenants))
 
     def indexes(self) -> list[Index]:
         return [*super().indexes(), *self.model_indexes]
@@ -54,6 +56,7 @@ class ModelHost(HostSchema):
 
     async def install(self, connection: Connection) -> None:
         revision = self.revision
+        await connection.execute(tenants.tenant_function(self.model.tenants))
         await carry_over.begin(connection, revision, self.edits, self.layouts)
         await connection.execute(
             """INSERT INTO knowledge_lifecycle.declared_model (source, min_age_seconds, revision) VALUES ($1, $2, $3)
@@ -61,10 +64,9 @@ class ModelHost(HostSchema):
                SET source = $1, min_age_seconds = $2, revision = $3""",
             *(self.model.source, self.model.min_age_seconds, revision),
         )
-        captures = [replace(self._capture(table), revision=revision) for table in self.layouts]
+        captures = [self._capture(table) for table in self.layouts]
         await carry_over.replace_rows(connection, "model_rules", [rule._asdict() for rule in self.rules])
         await carry_over.replace_rows(connection, "model_tables", self._table_rows(captures))
-        await connection.execute(statements.tenant_function(self.model))
         for capture in captures:
             if any(trigger.name != "reconciler_note_truncate" for trigger in capture.triggers()):
                 await connection.execute(capture.function())
@@ -75,7 +77,7 @@ class ModelHost(HostSchema):
         await carry_over.finish(connection, say)
 
     async def _store_review(self, connection: Connection) -> None:
-        plan = Planner(self.model, installed=True, pending=True).plan()
+        plan = plan_for(Look(self.model, installed=True, pending="pending_items()"))
         await connection.execute(
             """UPDATE knowledge_lifecycle.model_review
                SET plan = $1::text::jsonb, stamp = NULL, failure = NULL, inherits = inherits AND NOT $2""",
@@ -86,7 +88,7 @@ class ModelHost(HostSchema):
                WHERE $1 OR entry = 'refused' OR rule NOT IN (SELECT id FROM knowledge_lifecycle.model_rules)""",
             self.checked,
         )
-        holds = {rule.place: held_with(rule) for rule in self.model.rules}
+        holds = {rule.place: rule.ids for rule in self.model.rules}
         refused = [
             Caution(place, "refused", None, f"The rule cannot be carried out: {reason}.")
             for place, reason in self.model.refusals.items()
@@ -100,7 +102,7 @@ class ModelHost(HostSchema):
 
     def _capture(self, table: Table) -> Capture:
         rules = [rule for rule in self.model.rules if rule.table == table]
-        guarded = [rule for rule in self.model.rules if isinstance(rule, RowsRule)]
+        guarded = self.model.rules
         return Capture(
             table,
             self.model.tenants.get(table),
@@ -111,7 +113,7 @@ class ModelHost(HostSchema):
         )
 
     def _table_rows(self, captures: list[Capture]) -> list[dict[str, object]]:
-        targets, used = {rule.target for rule in self.rules}, used_columns(self.model)
+        targets, used = {rule.target for rule in self.rules}, self.model.used_columns()
         return [
             {
                 "name": (table := capture.table).sql,
@@ -126,9 +128,10 @@ class ModelHost(HostSchema):
                 "all_columns": self.layouts[table].columns,
                 "on_delete": capture.on_delete(),
                 "on_update": capture.on_update(),
+                "intake": Intake(capture).stored(),
                 "key": capture.key,
                 "rendered": capture.rendered() if capture.rules else None,
-                "of_tenant": statements.of_tenant(table, capture.tenant, self.layouts[table]),
+                "of_tenant": tenants.of_tenant(table, capture.tenant, self.layouts[table]),
                 "indexed": [{"columns": columns} for columns in sorted(self.lookups.borrowed[table])],
                 "for_parts": self._for_parts(capture) if table.partitioned else None,
             }
@@ -140,17 +143,13 @@ class ModelHost(HostSchema):
         return {"triggers": triggers, "indexes": sorted(self.lookups.definitions[capture.table])}
 
 
-async def host_for(connection: Connection, model: Model) -> ModelHost:
+async def host_for(connection: Connection, model: Model) -> CompiledModel:
     """Only reads the catalog."""
-    layouts = {table: await _layout(connection, table) for table in used_columns(model)}
+    layouts = {table: await _layout(connection, table) for table in model.used_columns()}
     lookups = Lookups(layouts)
-    rules = [statements.rule_row(rule, model, lookups) for rule in model.rules]
-    rules += [
-        row._replace(id=statements.sweep_id(rule))
-        for rule, row in zip(model.rules, list(rules), strict=True)
-        if isinstance(rule, RowsRule) and rule.sweep
-    ]
-    return ModelHost(**vars(MODEL), model=model, layouts=layouts, rules=rules, lookups=lookups)
+    compiled = [(rule, rule.compile(model, lookups)) for rule in model.rules]
+    rules = [row._replace(id=id) for rule, row in compiled for id in rule.ids]
+    return CompiledModel(**vars(MODEL), model=model, layouts=layouts, rules=rules, lookups=lookups)
 
 
 async def stored_source(connection: Connection) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from reconciler.hosts.model import comparisons, sql
 from reconciler.hosts.model.comparisons import ANY_CASE, EXACT, Comparison
-from reconciler.hosts.model.rules import Field, Table, Template
+from reconciler.hosts.model.tables import Field, Table, Template
 from reconciler.schema.definitions import Index
 
 # The types whose values are equal exactly when their texts are.
@@ -57,7 +57,8 @@ class Lookups:
             return comparison.collated(comparison.fold(sql.rendered(key, row)))
 
         folded = {key: comparison.fold(value) for key, (value, comparison) in values.items()}
-        wanted = {key: values[key].comparison.collated(value) for key, value in folded.items()}
+        # As a subquery, a value is computed once and not for each row that it is compared with.
+        wanted = {key: values[key].comparison.collated(f"(SELECT {value})") for key, value in folded.items()}
         conditions = [f"{text(key, row)} = {value}" for key, value in wanted.items()]
         plain = {
             key.column: folded[key]

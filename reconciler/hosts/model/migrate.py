@@ -8,7 +8,7 @@ from reconciler.hosts.model import check, evidence, identities
 from reconciler.hosts.model import operations as model_operations
 from reconciler.hosts.model.edits import edits
 from reconciler.hosts.model.evidence import Caution
-from reconciler.hosts.model.install import ModelHost, host_for, stored_source
+from reconciler.hosts.model.install import CompiledModel, host_for, stored_source
 from reconciler.hosts.model.mistakes import printable
 from reconciler.hosts.model.resolve import installed_rules, resolve
 from reconciler.postgres.connection import Connection
@@ -39,7 +39,7 @@ async def plan(
     return replace(host, inherited=[each for each in found.evidence if " -> " not in str(each.ignore)])
 
 
-async def _new_model(connection: Connection, settings: Settings, say: Say, source: str) -> ModelHost:
+async def _new_model(connection: Connection, settings: Settings, say: Say, source: str) -> CompiledModel:
     # A login that cannot install it should not wait for the samples.
     await _compiled(connection, source, strict=True)
     found = await check.check(connection, settings, source, check.SECONDS)
@@ -53,7 +53,7 @@ async def _new_model(connection: Connection, settings: Settings, say: Say, sourc
     return replace(await _compiled(connection, source, strict=True), checked=True)
 
 
-async def _compiled(connection: Connection, source: str, *, strict: bool) -> ModelHost:
+async def _compiled(connection: Connection, source: str, *, strict: bool) -> CompiledModel:
     host = await host_for(connection, await resolve(connection, source, strict=strict))
     unfit = await connection.fetch(
         """SELECT CASE WHEN row_security_active(c.oid) AND NOT c.relispartition
@@ -69,7 +69,7 @@ async def _compiled(connection: Connection, source: str, *, strict: bool) -> Mod
 
 
 async def review(connection: Connection, settings: Settings, say: Say, installed: HostSchema) -> None:
-    assert isinstance(installed, ModelHost)
+    assert isinstance(installed, CompiledModel)
     await model_operations.review_references(connection, settings)
     status = await model_operations.status(connection)
     if status.review_failure:
@@ -98,6 +98,8 @@ async def refuse_unfinished(connection: Connection) -> None:
         """SELECT count(*) FROM knowledge_lifecycle.cleanup_events e
            WHERE knowledge_lifecycle.is_queued(e) OR e.status IN ('leased', 'dead_lettered')"""
     )
+    if await identities.can_read(connection, "captures"):
+        unfinished += await connection.fetchval("SELECT events FROM knowledge_lifecycle.host_untaken()")
     if unfinished:
         raise ReconcilerError(
             f"unfinished or dead events: {unfinished}. Nothing else records what their rows owned. "

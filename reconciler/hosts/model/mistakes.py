@@ -1,12 +1,14 @@
 """Telling the author of a model what is wrong, where it is, and what they may have meant."""
 
-import re
+import json
 import tomllib
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any, NamedTuple
+
+import tomlkit
 
 from reconciler.errors import ReconcilerError, UsageError
 
@@ -34,15 +36,24 @@ def printable(text: str) -> str:
 
 def quoted(text: str) -> str:
     """As a TOML string."""
-    return '"' + printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+    return printable(json.dumps(text, ensure_ascii=False))
 
 
-def toml_key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else quoted(name)
+def rule_lines(table: str, kind: str, /, **keys: object) -> list[str]:
+    """One rule under a heading of its own, which can stand anywhere in a model. Keys that are None are left out."""
+    rule = tomlkit.table()
+    for key, value in keys.items():
+        if isinstance(value, dict):
+            rule[key] = tomlkit.inline_table()
+            rule[key].update(value)
+        elif value is not None:
+            rule[key] = value
+    return [printable(line) for line in tomlkit.dumps({"tables": {table: {kind: [rule]}}}).strip().split("\n")]
 
 
 def place(path: KeyPath) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{toml_key(step)}" for step in path).removeprefix(".")
+    steps = (f"[{step}]" if isinstance(step, int) else f".{tomlkit.key(step).as_string()}" for step in path)
+    return printable("".join(steps).removeprefix("."))
 
 
 def suggestion(typed: str, names: Iterable[str]) -> str:

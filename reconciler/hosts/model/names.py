@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from reconciler.hosts.model.mistakes import quoted, suggestion
 from reconciler.hosts.model.relations import Relation
-from reconciler.hosts.model.rules import Attribute, Field
+from reconciler.hosts.model.tables import Attribute, Field
 
 _NOT_TABLES = {"v": "a view", "m": "a materialized view", "f": "a foreign table"}
 

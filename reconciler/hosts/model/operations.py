@@ -26,6 +26,8 @@ class ModelStatus(NamedTuple):
     unread_tables: list[str]
     # What the model has not answered.
     evidence: list[dict[str, Any]]
+    # Those that were captured, and have no event yet.
+    untaken_rows: int
 
     @property
     def rules_in_review(self) -> list[str]:

@@ -6,8 +6,9 @@ from collections.abc import AsyncIterator, Iterator
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.mistakes import quoted
 from reconciler.hosts.model.relations import Relation
-from reconciler.hosts.model.rules import Column, Field, Model, RowsRule, fields_of
+from reconciler.hosts.model.rules import Model, RowsRule
 from reconciler.hosts.model.sampling import Sampler
+from reconciler.hosts.model.tables import Column, Field
 from reconciler.hosts.model.values import leaves, named_after
 
 _FINDINGS = {
@@ -23,9 +24,8 @@ class References:
         self._sampler = sampler
         self._relations = {each.sql: each for each in sampler.tables.usable}
         self._deleters: defaultdict[Relation, list[RowsRule]] = defaultdict(list)
-        for rule in model.rules:
-            if isinstance(rule, RowsRule):
-                self._deleters[self._relations[rule.target.sql]].append(rule)
+        for rule in model.of(RowsRule):
+            self._deleters[self._relations[rule.target.sql]].append(rule)
         # Any number is the key of some row, so only a name can point to these.
         self._numbered = [each for each in self._deleters if each.key and each.columns[each.key].kind == "integer"]
 
@@ -80,7 +80,7 @@ class References:
 
     def _accounts_for(self, rule: RowsRule, source: Relation, column: str) -> bool:
         """Whether the column is the rule's own link, or belongs to rows that the deleted row owns in its turn."""
-        if rule.table.sql == source.sql and [field.column for field in fields_of(rule)] == [column]:
+        if rule.table.sql == source.sql and [field.column for field in rule.reads] == [column]:
             return True
         return any(
             other.table == rule.target and column in (field.column for field, _ in other.where)

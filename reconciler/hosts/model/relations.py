@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from reconciler.hosts.model.rules import Attribute, Table
+from reconciler.hosts.model.tables import Attribute, Table
 from reconciler.postgres.connection import Connection
 from reconciler.schema.hosts import SQL
 

@@ -10,8 +10,8 @@ import asyncpg
 
 from reconciler.hosts.model.names import Tables
 from reconciler.hosts.model.relations import ForeignKey, Relation, read_foreign_keys, read_relations
-from reconciler.hosts.model.rules import Field, Template, fields
 from reconciler.hosts.model.sql import identifier, plain_text_of
+from reconciler.hosts.model.tables import Field, Table, Template, fields
 from reconciler.postgres.connection import Connection
 from reconciler.schema.ddl import rolled_back
 
@@ -47,6 +47,9 @@ class Sampler:
         self.connection = connection
         self._deadline = time.monotonic() + seconds
         self._percents: dict[Relation, float | None] = {}
+
+    def relation(self, table: Table) -> Relation:
+        return next(each for each in self.tables.usable if each.sql == table.sql)
 
     @property
     def seconds_left(self) -> float:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from hashlib import sha256
 
-from reconciler.hosts.model.rules import Attribute, Field, Template
+from reconciler.hosts.model.tables import Attribute, Column, Field, Table, Template, fields
 
 # The daemon refuses a locator of more than 8,192 characters, and no longer one need be read or indexed.
 _LOCATOR_CHARACTERS = 8193
@@ -90,3 +90,19 @@ def pattern(template: Template, types: Mapping[str, str]) -> str:
         return "[^/]+" if part.basename else _FORMS.get(types.get(part.column, ""), ".+")
 
     return literal(f"^{''.join(map(of, template))}$")
+
+
+def place_id(column: Column) -> str:
+    """What stands for a column among the lost references."""
+    return digest(column.table.identity, column.table.lasting(Field(column.name)).column)
+
+
+def field_id(table: Table, field: Field) -> str:
+    """The key under which an item holds the field's text."""
+    return digest(*table.lasting(field)[:2])[:8]
+
+
+def around(template: Template) -> tuple[str, str]:
+    """The fixed text before and after the only field, as SQL."""
+    position = template.index(fields(template)[0])
+    return rendered(template[:position], ""), rendered(template[position + 1 :], "")

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from reconciler.hosts.model.rules import Field, Template
+from reconciler.hosts.model.tables import Field, Template
 
 MAX_PLACEHOLDERS = 16
 

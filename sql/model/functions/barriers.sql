@@ -83,7 +83,7 @@ RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM cleanup_policy p WHERE p.grace > '0') OR has_stops()
         OR EXISTS (SELECT FROM cleanup_brakes) OR EXISTS (SELECT FROM cleanup_events e WHERE e.needs_approval)
-        OR EXISTS (SELECT FROM model_evidence v WHERE NOT v.inherited);
+        OR EXISTS (SELECT FROM model_evidence v WHERE NOT v.inherited) OR EXISTS (SELECT FROM captures c WHERE c.cause = 'truncate');
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.has_stops()
@@ -107,19 +107,6 @@ BEGIN
     END IF;
     RETURN NOT is_held(e, e.owner_token, e.fencing_token)
         AND EXISTS (SELECT FROM barriers(ARRAY[p_event]) b WHERE b.reason <> 'grace_period' OR e.early);
-END $$;
-
--- Whether another item, which is held back, claims the same rows.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.is_claimed(p_claim text, p_rendered text[], p_event uuid, p_rule text)
-RETURNS boolean LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    v_key uuid := item_key(p_claim, p_rendered);
-BEGIN
-    RETURN EXISTS (
-        SELECT FROM (
-            SELECT DISTINCT c.event, c.rule FROM captured_items c
-            WHERE c.key = v_key AND (c.event, c.rule) IS DISTINCT FROM (p_event, p_rule) OFFSET 0) other
-        WHERE is_held_back(other.event, other.rule));
 END $$;
 
 -- A model has no journal, and a replica that has one gets no work.

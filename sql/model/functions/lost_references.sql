@@ -6,12 +6,6 @@ RETURNS uuid LANGUAGE sql IMMUTABLE AS $$
     SELECT md5(p_place || lower(knowledge_lifecycle.number_text(knowledge_lifecycle.uuid_text(p_value)) COLLATE "default"))::uuid
 $$;
 
--- Our own deletes have had their grace period.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.notes_lost_references()
-RETURNS boolean LANGUAGE sql STABLE AS $$
-    SELECT knowledge_lifecycle.capture_cause() <> 'chain' AND knowledge_lifecycle.may_hold_back()
-$$;
-
 -- Why a lost reference still counts, or NULL if it does not.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.loss_barrier(p_tenant text, p_at timestamptz, p_derived boolean)
 RETURNS text LANGUAGE plpgsql STABLE AS $$
@@ -30,6 +24,23 @@ BEGIN
         SELECT max(loss_barrier(last.tenant, last.at, p_derived))
         FROM (SELECT l.tenant, max(l.at) FROM lost_references l WHERE l.key = ANY (p_keys) GROUP BY l.tenant) last (tenant, at));
 END $$;
+
+-- The keys of the lost links that still count, and have not been taken in.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.untaken_links(p_derived boolean)
+RETURNS uuid[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT l.key FROM losses_in(few_captures()) l WHERE l.key IS NOT NULL AND loss_barrier(l.tenant, l.at, p_derived) IS NOT NULL);
+END $$;
+
+-- The texts of these columns that were deleted, and whose mentions still count.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.lost_mentions(p_places text[])
+RETURNS SETOF text LANGUAGE sql STABLE AS $$
+    SELECT l.text FROM (
+        SELECT l.at, l.tenant, l.place, l.text FROM knowledge_lifecycle.lost_references l
+        UNION ALL
+        SELECT l.at, l.tenant, l.place, l.text FROM knowledge_lifecycle.capture_runs() run, knowledge_lifecycle.losses_in(run) l) l
+    WHERE l.place = ANY (p_places) AND l.text IS NOT NULL AND knowledge_lifecycle.loss_barrier(l.tenant, l.at, false) IS NOT NULL
+$$;
 
 -- Removes some that no longer count, and returns whether there may be more.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.forget_lost_references()

@@ -36,7 +36,9 @@ END $$;
 -- The text as PostgreSQL writes it, if it is a UUID in any spelling.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.uuid_text(p_value text)
 RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN p_value COLLATE "C" ~ '^ *[{]?(?:[0-9A-Fa-f]{4}-?){7}[0-9A-Fa-f]{4}[}]? *$'
+-- The first test only saves time.
+RETURN CASE WHEN p_value COLLATE "C" LIKE '________-____-____-____-____________' AND ltrim(p_value, '0123456789abcdef-') = ''
+    THEN p_value WHEN p_value COLLATE "C" ~ '^ *[{]?(?:[0-9A-Fa-f]{4}-?){7}[0-9A-Fa-f]{4}[}]? *$'
     THEN translate(p_value, ' {}', '')::uuid::text ELSE p_value END;
 
 -- The shortest way to write the text, if it is a decimal number.

@@ -17,7 +17,8 @@ texts AS (
     SELECT t.ties, t.own_names, p.path, o.one_value AND p.path = btrim(t.text, E' \t\r\n') AS whole FROM origin o, texts t, LATERAL (
         SELECT btrim(piece, E' \t\r\n') FROM unnest(t.text || string_to_array(t.unescaped, '"')) piece
         UNION SELECT m[1] FROM regexp_matches(t.unescaped, E'[^]\\s"''<>()[{},?#\\\\]+', 'g') m WHERE m[1] ~ '/|[^.][.][0-9A-Za-z]+$') p (path)
-    WHERE length(p.path) <= 2048 AND p.path !~ '^[]0-9 ,:[{}]*$'
+    -- What a rule reads is no unanswered reference, whatever its pieces and other spellings look like.
+    WHERE (t.text = ANY (t.own_names)) IS NOT TRUE AND length(p.path) <= 2048 AND p.path !~ '^[]0-9 ,:[{}]*$'
 ), spellings AS (
     SELECT p.ties, p.whole AND s.as_written AS whole, string_to_array(s.bytes, '/') AS segments, ARRAY(
         SELECT encode(convert_to(split_part(name, '/', -1), 'UTF8'), 'escape') FROM unnest(p.own_names) name) AS own_names

@@ -18,6 +18,10 @@ DOOMED_OBJECTS = f"""
     WHERE released_by <> 'passing' AND {_IN_SCOPE} AND (SELECT count(*) = 1 FROM drill.names WHERE object = l.object)"""
 COUNTS = {"brakes tripped": "SELECT count(*) FROM knowledge_lifecycle.cleanup_history WHERE action = 'brake.trip'"}
 
+_PROOFS = """(
+    SELECT subject, event, outcome, at FROM knowledge_lifecycle.cleanup_proofs
+    UNION ALL SELECT l.subject, g.event, CASE l.missing WHEN true THEN 'missing' WHEN false THEN 'deleted' END, g.at
+    FROM knowledge_lifecycle.proof_lines l JOIN knowledge_lifecycle.proof_pages g ON g.id = l.page) proofs"""
 _FILES = """(
     SELECT l.*, f.id IS NOT NULL AS present, coalesce(c.chunks, 0) AS chunks_left, coalesce(c.needed, 0) AS needed_left
     FROM drill.files l LEFT JOIN file f USING (id) LEFT JOIN (
@@ -29,11 +33,12 @@ AT_THE_END = {
     "live rows lost": f"SELECT id FROM {_FILES} WHERE fate = 'live' AND (NOT present OR needed <> needed_left)",
     "captured values left": """
         SELECT event::text FROM knowledge_lifecycle.captured_items
+        UNION ALL SELECT statement::text FROM knowledge_lifecycle.captures
         UNION ALL SELECT key FROM knowledge_lifecycle.mention_questions
         UNION ALL SELECT key FROM knowledge_lifecycle.remembered
             WHERE key NOT IN (SELECT jsonb_array_elements_text(body) FROM note)""",
-    "objects with two proofs from one event": """
-        SELECT subject FROM knowledge_lifecycle.cleanup_proofs WHERE outcome IN ('deleted', 'missing', 'shared')
+    "objects with two proofs from one event": f"""
+        SELECT subject FROM {_PROOFS} WHERE outcome IN ('deleted', 'missing', 'shared')
         GROUP BY subject, event HAVING count(*) > 1""",
     # The events of a chain share its rows between them, so each tenant's receipts are added up.
     "false receipts": f"""
@@ -59,7 +64,7 @@ AT_THE_END = {
 }
 
 # The files that $1 concerns and all that share their objects, with the subjects and events of their proofs.
-RELATED = """
+RELATED = f"""
     WITH files AS (
         SELECT file FROM drill.names
         WHERE object IN (SELECT object FROM drill.names WHERE $1 IN (file, object)) LIMIT 12),
@@ -67,7 +72,7 @@ RELATED = """
         SELECT knowledge_lifecycle.row_subject(t.name, file, NULL) AS subject
         FROM files, knowledge_lifecycle.model_tables t)
     TABLE files UNION SELECT subject::text FROM subjects
-    UNION SELECT event::text FROM knowledge_lifecycle.cleanup_proofs WHERE subject IN (TABLE subjects)"""
+    UNION SELECT event::text FROM {_PROOFS} WHERE subject IN (TABLE subjects)"""
 EXPLAIN = {
     "ledger": """
         SELECT l.*, f.path, (SELECT count(*) FROM chunk WHERE file_id = l.id) AS chunks_left,
@@ -80,5 +85,5 @@ EXPLAIN = {
     "event and receipt": "SELECT * FROM knowledge_lifecycle.cleanup_events WHERE id::text = ANY ($1)",
     "item": "SELECT * FROM knowledge_lifecycle.captured_items WHERE event::text = ANY ($1) OR rendered && $1",
     "remembered": "SELECT * FROM knowledge_lifecycle.remembered WHERE key = ANY ($1)",
-    "proof": "SELECT * FROM knowledge_lifecycle.cleanup_proofs WHERE subject::text = ANY ($1) ORDER BY at",
+    "proof": f"SELECT * FROM {_PROOFS} WHERE subject::text = ANY ($1) ORDER BY at",
 }

@@ -1,4 +1,7 @@
 -- What the application did and what must follow from it, written in the application's own transactions.
+-- The ledger names every object. In the schema of an extension, that does not count as a reference.
+CREATE EXTENSION citext SCHEMA drill;
+
 CREATE TABLE drill.files (
     id text PRIMARY KEY, tenant text NOT NULL,
     -- How many chunks were ever written for it, and how many of those must stay while it lives.

@@ -151,7 +151,7 @@ class ModelMachine(Owners):
         left = self.run(
             self.db.fetch(
                 f"""SELECT e.status, c.rendered[1] LIKE '%.pdf'
-                    FROM knowledge_lifecycle.captured_items c JOIN {library.EVENTS} e ON e.id = c.event"""
+                    FROM knowledge_lifecycle.pending_items() c LEFT JOIN {library.EVENTS} e ON e.id = c.event"""
             )
         )
         assert all(status != "succeeded" for status, _ in left)

@@ -120,7 +120,7 @@ class Owners(RuleBasedStateMachine):
 
     @rule(owner=st.sampled_from(OWNERS), size=st.integers(1, 3), alone=st.booleans())
     def claim(self, owner, size, alone=False):
-        attempts = f"SELECT sum(attempt_count) FROM {self.world.events_table}"
+        attempts = f"SELECT coalesce(sum(attempt_count), 0) FROM {self.world.events_table}"
         before = self.run(self.db.fetchval(attempts))
         (reply,) = self.step(
             "claim",
@@ -137,7 +137,7 @@ class Owners(RuleBasedStateMachine):
         if reply["events"]:
             assert not self.stopped(reply["events"]), "an event behind a barrier was claimed"
             self.claims.append(claim := Claim(owner, reply["fence"], reply["events"]))
-            claim.prepared = [row for row in self.step("prepare", claim, size=2, cursor=None) if row["item"]]
+            claim.prepared = [row for row in self.step("prepare", claim, size=2, cursors=None) if row["item"]]
 
     @precondition(lambda self: self.claims)
     @rule(pick=picks, storage_works=st.booleans(), budget=st.sampled_from([1, 4, 100]))

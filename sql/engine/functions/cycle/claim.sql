@@ -82,7 +82,8 @@ END $$;
 -- Leases up to `p_size` due events: an equal share from each of the next lanes, then the oldest others.
 -- With `p_alone` it leases one event that may have killed its workers; `suspects` says that one is due.
 -- `locked` says that events are due, but that other transactions hold them all. `parked` says that it met events
--- behind a barrier, and so more may be due. `gated` says that due events wait for the journal, and `p_permit` is the
+-- behind a barrier or that the host has more to take in, and so more may be due.
+-- `gated` says that due events wait for the journal, and `p_permit` is the
 -- replica's proof that it has compared the database with that, or NULL if it has none.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.claim(
     p_owner text, p_lease_seconds float8, p_types text[], p_size integer, p_after_lane text,
@@ -91,6 +92,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.claim(
     OUT parked boolean, OUT gated boolean, OUT now timestamptz)
 LANGUAGE plpgsql AS $$
 DECLARE
+    v_intake record := host_take_in();
     v_now timestamptz := clock_timestamp();
     v_retries_before timestamptz := coalesce(p_retries_before, v_now);
     v_fence text := gen_random_uuid();
@@ -119,11 +121,11 @@ BEGIN
         PERFORM require_no_fault();
     END IF;
     gated := CASE WHEN v_any_due OR v_suspects OR p_alone THEN NOT host_admits(p_permit) ELSE false END;
-    IF gated THEN
+    IF gated OR v_intake.blocks THEN
         SELECT false, false, false INTO v_any_due, v_suspects, p_alone;
     END IF;
     locked := coalesce(CASE WHEN p_alone THEN v_suspects ELSE v_any_due END, false);
-    parked := false;
+    parked := v_intake.more;
 
     IF v_any_due AND NOT p_alone THEN
         -- The two extra steps are those that going round takes.
@@ -141,7 +143,7 @@ BEGIN
                 FOR UPDATE SKIP LOCKED) share);
         locked := v_due = '{}';
         v_free := park(v_due);
-        parked := v_free <> v_due;
+        parked := parked OR v_free <> v_due;
         v_unwritten := CASE WHEN p_permit IS NULL THEN '{}' ELSE host_unwritten(v_free) END;
         gated := v_unwritten <> '{}';
         v_events := lease_events(other_events(v_free, v_unwritten), p_owner, v_fence, p_lease_seconds);

@@ -1,6 +1,6 @@
 -- Re-checks each event that the owner still holds, and gives its next page: one row for each item, or one row with
--- no item. The events share `p_size` items between them. A page starts at `p_cursor`, or else at the event's own.
--- Locks nothing.
+-- no item. The events share `p_size` items between them. A page starts at its event's entry in `p_cursors`,
+-- or else at the event's own. Locks nothing.
 --   age          the seconds since the request
 --   last_reason  why the event's last round did not finish it
 --   next_cursor  where the following page starts, or NULL on the last page; an item's id is a cursor too
@@ -10,7 +10,7 @@
 --   stamp        must come back unchanged for the item's rows to go
 --   kind         'object' if the item has one to remove, or else 'rows'
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.prepare(
-    p_owner text, p_fence text, p_events uuid[], p_size integer, p_cursor text)
+    p_owner text, p_fence text, p_events uuid[], p_size integer, p_cursors jsonb)
 RETURNS TABLE (
     event uuid, event_type text, age float8, abandon boolean, failure text, last_reason text,
     next_cursor text, item text, obstacle text, locator text, store text, min_age float8, stamp text, kind text)
@@ -28,7 +28,7 @@ BEGIN
         p.item, p.obstacle,
         -- No store has a name this long, and the daemon refuses what is longer than 8,192 characters.
         left(p.locator, 8193), p.store, p.min_age, p.stamp, p.kind
-    FROM host_pages(v_events, p_size, p_cursor) p;
+    FROM host_pages(v_events, p_size, p_cursors) p;
     IF cardinality(v_events) < cardinality(p_events) THEN
         RETURN QUERY
         SELECT e.id, e.event_type::text, 0::float8, false, NULL, NULL, NULL, NULL, b.reason, NULL, NULL, 0::float8, NULL, 'rows'

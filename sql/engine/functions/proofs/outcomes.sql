@@ -25,8 +25,7 @@ RETURNS TABLE (outcome text, at timestamptz, children uuid[]) LANGUAGE sql STABL
                 AND (r.at >= p.requested_at AND r.requested_at <= greatest(later.at, p.at)) IS TRUE
             EXCEPT SELECT unnest(p.children || later.children)) END
     FROM (SELECT) one LEFT JOIN (
-        SELECT r.outcome, r.at, r.children FROM knowledge_lifecycle.cleanup_proofs r
-        WHERE knowledge_lifecycle.is_spared(p.outcome) AND knowledge_lifecycle.is_removal(r.outcome)
-            AND r.object = p.object AND r.claimed_at >= p.requested_at
+        SELECT r.outcome, r.at, r.children FROM knowledge_lifecycle.removals_of(p.object) r
+        WHERE knowledge_lifecycle.is_spared(p.outcome) AND r.claimed_at >= p.requested_at
         ORDER BY r.claimed_at LIMIT 1) later ON true
 $$;

@@ -7,16 +7,25 @@ DECLARE
     c_listed CONSTANT integer := 20;
 BEGIN
     WITH RECURSIVE own AS MATERIALIZED (
+        SELECT p.subject, p.kind, p.cause, p.event, p.actor, p.requested_at, p.erased, p.rows, p.outcome, p.at, p.children
+        FROM records_of(p_subject) p
+        WHERE (p_organizations IS NULL OR p.organization = ANY (p_organizations))
+            AND (p_knowledge_base IS NULL OR p.knowledge_base = p_knowledge_base)
+        UNION ALL
         SELECT p.subject, p.kind, p.cause, p.event, p.actor, p.requested_at, p.erased, p.rows, f.*
         FROM cleanup_proofs p, fate_of(p) f
-        WHERE (p_subject IS NULL OR p.subject = p_subject) AND (p_organizations IS NULL OR p.organization = ANY (p_organizations))
+        WHERE p_subject IS NULL AND (p_organizations IS NULL OR p.organization = ANY (p_organizations))
             AND (p_knowledge_base IS NULL OR p.knowledge_base = p_knowledge_base)
+        UNION ALL
+        SELECT l.subject, g.kind, g.cause, g.event, g.actor, g.requested_at, g.erased, r.rows, r.outcome, g.at, NULL
+        FROM proof_pages g JOIN proof_lines l ON l.page = g.id, records_on(l) r
+        WHERE p_subject IS NULL AND p_knowledge_base IS NULL AND (p_organizations IS NULL OR g.organization = ANY (p_organizations))
     ), followed (place, requested_at, rows, outcome, at, children) AS (
-        SELECT NULL::tid, o.requested_at, 0::bigint, NULL::text, NULL::timestamptz, o.children FROM own o WHERE o.children <> '{}'
+        SELECT NULL::text, o.requested_at, 0::bigint, NULL::text, NULL::timestamptz, o.children FROM own o WHERE o.children <> '{}'
         UNION
         SELECT next.* FROM followed parent, unnest(parent.children) child, LATERAL (
-            SELECT p.ctid, p.requested_at, p.rows, f.* FROM cleanup_proofs p, fate_of(p) f
-            WHERE p.subject = child AND p.requested_at >= parent.requested_at
+            SELECT p.place, p.requested_at, p.rows, p.outcome, p.at, p.children FROM records_of(child) p
+            WHERE p.requested_at >= parent.requested_at
                 AND (p.subject = p_subject OR p.organization = ANY (p_organizations)) IS NOT TRUE OFFSET 0) next
     ), every AS NOT MATERIALIZED (
         SELECT o.rows, o.outcome, o.at FROM own o UNION ALL SELECT f.rows, f.outcome, f.at FROM followed f

@@ -19,38 +19,57 @@ BEGIN
         SELECT l.place FROM links l JOIN incomplete i ON i.subject = l.child INTERSECT SELECT unnest(p_records));
 END $$;
 
+-- What was spared must not lose the record of its removal, so it takes that outcome for good before the record expires.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.settle_spared(p_objects uuid[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE cleanup_proofs p SET (outcome, at, children) = (SELECT * FROM fate_of(p))
+    WHERE p.ctid = ANY (ARRAY(
+        SELECT spared.ctid FROM unnest(p_objects) removed, LATERAL (
+            SELECT s.ctid FROM cleanup_proofs s WHERE is_spared(s.outcome) AND s.object = removed OFFSET 0) spared));
+END $$;
+
+-- Each of these removes about `p_size` records from before a time, and gives the time of each.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.expire_records(p_before timestamptz, p_size integer)
+RETURNS SETOF timestamptz LANGUAGE plpgsql AS $$
+DECLARE
+    v_expired tid[] := ARRAY(
+        SELECT p.ctid FROM cleanup_proofs p WHERE can_expire(p.outcome) AND p.at < p_before ORDER BY p.at LIMIT p_size);
+    -- What a chain has left may be of no tenant, so only these records lead to it. Their erasure has not finished yet.
+    v_open tid[] := open_chains(v_expired);
+BEGIN
+    UPDATE cleanup_proofs p SET at = statement_timestamp() WHERE p.ctid = ANY (v_open);
+    v_expired := ARRAY(SELECT unnest(v_expired) EXCEPT SELECT unnest(v_open));
+    PERFORM settle_spared(ARRAY(SELECT p.object FROM cleanup_proofs p WHERE p.ctid = ANY (v_expired)));
+    RETURN QUERY DELETE FROM cleanup_proofs p WHERE p.ctid = ANY (v_expired) RETURNING p.at;
+END $$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.expire_pages(p_before timestamptz, p_size integer)
+RETURNS SETOF timestamptz LANGUAGE plpgsql AS $$
+DECLARE
+    v_pages bigint[] := ARRAY(SELECT g.id FROM proof_pages g WHERE g.at < p_before ORDER BY g.at LIMIT p_size);
+    v_lines tid[] := ARRAY(
+        SELECT l.ctid FROM unnest(v_pages) id, LATERAL (SELECT l.ctid FROM proof_lines l WHERE l.page = id OFFSET 0) l LIMIT p_size);
+BEGIN
+    PERFORM settle_spared(ARRAY(SELECT r.object FROM proof_lines l, records_on(l) r WHERE l.ctid = ANY (v_lines)));
+    RETURN QUERY DELETE FROM proof_lines l WHERE l.ctid = ANY (v_lines) RETURNING (SELECT g.at FROM proof_pages g WHERE g.id = l.page);
+    DELETE FROM proof_pages g WHERE g.id = ANY (v_pages) AND NOT EXISTS (SELECT FROM proof_lines l WHERE l.page = g.id OFFSET 0);
+END $$;
+
 -- Removes up to `p_size` records that are older than the policy allows, and returns how many.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.retain_proofs(p_size integer)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     v_before timestamptz := clock_timestamp() - (SELECT p.keep_proofs FROM cleanup_policy p);
-    v_expired tid[];
-    v_open tid[];
+    v_times timestamptz[];
 BEGIN
     -- One replica at a time.
     PERFORM FROM cleanup_proof_period WHERE v_before IS NOT NULL FOR UPDATE SKIP LOCKED;
     IF NOT FOUND THEN
         RETURN 0;
     END IF;
-    v_expired := ARRAY(
-        SELECT p.ctid FROM cleanup_proofs p WHERE can_expire(p.outcome) AND p.at < v_before ORDER BY p.at LIMIT p_size);
-
-    -- What a chain has left may be of no tenant, so only these records lead to it. Their erasure has not finished yet.
-    v_open := open_chains(v_expired);
-    UPDATE cleanup_proofs p SET at = statement_timestamp() WHERE p.ctid = ANY (v_open);
-    v_expired := ARRAY(SELECT unnest(v_expired) EXCEPT SELECT unnest(v_open));
-    IF v_expired = '{}' THEN
-        RETURN 0;
-    END IF;
-
-    -- What was spared must not lose the record of its removal.
-    UPDATE cleanup_proofs p SET (outcome, at, children) = (SELECT * FROM fate_of(p))
-    WHERE p.ctid = ANY (ARRAY(
-        SELECT spared.ctid FROM cleanup_proofs r, LATERAL (
-            SELECT s.ctid FROM cleanup_proofs s
-            WHERE is_spared(s.outcome) AND s.object = r.object AND s.requested_at <= r.claimed_at OFFSET 0) spared
-        WHERE r.ctid = ANY (v_expired) AND r.outcome <> 'keep'));
-    WITH expired AS (DELETE FROM cleanup_proofs p WHERE p.ctid = ANY (v_expired) RETURNING p.at)
-    UPDATE cleanup_proof_period SET expired_until = greatest(expired_until, (SELECT max(e.at) FROM expired e));
-    RETURN cardinality(v_expired);
+    v_times := ARRAY(SELECT expire_pages(v_before, p_size));
+    v_times := v_times || ARRAY(SELECT expire_records(v_before, p_size - cardinality(v_times)));
+    UPDATE cleanup_proof_period SET expired_until = greatest(expired_until, (SELECT max(at) FROM unnest(v_times) at)) WHERE v_times <> '{}';
+    RETURN cardinality(v_times);
 END $$;

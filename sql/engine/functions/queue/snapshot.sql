@@ -37,7 +37,10 @@ BEGIN
             NULL, NULL
         FROM @events@ e
         WHERE is_receipt(e) AND (p_organizations IS NULL OR e.organization_id = ANY (p_organizations))
-        GROUP BY 1, 2) g;
+        GROUP BY 1, 2
+        UNION ALL
+        SELECT (event_types())[1], 'pending', NULL, u.events, extract(epoch FROM v_now - u.since), NULL, NULL, NULL
+        FROM host_untaken() u WHERE u.since IS NOT NULL) g;
     net := safety_net(p_organizations);
     seconds := extract(epoch FROM clock_timestamp() - v_now);
 END $$;

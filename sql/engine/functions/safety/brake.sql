@@ -35,6 +35,8 @@ DECLARE
     v_tripped @organization_id@[];
 BEGIN
     -- No daemon may have seen them yet, and the brake would then trip right after this.
+    WHILE (host_take_in()).more LOOP
+    END LOOP;
     PERFORM trip_brakes(ARRAY(
         SELECT e.id FROM @events@ e WHERE is_queued(e) AND (p_organization IS NULL OR e.organization_id = p_organization)));
     WITH released AS (

@@ -1,4 +1,4 @@
--- What the generated capture functions call. They run in the application's transactions.
+-- What the generated capture functions call, in the application's transactions, and what stands for a captured row.
 
 -- Items that claim the same object, or the same rows of a table, have the same key.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.item_key(p_claim text, p_rendered text[])
@@ -12,14 +12,6 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.row_subject(p_table text, p_key t
 RETURNS uuid LANGUAGE sql STABLE AS $$
     SELECT md5(p_table || coalesce(' key ' || p_key, ' rendered ' || p_rendered::text))::uuid
 $$;
-
--- Tells the purge of an event that its own deletes have made. Returns the event.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.note_chained(p_event uuid)
-RETURNS uuid LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM set_config('knowledge_lifecycle.chained', concat(current_setting('knowledge_lifecycle.chained', true), ',', p_event), true);
-    RETURN p_event;
-END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.capture_cause()
 RETURNS text LANGUAGE sql STABLE AS $$

@@ -40,6 +40,7 @@ BEGIN
     END IF;
     IF v_unchanged IS NOT TRUE THEN
         PERFORM set_config('knowledge_lifecycle.provisional', 'on', true);
+        PERFORM set_config('knowledge_lifecycle.chained', 'on', true) WHERE capture_cause() = 'chain';
         EXECUTE capture_statement(TG_ARGV[0], TG_RELID, TG_OP, true) USING OLD, NEW;
     END IF;
     RETURN NULL;
@@ -50,11 +51,7 @@ END $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.withdrawal_statement(p_table text, p_relation oid)
 RETURNS text LANGUAGE sql STABLE AS $$
     SELECT format(
-        'WITH withdrawn AS (
-            DELETE FROM cleanup_events e
-            WHERE e.provisional = ANY (ARRAY(SELECT row_hash(%L, ROW(o.*)::text) FROM (SELECT %s FROM old_rows t) o))
-            RETURNING e.id)
-        DELETE FROM captured_items c WHERE c.event = ANY (ARRAY(SELECT w.id FROM withdrawn w))',
+        'DELETE FROM captures c WHERE c.provisional IN (SELECT row_hash(%L, ROW(o.*)::text) FROM (SELECT %s FROM old_rows t) o)',
         p_table, (SELECT knowledge_lifecycle.captured_columns(t, p_relation) FROM knowledge_lifecycle.model_tables t WHERE t.identity = p_table))
 $$;
 

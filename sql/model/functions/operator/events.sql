@@ -2,13 +2,14 @@
 -- actor and request_id; `known_reasons` says which codes are not "other"; `after` is the last event of the page before.
 -- No index has this order, so each call sorts all that match: to get them all, call it once with no limit.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.list_event_ids(p_filter jsonb, p_limit bigint)
-RETURNS SETOF uuid LANGUAGE plpgsql STABLE SECURITY DEFINER
+RETURNS SETOF uuid LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET plan_cache_mode = force_custom_plan SET jit = off AS $$
 DECLARE
     f record;
     v_after_time timestamptz;
     v_requested uuid[];
 BEGIN
+    PERFORM take_in_for_reader();
     SELECT * INTO f FROM jsonb_to_record(p_filter) AS (
         event uuid, organization text, statuses text[], reason text, known_reasons text[], type text,
         since float8, actor text, request_id text, after uuid);
@@ -53,7 +54,7 @@ $$;
 
 -- One page of the events that list_event_ids finds.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.list_events(p_filter jsonb, p_limit integer, p_history boolean)
-RETURNS SETOF json LANGUAGE plpgsql STABLE SECURITY DEFINER
+RETURNS SETOF json LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET plan_cache_mode = force_custom_plan SET jit = off AS $$
 DECLARE
     v_page uuid[] := ARRAY(SELECT list_event_ids(p_filter, least(p_limit, 10000)));

@@ -11,13 +11,17 @@ RETURNS jsonb LANGUAGE sql STABLE AS $$
             UNION
             SELECT o.id FROM knowledge_lifecycle.cleanup_events o
             WHERE o.organization_id = p_tenant AND (knowledge_lifecycle.is_queued(o) OR o.status IN ('leased', 'dead_lettered')))
-        ORDER BY e.created_at LIMIT 20))
+        ORDER BY e.created_at LIMIT 20) || ARRAY(
+        SELECT jsonb_build_object(
+            'event', md5(c.statement || i.tenant)::uuid, 'actor', c.actor, 'requested_at', c.at, 'status', 'pending', 'reason', NULL)
+        FROM knowledge_lifecycle.captures c, LATERAL (
+            SELECT i.tenant FROM knowledge_lifecycle.items_in(ARRAY[c]) i WHERE i.subject = ANY (p_subjects) OR i.tenant = p_tenant LIMIT 1) i
+        LIMIT 1))
 $$;
 
 -- `p_table` is written as in a model, or as in an event.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.prove_row(p_table text, p_key text)
-RETURNS jsonb LANGUAGE plpgsql STABLE SECURITY DEFINER
-SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET jit = off AS $$
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.row_proof(p_table text, p_key text)
+RETURNS jsonb LANGUAGE plpgsql STABLE SET jit = off AS $$
 DECLARE
     t model_tables := (
         SELECT m FROM model_tables m, parse_ident(m.name) part
@@ -42,9 +46,8 @@ BEGIN
     RETURN v_read.proof || unfinished_for(v_read.chain || v_subject, NULL) || jsonb_build_object('live', v_live);
 END $$;
 
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.prove_tenant(p_tenant text)
-RETURNS jsonb LANGUAGE plpgsql STABLE SECURITY DEFINER
-SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET jit = off AS $$
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.tenant_proof(p_tenant text)
+RETURNS jsonb LANGUAGE plpgsql STABLE SET jit = off AS $$
 DECLARE
     v_tenant text := tenant_of(p_tenant);
     t model_tables;
@@ -63,3 +66,16 @@ BEGIN
     v_read := read_proof(NULL, ARRAY[v_tenant], NULL);
     RETURN v_read.proof || unfinished_for(v_read.chain, v_tenant) || jsonb_build_object('live', v_live);
 END $$;
+
+-- What the commands call. A proof is read in one snapshot, once the captures have their events.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.prove_row(p_table text, p_key text)
+RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
+    SELECT take_in_for_reader();
+    SELECT row_proof(p_table, p_key)
+$$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.prove_tenant(p_tenant text)
+RETURNS jsonb LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
+    SELECT take_in_for_reader();
+    SELECT tenant_proof(p_tenant)
+$$;

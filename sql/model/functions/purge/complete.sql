@@ -6,13 +6,24 @@ RETURNS TABLE (event uuid, state text, items jsonb, counts jsonb) LANGUAGE plpgs
 DECLARE
     v_events uuid[] := ARRAY(SELECT e.id FROM unnest(p_events) e);
     v_early uuid[] := ARRAY(SELECT e.id FROM unnest(p_events) e WHERE in_grace(e, (SELECT p.grace FROM cleanup_policy p)));
+    v_derived text[] := ARRAY(SELECT r.id FROM model_rules r WHERE r.derived);
+    v_items captured_items[];
+    v_outcomes text[];
+    v_objects uuid[];
     v_results item_result[];
 BEGIN
+    -- An item without an outcome is one whose object stays for now. In its event's first run, only a derived one is due.
+    SELECT array_agg(c.item), array_agg(i.outcome), array_agg(i.object::uuid) INTO v_items, v_outcomes, v_objects
+    FROM unnest(p_item_events, p_items, p_outcomes, p_objects) i (event, id, outcome, object), LATERAL (
+        SELECT c.rule, c FROM captured_items c WHERE c.event = i.event AND c.number = item_number(i.id) OFFSET 0) c (rule, item)
+    WHERE i.outcome IS NOT NULL AND (i.event IN (SELECT unnest(v_events))) IS TRUE
+        AND (i.event NOT IN (SELECT unnest(v_early)) OR c.rule = ANY (v_derived));
+
     PERFORM set_config('knowledge_lifecycle.purging', 'on', true);
-    v_results := ARRAY(SELECT r FROM purge_items(v_events, v_early, p_item_events, p_items, p_outcomes, p_budget) r);
+    v_results := ARRAY(SELECT r FROM purge_items(v_items, v_outcomes, p_budget) r);
     PERFORM set_config('knowledge_lifecycle.purging', '', true);
     v_results := keep_for_second_run(v_results, v_early);
-    PERFORM record_proofs(v_results, p_items, p_objects);
+    PERFORM record_proofs(v_results, v_items, v_objects);
     PERFORM settle_derived_removals(v_results);
     PERFORM forget_items(v_results);
 
@@ -38,10 +49,9 @@ BEGIN
     ) counted (id, counts) USING (id);
 END $$;
 
--- An item without an outcome is one whose object stays for now, and is left as it is. So is one that is not derived,
--- if its event is among `p_early`.
+-- The items of each rule in turn. `p_outcomes` says what has become of their objects.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_items(
-    p_events uuid[], p_early uuid[], p_item_events uuid[], p_items text[], p_outcomes text[], p_budget integer)
+    p_items knowledge_lifecycle.captured_items[], p_outcomes text[], p_budget integer)
 RETURNS SETOF knowledge_lifecycle.item_result LANGUAGE plpgsql AS $$
 DECLARE
     v_until timestamptz := clock_timestamp() + interval '250 ms';
@@ -52,30 +62,29 @@ DECLARE
     g record;
 BEGIN
     FOR g IN
-        SELECT c.rule, array_agg(c.item ORDER BY i.ordinality) AS items, array_agg(i.outcome ORDER BY i.ordinality) AS outcomes
-        FROM unnest(p_item_events, p_items, p_outcomes) WITH ORDINALITY i (event, id, outcome), LATERAL (
-            SELECT c.rule, c FROM captured_items c WHERE c.event = i.event AND c.number = item_number(i.id) OFFSET 0
-        ) c (rule, item)
-        WHERE i.outcome IS NOT NULL AND (i.event IN (SELECT unnest(p_events))) IS TRUE
-            AND (i.event <> ALL (p_early) OR c.rule IN (SELECT u.id FROM model_rules u WHERE u.derived))
-        GROUP BY c.rule ORDER BY min(i.ordinality)
+        SELECT (i.item).rule, array_agg(i.item ORDER BY i.place) AS items, array_agg(i.outcome ORDER BY i.place) AS outcomes
+        FROM (SELECT unnest(p_items), unnest(p_outcomes), generate_subscripts(p_items, 1)) i (item, outcome, place)
+        GROUP BY 1 ORDER BY min(i.place)
     LOOP
         r := (SELECT u FROM model_rules u WHERE u.id = g.rule);
         IF r.target IS NULL THEN
             RETURN QUERY
-            SELECT i.event, i.number, NULL, jsonb_build_object(
-                CASE WHEN r.id IS NULL AND g.outcomes[i.ordinality] = 'none' THEN 'items_skipped'
-                    WHEN i.rendered[1] = ANY (r.keep) AND g.outcomes[i.ordinality] = 'none' THEN 'objects_shared'
-                    ELSE 'objects_' || g.outcomes[i.ordinality] END, 1), NULL::uuid[]
-            FROM unnest(g.items) WITH ORDINALITY i;
+            SELECT (i.item).event, (i.item).number, NULL,
+                jsonb_build_object(CASE o.outcome WHEN 'skipped' THEN 'items_skipped' WHEN 'keep' THEN 'objects_shared'
+                    ELSE 'objects_' || o.outcome END, 1), NULL::uuid[], o.outcome
+            FROM (SELECT unnest(g.items), unnest(g.outcomes)) i (item, outcome), LATERAL (
+                SELECT CASE WHEN r.id IS NULL AND i.outcome = 'none' THEN 'skipped'
+                    WHEN i.outcome IN ('none', 'shared') AND (i.item).rendered[1] IN (
+                        SELECT unnest(u.keep) FROM model_rules u WHERE u.store = r.store) THEN 'keep'
+                    ELSE i.outcome END) o (outcome);
         ELSIF awaits_approval(r) OR v_worked AND (v_budget <= 0 OR clock_timestamp() > v_until) THEN
             RETURN QUERY
             SELECT i.event, i.number, (SELECT CASE WHEN awaits_approval(r) THEN 'awaiting_approval' ELSE 'more' END), '{}'::jsonb,
-                NULL::uuid[]
+                NULL::uuid[], NULL
             FROM unnest(g.items) i;
         ELSE
             SELECT array_agg((p.event, p.number, p.state,
-                    coalesce(p.counts, '{}') || jsonb_build_object('rows_deleted', p.deleted), p.children)::item_result),
+                    coalesce(p.counts, '{}') || jsonb_build_object('rows_deleted', p.deleted), p.children, p.outcome)::item_result),
                 v_budget - sum(p.deleted), v_worked OR sum(p.deleted) > 0
             INTO v_results, v_budget, v_worked FROM purge_rows(r, g.items, v_budget, v_until) p;
             RETURN QUERY SELECT * FROM unnest(v_results);

@@ -10,7 +10,7 @@ RETURNS bigint LANGUAGE sql IMMUTABLE AS $$ SELECT split_part(p_item, '/', 2)::b
 -- locator, and not even that one if the rule has left the model or lists it under `keep`. An event in its long
 -- grace period gets only the derived items that are left.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_pages(
-    p_events knowledge_lifecycle.cleanup_events[], p_limit integer, p_cursor text)
+    p_events knowledge_lifecycle.cleanup_events[], p_limit integer, p_cursors jsonb)
 RETURNS TABLE (
     event uuid, event_type text, created_at timestamptz, metadata jsonb,
     next_cursor text, item text, obstacle text, locator text, store text, min_age float8, stamp text, kind text)
@@ -35,7 +35,7 @@ BEGIN
         FROM (
             SELECT c.number, c.rule, c.rendered FROM captured_items c
             WHERE c.event = e.id AND (NOT in_grace(e, v_grace) OR c.rule = ANY (v_derived) AND NOT c.done_early)
-                AND c.number >= coalesce(item_number(coalesce(p_cursor, e.safe_metadata #>> '{progress,cursor}')), 0)
+                AND c.number >= coalesce(item_number(coalesce(p_cursors ->> e.id::text, e.safe_metadata #>> '{progress,cursor}')), 0)
             ORDER BY c.number LIMIT v_size + 1) page
         LIMIT v_size) c ON true
     LEFT JOIN LATERAL (SELECT r.keep, r.store FROM model_rules r WHERE r.id = c.rule OFFSET 0) r ON true;

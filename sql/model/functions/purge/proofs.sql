@@ -29,11 +29,10 @@ END $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.gather_side_effects(p_known uuid[])
 RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
-    v_events uuid[] := string_to_array(ltrim(current_setting('knowledge_lifecycle.chained', true), ','), ',');
+    v_events uuid[] := take_in_chain();
     v_others uuid[] := ARRAY(SELECT c.subject FROM captured_items c WHERE c.event = ANY (v_events) EXCEPT SELECT unnest(p_known));
     v_subject uuid;
 BEGIN
-    PERFORM set_config('knowledge_lifecycle.chained', '', true);
     INSERT INTO cleanup_proofs (requested_at, claimed_at, subject, erased, kind, cause, organization, children)
     SELECT now(), now(), gen_random_uuid(), false, 'side_effects', 'chain', '', v_others WHERE v_others <> '{}'
     RETURNING subject INTO v_subject;
@@ -41,37 +40,53 @@ BEGIN
 END $$;
 
 -- One record for each item that is done or has deleted rows. It must come before the items are forgotten.
+--
+-- An item whose object or rows are simply gone gets half a line. That is not so for the rows of a declared table, since
+-- a proof follows those further, whichever item deleted them.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.record_proofs(
-    p_results knowledge_lifecycle.item_result[], p_items text[], p_objects text[])
+    p_results knowledge_lifecycle.item_result[], p_items knowledge_lifecycle.captured_items[], p_objects uuid[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    v_objects jsonb := (
-        SELECT jsonb_object_agg(i.id, i.object) FROM unnest(p_items, p_objects) i (id, object) WHERE i.object IS NOT NULL);
+    v_leading_on text[] := ARRAY(SELECT r.id FROM model_rules r JOIN model_tables t ON t.name = r.target AND t.declared);
+    v_finding text[] := ARRAY(SELECT r.id FROM model_rules r WHERE r.target IS NOT NULL);
 BEGIN
-    INSERT INTO cleanup_proofs (
-        requested_at, claimed_at, rows, subject, event, object, erased, kind, cause, organization, actor, outcome, children)
-    SELECT e.created_at, e.updated_at, as_count(d.counts -> 'rows_deleted'), c.subject, e.id,
-        CASE WHEN r.target IS NULL THEN (v_objects ->> (d.event || '/' || d.number))::uuid ELSE item_key(r.claim, c.rendered) END,
-        e.erases, 'row', CASE e.cause WHEN 'statement' THEN 'request' ELSE e.cause END, e.organization_id, e.actor,
-        CASE WHEN d.state IS NOT NULL THEN NULL
-            WHEN d.counts ? 'items_skipped' THEN 'skipped'
-            WHEN d.counts ? 'objects_shared' AND EXISTS (
-                SELECT FROM model_rules u WHERE u.store = r.store AND c.rendered[1] = ANY (u.keep)) THEN 'keep'
-            WHEN r.target IS NULL THEN (SELECT substr(k, length('objects_') + 1) FROM jsonb_object_keys(d.counts) k)
-            WHEN d.counts -> 'still_owned' <> '0' THEN 'still_owned'
-            WHEN d.counts -> 'rows_mentioned' <> '0' THEN 'mentioned'
-            WHEN d.counts -> 'rows_linked' <> '0' THEN 'linked'
-            ELSE 'rows_gone' END,
-        nullif(d.children, '{}')
-    FROM unnest(p_results) d
-    CROSS JOIN LATERAL (SELECT * FROM captured_items c WHERE c.event = d.event AND c.number = d.number OFFSET 0) c
-    CROSS JOIN LATERAL (SELECT * FROM cleanup_events e WHERE e.id = d.event OFFSET 0) e
-    LEFT JOIN LATERAL (SELECT r.target, r.claim, r.store FROM model_rules r WHERE r.id = c.rule OFFSET 0) r ON true
-    WHERE d.state IS NULL OR d.counts -> 'rows_deleted' <> '0';
+    WITH worked AS MATERIALIZED (
+        SELECT r.event, c.subject, c.rule, r.outcome, nullif(r.children, '{}') AS children, as_count(r.counts -> 'rows_deleted') AS rows,
+            CASE WHEN c.rule = ANY (v_finding) THEN c.key ELSE c.object END AS object
+        FROM unnest(p_results) r FULL JOIN (
+            SELECT (i.item).*, i.object FROM (SELECT unnest(p_items) AS item, unnest(p_objects) AS object) i) c USING (event, number)
+    ), done AS MATERIALIZED (
+        SELECT d.*, d.outcome IN ('deleted', 'missing') OR d.outcome = 'rows_gone' AND d.children IS NULL AND d.rule <> ALL (v_leading_on)
+            AND d.object NOT IN (SELECT o.object FROM worked o WHERE o.children IS NOT NULL)
+            AND NOT EXISTS (
+                SELECT FROM cleanup_proofs o WHERE o.children IS NOT NULL AND o.rows > 0 AND o.object = d.object OFFSET 0) AS short
+        FROM worked d WHERE d.outcome IS NOT NULL OR d.rows > 0
+    ), events AS MATERIALIZED (
+        SELECT e.id AS event, e.created_at, e.updated_at, e.erases, CASE e.cause WHEN 'statement' THEN 'request' ELSE e.cause END AS cause,
+            e.organization_id, e.actor
+        FROM cleanup_events e WHERE e.id = ANY (ARRAY(SELECT DISTINCT d.event FROM done d))
+    ), records AS (
+        INSERT INTO cleanup_proofs (
+            requested_at, claimed_at, rows, subject, event, object, erased, kind, cause, organization, actor, outcome, children)
+        SELECT e.created_at, e.updated_at, d.rows, d.subject, event, d.object, e.erases, 'row', e.cause, e.organization_id, e.actor,
+            d.outcome, d.children
+        FROM done d JOIN events e USING (event) WHERE d.short IS NOT TRUE
+    ), pages AS (
+        INSERT INTO proof_pages (requested_at, claimed_at, event, erased, kind, cause, organization, actor)
+        SELECT e.created_at, e.updated_at, e.event, e.erases, 'row', e.cause, e.organization_id, e.actor FROM events e
+        WHERE e.event IN (SELECT d.event FROM done d WHERE d.short) RETURNING id, event
+    ), halves AS (
+        SELECT d.*, row_number() OVER (PARTITION BY d.event, d.subject, d.outcome = 'rows_gone') AS line FROM done d WHERE d.short)
+    INSERT INTO proof_lines (page, subject, object, found, rows, missing)
+    SELECT g.id, l.subject, l.object, l.found, l.rows, l.missing FROM pages g JOIN (
+        SELECT h.event, h.subject, (array_agg(h.object) FILTER (WHERE h.outcome <> 'rows_gone'))[1] AS object,
+            (array_agg(h.object) FILTER (WHERE h.outcome = 'rows_gone'))[1] AS found, sum(h.rows) AS rows,
+            bool_or(h.outcome = 'missing') FILTER (WHERE h.outcome <> 'rows_gone') AS missing
+        FROM halves h GROUP BY h.event, h.subject, h.line) l USING (event);
 END $$;
 
 -- Those of the subjects that still have items. Finding them reads the whole backlog.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_unfinished_subjects(p_subjects uuid[])
 RETURNS SETOF uuid LANGUAGE sql STABLE AS $$
-    SELECT c.subject FROM knowledge_lifecycle.captured_items c WHERE p_subjects <> '{}' AND c.subject IN (SELECT unnest(p_subjects))
+    SELECT c.subject FROM knowledge_lifecycle.pending_items() c WHERE p_subjects <> '{}' AND c.subject IN (SELECT unnest(p_subjects))
 $$;

@@ -19,10 +19,17 @@ RETURNS text LANGUAGE sql STABLE AS $$
         CASE WHEN knowledge_lifecycle.may_hold_back() THEN r.lost_link END, 'NULL::text'))
 $$;
 
+-- Whether `i` must leave its rows, as an expression: a live row owns them, or another item that is held back claims them.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.owned_sql(r knowledge_lifecycle.model_rules)
 RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT CASE WHEN knowledge_lifecycle.may_hold_back()
-        THEN format('(%s OR is_claimed(%L, i.rendered, i.event, i.rule))', r.owned, r.claim) ELSE r.owned END
+    SELECT CASE WHEN knowledge_lifecycle.may_hold_back() THEN format(
+        '(%s OR EXISTS (
+            SELECT FROM (
+                SELECT DISTINCT c.event, c.rule FROM captured_items c
+                WHERE c.key = i.key AND (c.event, c.rule) <> (i.event, i.rule) OFFSET 0) other
+            WHERE is_held_back(other.event, other.rule))
+        OR i.key IN (SELECT item_key(u.claim, u.rendered) FROM items_in(few_captures()) u WHERE u.claim = %L))', r.owned, r.claim)
+    ELSE r.owned END
 $$;
 
 -- Deletes up to `p_limit` rows, of the items from the place `p_first` on. For each item's place, it gives how many
@@ -55,7 +62,7 @@ BEGIN
         'WITH gone AS (
             DELETE FROM %s t USING (
                 SELECT min(l.place), l.relation, l.row FROM unnest($2, $3, $4) l (place, relation, row)
-                WHERE l.place IN (SELECT i.ordinality FROM unnest($1) WITH ORDINALITY i WHERE NOT %s OFFSET 0)
+                WHERE l.place IN (SELECT i.ordinality + $5 - 1 FROM unnest($1) WITH ORDINALITY i WHERE NOT %s OFFSET 0)
                 GROUP BY l.relation, l.row) l (place, relation, row)
             WHERE t.ctid = l.row AND t.tableoid = l.relation AND NOT %s
             RETURNING l.place, %s AS subject)
@@ -64,17 +71,19 @@ BEGIN
         FROM (SELECT unnest($2), false, NULL::uuid UNION ALL SELECT gone.place, true, gone.subject FROM gone) c (place, gone, subject)
         GROUP BY c.place',
         r.target, v_owned, r.linked, coalesce(subject_sql(r.target), 'NULL::uuid'))
-    USING p_items, v_places, v_relations, v_rows;
+    USING p_items[p_first:(SELECT max(n) FROM unnest(v_places) n)], v_places, v_relations, v_rows, p_first;
 END $$;
 
 -- What is left of each item's rows. `state` is NULL if all of them are to stay.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.rows_left(
     r knowledge_lifecycle.model_rules, p_items knowledge_lifecycle.captured_items[])
-RETURNS TABLE (place integer, state text, counts jsonb) LANGUAGE plpgsql AS $$
+RETURNS TABLE (place integer, state text, counts jsonb, outcome text) LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY EXECUTE format(
         'SELECT i.ordinality::integer, s.state, jsonb_build_object(
-            ''still_owned'', i.owned::integer, ''rows_linked'', s.linked, ''rows_mentioned'', s.mentioned)
+            ''still_owned'', i.owned::integer, ''rows_linked'', s.linked, ''rows_mentioned'', s.mentioned),
+            CASE WHEN i.owned THEN ''still_owned'' WHEN s.mentioned > 0 THEN ''mentioned'' WHEN s.linked > 0 THEN ''linked''
+                ELSE ''rows_gone'' END
         FROM (SELECT i.*, %s AS owned FROM unnest($1) WITH ORDINALITY i OFFSET 0) i, LATERAL (
             SELECT CASE WHEN bool_or(t.standing = ''unasked'') THEN ''more''
                     WHEN bool_or(t.standing = ''free'') THEN ''row_busy''
@@ -88,11 +97,12 @@ BEGIN
     USING p_items;
 END $$;
 
--- For each item: its state, which is NULL if it is done, how many rows went, what else its receipt counts, and the
--- subjects that its proof must follow.
+-- For each item: its state, which is NULL if it is done, how many rows went, what else its receipt counts, the
+-- subjects that its proof must follow, and the outcome there.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_rows(
     r knowledge_lifecycle.model_rules, p_items knowledge_lifecycle.captured_items[], p_budget integer, p_until timestamptz)
-RETURNS TABLE (event uuid, number bigint, state text, deleted bigint, counts jsonb, children uuid[]) LANGUAGE plpgsql AS $$
+RETURNS TABLE (event uuid, number bigint, state text, deleted bigint, counts jsonb, children uuid[], outcome text)
+LANGUAGE plpgsql AS $$
 DECLARE
     v_deleted integer[] := array_fill(0, ARRAY[cardinality(p_items)]);
     v_refused integer[] := '{}';
@@ -146,7 +156,8 @@ BEGIN
         v_deleted[i.ordinality]::bigint, CASE WHEN l.state IS NULL THEN l.counts END,
         v_children[i.ordinality]::uuid[]
             || CASE WHEN v_deleted[i.ordinality] > 0 AND v_side_effects IS NOT NULL THEN ARRAY[v_side_effects] END
-            || CASE WHEN l.state IS NULL AND l.counts @@ '$.* > 0' THEN subjects_left(r, p_items[i.ordinality]) END
+            || CASE WHEN l.state IS NULL AND l.outcome <> 'rows_gone' THEN subjects_left(r, p_items[i.ordinality]) END,
+        CASE WHEN l.state IS NULL THEN l.outcome END
     FROM unnest(p_items) WITH ORDINALITY i LEFT JOIN rows_left(r, p_items[:v_first - 1]) l ON l.place = i.ordinality;
 
     -- The statements above keep the tables locked. A TRUNCATE that came just before them has left its event by now, and

@@ -23,8 +23,8 @@ BEGIN
             WHERE c.event = item_event(item) AND c.number = item_number(item) AND c.rule = ANY (v_rules) OFFSET 0));
 END $$;
 
--- What names an object: the `keep` lists, the live rows under every `files` rule, and items that are held back. An
--- item that is not held back counts against the limit with a NULL locator, except for a single key.
+-- What names an object: the `keep` lists, the live rows under every `files` rule, items that are held back, and
+-- those that have not been taken in and so may be. An item that is not held back counts against the limit with a NULL locator, except for a single key.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_locators(p_lows uuid[], p_highs uuid[], p_limit integer, p_items text[])
 RETURNS TABLE (n bigint, locator text, store text) LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -53,5 +53,11 @@ BEGIN
                     CASE WHEN c.event || '/' || c.number IN (SELECT unnest(p_items)) THEN false ELSE is_held_back(c.event, c.rule) END
                 FROM captured_items c WHERE c.key BETWEEN r.low AND r.high OFFSET 0) c (rendered, store, waits)
             WHERE c.store IS NOT NULL AND (c.waits OR r.low <> r.high) LIMIT p_limit) found (locator, store);
+        RETURN QUERY
+        WITH untaken AS MATERIALIZED (
+            SELECT DISTINCT i.rendered[1] AS locator, u.store, locator_key(i.rendered[1]) AS key
+            FROM items_in(few_captures()) i JOIN model_rules u ON u.id = i.rule AND u.store IS NOT NULL)
+        SELECT r.n, untaken.locator, untaken.store
+        FROM untaken JOIN unnest(p_lows, p_highs) WITH ORDINALITY r (low, high, n) ON untaken.key BETWEEN r.low AND r.high;
     END IF;
 END $$;

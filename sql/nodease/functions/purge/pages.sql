@@ -1,7 +1,7 @@
 -- The next page of each event, as one row for each item, in the order of their ids, or one row with no item.
 -- An item is a document. The KBs share `p_limit` documents between them.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_pages(
-    p_events public.knowledge_ingestion_outbox[], p_limit integer, p_cursor text)
+    p_events public.knowledge_ingestion_outbox[], p_limit integer, p_cursors jsonb)
 RETURNS TABLE (
     event uuid, event_type text, created_at timestamptz, metadata jsonb,
     next_cursor text, item text, obstacle text, locator text, store text, min_age float8, stamp text, kind text)
@@ -28,7 +28,7 @@ BEGIN
             SELECT d.id, d.status, d.file_path FROM public.documents d
             WHERE t.state = 'ready' AND t.event_type = 'knowledge_base.purge'
                 AND (d.knowledge_base_id, d.id) >= (t.target, coalesce(
-                    as_uuid(coalesce(p_cursor, t.metadata #>> '{progress,cursor}')), '00000000-0000-0000-0000-000000000000'))
+                    as_uuid(coalesce(p_cursors ->> t.event::text, t.metadata #>> '{progress,cursor}')), '00000000-0000-0000-0000-000000000000'))
                 AND d.knowledge_base_id <= t.target
             ORDER BY d.knowledge_base_id, d.id LIMIT v_size + 1) page
         LIMIT v_size)

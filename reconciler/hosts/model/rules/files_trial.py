@@ -1,20 +1,24 @@
-"""Tries each rule on sampled rows: whether they lead to something real, and to anything that is not theirs alone."""
+"""Tries a `files` rule on sampled rows: whether they lead to real objects, and to any that is not theirs alone."""
 
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING
 
 from reconciler.hosts.model import sql, templates
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.mistakes import printable, quoted
 from reconciler.hosts.model.objects import NO_STORE, Objects, is_relative
 from reconciler.hosts.model.relations import Relation
-from reconciler.hosts.model.rules import Field, FilesRule, Model, RowsRule, fields, fields_of
+from reconciler.hosts.model.rules.rule import LEAKS, Reach
 from reconciler.hosts.model.sampling import ROWS, Sampler
+from reconciler.hosts.model.tables import Field, fields
 from reconciler.hosts.model.values import leaves
 from reconciler.reasons import Reason
 from reconciler.stores.locators import Locator
+
+if TYPE_CHECKING:
+    from reconciler.hosts.model.rules.files import FilesRule
 
 # So many rows with one locator suggest a default picture or a placeholder.
 MANY_ROWS = 5
@@ -24,27 +28,15 @@ _LOCATORS = 20_000
 _FOLDER_OBJECTS = 3
 _FOLDERS = 50
 _FOLDER_LOOK_UPS = 20
-_LEAKS = "The rule removes nothing there, while its proofs would speak of an erasure. "
-
-
-class Reach(NamedTuple):
-    """How many of a rule's sampled rows lead to something real. None stands for a count that could not be made."""
-
-    rule: str
-    kind: Literal["files", "rows"]
-    sampled: int | None
-    found: int | None
-    derived: bool = False
 
 
 class FilesTrial:
-    def __init__(self, rule: FilesRule, model: Model, sampler: Sampler, objects: Objects) -> None:
+    def __init__(self, rule: "FilesRule", every: list["FilesRule"], sampler: Sampler, objects: Objects) -> None:
         self._rule = rule
         self._sampler = sampler
         self._objects = objects
         self._column = f"{rule.table.label}.{fields(rule.at)[-1].column}"
-        files = [each for each in model.rules if isinstance(each, FilesRule)]
-        self._kept = {self._name(objects.place(text, each.store), text) for each in files for text in each.keep}
+        self._kept = {self._name(objects.place(text, each.store), text) for each in every for text in each.keep}
 
     async def run(self, owner: Relation) -> tuple[Reach, list[Caution]]:
         rows = await self._sampler.rendered(owner, [self._rule.at], _LOCATORS)
@@ -93,7 +85,7 @@ class FilesTrial:
     def _shared(self, owned: list[str]) -> Iterator[Caution]:
         if (most := max(Counter(owned).values(), default=0)) >= MANY_ROWS:
             table = self._rule.table
-            columns = ", ".join(dict.fromkeys(sql.identifier(field.column) for field in fields_of(self._rule)))
+            columns = ", ".join(dict.fromkeys(sql.identifier(field.column) for field in self._rule.reads))
             query = f"SELECT concat({columns}), count(*) FROM {table.sql} GROUP BY 1 ORDER BY 2 DESC LIMIT 5"
             yield self._evidence(
                 "shared_locator",
@@ -141,21 +133,21 @@ class FilesTrial:
         answer = "Correct the template, its store or the settings. If these objects need not exist, add to the rule:"
         if not existing and not links:
             detail = f"No sampled row of {label} has an object at {at}."
-            stake = _LEAKS + "A sweep could take the real objects for orphans."
+            stake = LEAKS + "A sweep could take the real objects for orphans."
             yield self._evidence("nothing_found", detail, stake, answer, "optional = true")
         elif empty := [each for each in _top_folders(owned) if await self._is_empty(each, existing)]:
             detail = (
                 f"Rows of {label} have objects at {at}, but none under {len(empty)} of the top folders that they name. "
                 f"{sum(map(len, empty))} sampled locators lead there."
             )
-            stake = _LEAKS + "The folder may be a mount that is missing here, or may have been moved."
+            stake = LEAKS + "The folder may be a mount that is missing here, or may have been moved."
             yield self._evidence("empty_folder", detail, stake, answer, "optional = true")
 
     async def _is_empty(self, folder: list[Locator], existing: set[Locator]) -> bool:
         return existing.isdisjoint(folder) and await self._objects.existing(folder[:_FOLDER_LOOK_UPS]) == set()
 
 
-def _default_of(rule: FilesRule, field: Field) -> str:
+def _default_of(rule: "FilesRule", field: Field) -> str:
     text = (rule.table.columns[field.column].default or "").replace("''", "'")
     if field.keys:
         text = dict(leaves(text)).get(field.keys, "")
@@ -175,32 +167,3 @@ def _top_folders(locators: Iterable[Locator]) -> list[list[Locator]]:
             folders[store, folder if slash else ""].append(each)
     largest = sorted(folders.values(), key=len, reverse=True)[:_FOLDERS]
     return [each for each in largest if len(each) >= _FOLDER_OBJECTS]
-
-
-async def try_rows(rule: RowsRule, sampler: Sampler, owner: Relation, target: Relation) -> tuple[Reach, list[Caution]]:
-    compared, wanted = zip(*rule.where, strict=True)
-    rows = await sampler.rendered(owner, wanted)
-    existing = None if rows is None else await sampler.existing(target, compared, rows)
-    found = None if rows is None or existing is None else sum(row in existing for row in rows)
-    cautions = []
-    if rows and found == 0 and not rule.optional:
-        where = ", ".join(f"{templates.name_of(field)} = {templates.written(each)}" for field, each in rule.where)
-        detail = f"No sampled row of {quoted(owner.label)} leads to a row of {quoted(target.label)}."
-        caution = Caution(rule.place, "nothing_found", None, detail)
-        filled = " AND ".join(f"{sql.identifier(field.column)} IS NOT NULL" for field in compared)
-        if await sampler.fetch(target.label, f"SELECT FROM {target.sql} WHERE {filled} LIMIT 1"):
-            caution = caution._replace(
-                ignore=f"nothing_found: {owner.label} to {target.label} where {where}",
-                at_stake=_LEAKS + "With `sweep`, rows that are in use could pass for ownerless.",
-                answer="Correct the columns, keys and templates in `where`. If such rows are rare, add to the rule:",
-                lines=["optional = true"],
-            )
-        cautions.append(caution)
-    if rule.unless_mentioned and rule.key and target.columns[rule.key].kind == "integer":
-        label = f"{target.label}.{rule.key}"
-        detail = (
-            f"{quoted(label)} is an integer, which is a poor fit for `unless_mentioned`: "
-            "any equal number in the text keeps the row."
-        )
-        cautions.append(Caution(rule.place, "integer_mentions", label, detail))
-    return Reach(rule.place, "rows", None if rows is None else len(rows), found, rule.derived), cautions

@@ -1,0 +1,106 @@
+"""The queries that turn a table's captures into items and lost references, in the daemon's time.
+
+They read `old_rows` and `new_rows`, which have a row's `capture`, its `row` in that, and a text for each field.
+"""
+
+from dataclasses import dataclass
+
+from reconciler.hosts.model import comparisons, sql
+from reconciler.hosts.model.capture import Capture
+from reconciler.hosts.model.rules import Rule
+from reconciler.hosts.model.tables import Column, Field
+
+# An item holds no longer value for the sake of a later edit.
+_FIELD_BYTES = 8192
+
+
+@dataclass(frozen=True)
+class Intake:
+    capture: Capture
+
+    def stored(self) -> dict[str, object]:
+        """The column `intake` of knowledge_lifecycle.model_tables."""
+        capture = self.capture
+        lost = filter(None, [self._links("old_rows"), *map(self._mentions, capture.mentions)])
+        unlinked = f"{self._links('old_rows')} EXCEPT {self._links('new_rows')}" if capture.links else None
+        return {
+            "fields": [self._id(field) for field in capture.fields(mentions=True)],
+            "items": {"delete": self._items("old_rows"), "update": self._released()} if capture.rules else {},
+            "losses": {"delete": " UNION ALL ".join(lost) or None, "update": unlinked},
+        }
+
+    def _id(self, field: Field) -> str:
+        return sql.field_id(self.capture.table, field)
+
+    def _text(self, field: Field) -> str:
+        return sql.filtered(field, f"t.f{self._id(field)}")
+
+    @property
+    def _tenant(self) -> str:
+        tenant = f"tenant_of({self._text(self.capture.tenant)})" if self.capture.tenant else "''"
+        return f'{tenant}::text COLLATE "C"'
+
+    def _fields(self) -> str:
+        names = (f"'{self._id(field)}'" for field in self.capture.inputs())
+        texts = map(self._text, self.capture.inputs())
+        short = (f"CASE WHEN octet_length({text}) <= {_FIELD_BYTES} THEN {text} END" for text in texts)
+        return f"jsonb_object({sql.array(names)}, {sql.array(short)})"
+
+    def _released(self) -> str:
+        """An update releases a value if none of the rows that it wrote has an equal one, or holds it in a list."""
+        return f"""SELECT * FROM (
+                SELECT i.*, bool_and(i.was) OVER (PARTITION BY i.capture, i.place, i.spelling) AS lost FROM (
+                    SELECT *, true AS was FROM ({self._items("old_rows", for_update=True)}) i
+                    UNION ALL SELECT *, false FROM ({self._items("new_rows", for_update=True)}) i) i) i
+            WHERE i.lost AND NOT EXISTS (
+                SELECT FROM unnest(i.inputs) input WHERE (i.capture, input) IN (
+                    SELECT t.capture, f.key || leaf FROM new_rows t, jsonb_each_text({self._fields()}) f,
+                        unnest(CASE WHEN f.value ~ '^[[:space:]]*[[{{]' THEN json_leaves(f.value) END) leaf))"""
+
+    def _items(self, rows: str, *, for_update: bool = False) -> str:
+        """One row for each of the rows and each rule that applies to it."""
+        capture = self.capture
+        columns = ["rendered", "spelling", "inputs"] if for_update else ["rendered"]
+        per_rule = [self._arrays(rule)[: len(columns)] for rule in capture.rules]
+        arrays = ", ".join(f"{array} AS v{n}_{m}" for n, each in enumerate(per_rule) for m, array in enumerate(each))
+        rules = ", ".join(
+            f"({n}, '{rule.id}', nullif('{rule.claim or ''}', ''), "
+            f"{rule.derived}, {', '.join(f'r.v{n}_{m}' for m in range(len(columns)))})"
+            for n, rule in enumerate(capture.rules)
+        )
+        key = self._text(Field(capture.key)) if capture.key else "NULL::text"
+        subject = f"row_subject({sql.literal(capture.table.identity)}, {key}, {capture.rendered(self._text)})"
+        return f"""SELECT r.capture, r.row, r.tenant, r.subject, r.fields, i.* FROM (
+                SELECT t.capture, t.row, {self._tenant} AS tenant, {self._fields()} AS fields, {subject} AS subject,
+                    {arrays}
+                FROM {rows} t OFFSET 0
+            ) r, LATERAL (VALUES {rules}) i (place, rule, claim, derived, {", ".join(columns)})
+            WHERE array_position(i.rendered, NULL) IS NULL"""
+
+    def _arrays(self, rule: Rule) -> list[str]:
+        """What the rule renders, the spelling that equal values share, and what it reads."""
+        table = self.capture.table
+
+        def spelling(field: Field) -> str:
+            text = self._text(field)
+            folded = comparisons.is_folded(table, field)
+            return text if folded else comparisons.of(table, field).spelling(f"nullif({text}, '')")
+
+        inputs = (f"'{self._id(each)}' || {self._text(each)}" for each in self.capture.inputs(rule))
+        values = (rule.values(text) for text in (self._text, spelling))
+        return [*map(sql.array, values), sql.array(inputs)]
+
+    def _links(self, rows: str) -> str:
+        if not self.capture.links:
+            return ""
+        links = ", ".join(f"('{self._place(name)}', {self._text(Field(name))})" for name in self.capture.links)
+        return f"""SELECT t.capture, {self._tenant}, l.place, link_key(l.place, l.value), NULL::text COLLATE "C"
+            FROM {rows} t, LATERAL (VALUES {links}) l (place, value) WHERE l.value IS NOT NULL"""
+
+    def _mentions(self, column: str) -> str:
+        text = self._text(Field(column))
+        return f"""SELECT t.capture, {self._tenant}, '{self._place(column)}', NULL::uuid, {text}
+            FROM old_rows t WHERE {text} IS NOT NULL"""
+
+    def _place(self, column: str) -> str:
+        return sql.place_id(Column(self.capture.table, column))

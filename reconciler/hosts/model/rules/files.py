@@ -1,0 +1,130 @@
+"""A `files` rule: each row owns the object whose locator a template renders."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, model_validator
+
+from reconciler.hosts.model import sql, templates
+from reconciler.hosts.model.evidence import Caution
+from reconciler.hosts.model.lookups import Lookups
+from reconciler.hosts.model.mistakes import place
+from reconciler.hosts.model.objects import Objects
+from reconciler.hosts.model.relations import Relation
+from reconciler.hosts.model.rules.files_trial import FilesTrial
+from reconciler.hosts.model.rules.rule import Json, Look, Model, Reach, Rule, RuleRow, TextOf
+from reconciler.hosts.model.rules.schema import Section, Site, Text
+from reconciler.hosts.model.sampling import Sampler
+from reconciler.hosts.model.tables import Field, Table, Template, fields
+
+# The names by which another column could refer to an object: its locator, the column's value, or its path in a store.
+_OBJECT_NAMES = """
+SELECT encode(convert_to(n.name, 'UTF8'), 'escape') COLLATE "C", n.how, l.ties
+FROM ({locators}) l (locator, field, key, ties), LATERAL (
+    SELECT l.locator, CASE l.locator WHEN l.key THEN 'key' ELSE 'locator' END
+    UNION ALL SELECT l.field, 'field' WHERE l.field ~ '[./]' AND l.field <> l.locator
+    UNION ALL SELECT substr(l.locator, length(base) + 1), CASE WHEN starts_with(base, '/') THEN 'local' ELSE 's3' END
+        FROM bases WHERE starts_with(l.locator, base)
+    UNION ALL SELECT base || l.locator, 'locator' FROM bases WHERE l.locator !~ '^/|://'
+    UNION ALL SELECT substring(l.locator FROM '^https?://[^/]*/(.*)'), 's3' WHERE starts_with(l.locator, 'http')
+) n (name, how)
+WHERE l.locator <> ALL ({keep})"""
+
+
+def _locator_template(text: str) -> str:
+    if not templates.names_a_column(text):
+        raise ValueError('must name a column in braces, as in "{path}"')
+    return text
+
+
+class DeclaredFiles(Section):
+    at: Annotated[Text, AfterValidator(_locator_template)]
+    store: Literal["local", "s3"] | None = None
+    keep: list[Text] = []
+    optional: bool = False
+
+    @model_validator(mode="after")
+    def _has_a_store(self) -> Self:
+        first = templates.split(self.at)[0]
+        if isinstance(first, str):
+            relative = not first.startswith("/") and ":" not in first
+        else:
+            relative = first.name.endswith("|basename")
+        if relative and not self.store:
+            raise ValueError('renders a relative name, so it needs store = "local" or store = "s3"')
+        return self
+
+
+@dataclass(frozen=True)
+class FilesRule(Rule):
+    kind = "files"
+    section = DeclaredFiles
+
+    at: Template
+    store: Literal["local", "s3"] | None
+    keep: tuple[str, ...]
+
+    @classmethod
+    def resolve(cls, site: Site, owner: Relation | None, declared: DeclaredFiles) -> Self | None:
+        if not owner or not (at := site.template(owner, declared.at, "at")):
+            return None
+        return cls(place(site.path), owner.table, at, declared.store, tuple(declared.keep), optional=declared.optional)
+
+    @property
+    def templates(self) -> Sequence[Template]:
+        return [self.at]
+
+    @property
+    def id(self) -> str:
+        return sql.digest(self.table.identity, self.table.lasting_template(self.at), self.store)
+
+    def values(self, text: TextOf = lambda field: sql.text_of(field, "t.")) -> list[str]:
+        return [sql.bounded(sql.joined(self.at, text))]
+
+    def compile(self, model: Model, lookups: Lookups) -> RuleRow:
+        locator = lookups.by_locator(self.table, self.at, f"finds the live rows that name an object, for {self.place}")
+        return RuleRow(self.id, self.table.sql, store=self.store or "", keep=self.keep, locator=locator)
+
+    async def trial(self, model: Model, sampler: Sampler, objects: Objects) -> tuple[Reach, list[Caution]]:
+        return await FilesTrial(self, model.of(FilesRule), sampler, objects).run(sampler.relation(self.table))
+
+    def review(self, look: Look) -> Json:
+        position = self.at.index(self.reads[0])
+        around = [templates.written(self.at[:position]), templates.written(self.at[position + 1 :])]
+        return {"files": True, "named": self._object_names(look), "advice": {"store": self.store, "around": around}}
+
+    def own_names(self, look: Look) -> list[str]:
+        texts = (look.text(self.table, field._replace(basename=False)) for field in self.reads)
+        return [look.rendered(self.table, self.at), *texts]
+
+    def _object_names(self, look: Look) -> str:
+        single = len(fields(self.at)) == 1
+        field = look.text(self.table, self.reads[0]) if single else "NULL::text"
+        key = look.text(self.table, Field(name)) if (name := look.model.keys.get(self.table)) else "NULL::text"
+        locators = f"SELECT {look.rendered(self.table, self.at)}, {field}, {key}, t.reconciler_ties FROM live t"
+        if look.pending:
+            locator = '(c.rendered[1] COLLATE "C")'
+            field = sql.between(locator, *sql.around(self.at)) if single else "NULL"
+            locators += f""" UNION ALL SELECT {locator}, {field}, NULL, (SELECT deleted FROM rule)
+                FROM knowledge_lifecycle.{look.pending} c WHERE c.rule = '{self.id}'"""
+        keep = sql.array(sql.literal(each) for rule in look.model.of(FilesRule) for each in rule.keep)
+        return _OBJECT_NAMES.format(locators=locators, keep=keep)
+
+    def named_objects(self) -> str:
+        store, keep = sql.literal(self.store or ""), sql.array(map(sql.literal, self.keep))
+        return f"""SELECT locator, {store}, locator <> ALL ({keep})
+            FROM (SELECT {sql.locator(self.at, "t.")} FROM {self.table.sql} t OFFSET 0) l (locator)
+            WHERE locator IS NOT NULL
+            UNION ALL SELECT unnest({keep}), {store}, false"""
+
+    def incomplete_locators(self, length: int) -> str | None:
+        if len(self.at) == 1:
+            return None
+        parts = (sql.literal(part) if isinstance(part, str) else sql.text_of(part, "t.") for part in self.at)
+        return f"""SELECT right(concat({", ".join(parts)}), {length})
+            FROM {self.table.sql} t WHERE {sql.rendered(self.at, "t.")} IS NULL"""
+
+    def owned_objects(self, pieces: RuleRow, owned_by: Callable[[Table], str | None]) -> str:
+        locator, keep = sql.locator(self.at, "t."), sql.array(map(sql.literal, self.keep))
+        return f"SELECT {locator}, {sql.literal(self.store or '')} WHERE {locator} <> ALL ({keep})"

@@ -1,0 +1,314 @@
+"""A `rows` rule: each row owns the rows of a target table whose columns equal what templates render."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator
+
+from reconciler.hosts.model import comparisons, names, sql, templates, tenants
+from reconciler.hosts.model.evidence import Caution
+from reconciler.hosts.model.lookups import Lookups, Wanted
+from reconciler.hosts.model.mistakes import Mistake, place, quoted
+from reconciler.hosts.model.names import BadName
+from reconciler.hosts.model.objects import Objects
+from reconciler.hosts.model.relations import ForeignKey, Relation
+from reconciler.hosts.model.rules import rows_lookups
+from reconciler.hosts.model.rules.derived import is_derived
+from reconciler.hosts.model.rules.rule import LEAKS, Json, Look, Model, Reach, Rule, RuleRow, TextOf, places
+from reconciler.hosts.model.rules.schema import Section, Site, Text
+from reconciler.hosts.model.sampling import Sampler
+from reconciler.hosts.model.tables import Column, Field, Table, Template, fields
+
+MAX_WHERE_COLUMNS = 16
+_UUID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
+
+
+def _template(text: str) -> str:
+    templates.split(text)
+    return text
+
+
+def _scalar_as_text(value: object) -> object:
+    return str(value).lower() if isinstance(value, int) else value
+
+
+def _dotted_keys(table: dict[str, Any]) -> Iterator[tuple[str, object]]:
+    for key, value in table.items():
+        if isinstance(value, dict) and value:
+            yield from ((f"{key}.{inner}", leaf) for inner, leaf in _dotted_keys(value))
+        else:
+            yield key, value
+
+
+def _flattened(where: object) -> object:
+    """TOML reads `metadata.file_id = ...` without quotes as a table inside a table."""
+    if not isinstance(where, dict):
+        return where
+    pairs = list(_dotted_keys(where))
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("names a column twice")
+    return dict(pairs)
+
+
+def _selective(where: dict[str, str]) -> dict[str, str]:
+    if len(where) > MAX_WHERE_COLUMNS:
+        raise ValueError(f"may compare at most {MAX_WHERE_COLUMNS} columns")
+    if not any(map(templates.names_a_column, where.values())):
+        raise ValueError('needs a value that names a column of the deleted row in braces, as in { file_id = "{id}" }')
+    return where
+
+
+WhereValue = Annotated[Text, AfterValidator(_template), BeforeValidator(_scalar_as_text)]
+
+
+class DeclaredRows(Section):
+    table: Text
+    where: Annotated[dict[Text, WhereValue], BeforeValidator(_flattened), AfterValidator(_selective)]
+    unless: list[Text] = []
+    unless_mentioned: list[Text] = []
+    sweep: bool = False
+    derived: bool | None = None
+    optional: bool = False
+
+
+def _guards(site: Site, key: str, target: Relation | None, declared: list[str]) -> tuple[Column, ...]:
+    """The columns of `unless` or `unless_mentioned`, whichever `key` is."""
+    if declared and target and not target.key:
+        message = f"needs a primary key of a single column on {quoted(target.label)}"
+        site.mistakes.append(Mistake((*site.path, key), message, in_file=False))
+    columns = []
+    for number, name in enumerate(declared):
+        with site.at(key, number):
+            relation, column = site.tables.column(name)
+            if key == "unless" and column.kind in ("json", "array"):
+                raise BadName(f"{quoted(name)} holds JSON or an array, not one key; list it in unless_mentioned")
+            if key == "unless_mentioned" and column.kind == "bytea":
+                raise BadName(f"{quoted(name)} holds bytes, in which a mention cannot be found")
+            columns.append(Column(relation.table, column.name))
+    return tuple(dict.fromkeys(columns))
+
+
+@dataclass(frozen=True)
+class RowsRule(Rule):
+    kind = "rows"
+    section = DeclaredRows
+
+    target: Table
+    # Each field of the target, with the template that it must equal.
+    where: tuple[tuple[Field, Template], ...]
+    # The target's primary key, if that is a single column.
+    key: str | None
+    sweep: bool = False
+    # What the file says of `derived`.
+    said_derived: bool | None = None
+
+    @classmethod
+    def resolve(cls, site: Site, owner: Relation | None, declared: DeclaredRows) -> Self | None:
+        target = None
+        with site.at("table"):
+            target = site.tables.table(declared.table)
+        where = []
+        for name, text in declared.where.items():
+            template = owner and site.template(owner, text, "where", name)
+            with site.at("where", name):
+                if target and (field := names.field(target, name)) and template:
+                    where.append((field, template))
+        unless = _guards(site, "unless", target, declared.unless)
+        mentioned = _guards(site, "unless_mentioned", target, declared.unless_mentioned)
+        if not owner or not target or len(where) < len(declared.where):
+            return None
+        rule = cls(
+            place(site.path), owner.table, target.table, tuple(where), target.key, declared.sweep, declared.derived
+        )
+        return replace(rule, optional=declared.optional, unless=unless, unless_mentioned=mentioned)
+
+    def completed(self, model: Model, keys: Sequence[ForeignKey]) -> Self:
+        return replace(self, derived=is_derived(self, model.of(RowsRule), model.tenants, keys))
+
+    def refusal(self, tenant: Field | None) -> str | None:
+        incomparable = (self._incomparable(field, template) for field, template in self.where)
+        return super().refusal(tenant) or next(filter(None, incomparable), None)
+
+    def _incomparable(self, field: Field, template: Template) -> str | None:
+        sources, column = fields(template), self.target.columns[field.column]
+        collations = {comparisons.of(self.table, each).collation for each in sources} | {column.collation}
+        if len(collations - {None}) > 1:
+            return (
+                f"{quoted(column.name)} and its template's columns have different collations, "
+                "which cannot both be heeded"
+            )
+        if not sources or comparisons.is_known(self.target, field):
+            return None
+        if template == (Field(sources[0].column),) and self.table.columns[sources[0].column].type == column.type:
+            return None
+        return (
+            f"{quoted(column.name)} has the type {column.type}, which can only be compared with one column of the "
+            "same type, because a live owner might spell an equal value differently"
+        )
+
+    @property
+    def compared(self) -> list[tuple[Field, Template]]:
+        """`where` in the order of an item's values."""
+        return sorted(self.where, key=lambda pair: self.target.lasting(pair[0]))
+
+    @property
+    def templates(self) -> Sequence[Template]:
+        return [template for _, template in self.compared]
+
+    @property
+    def affected(self) -> Table:
+        return self.target
+
+    def columns(self) -> Iterator[Column]:
+        yield from super().columns()
+        yield from (guards := (*self.unless, *self.unless_mentioned))
+        if guards and self.key:
+            yield Column(self.target, self.key)
+        yield from (Column(self.target, field.column) for field, _ in self.where)
+
+    @property
+    def id(self) -> str:
+        return sql.digest(self.table.identity, self.claim, list(map(self.table.lasting_template, self.templates)))
+
+    @property
+    def sweep_id(self) -> str:
+        """A sweep's rows go under a rule of their own, so that they stay if `sweep` is taken out of the model."""
+        return sql.digest("sweep", self.id)
+
+    @property
+    def ids(self) -> list[str]:
+        return [self.id, self.sweep_id] if self.sweep else [self.id]
+
+    @property
+    def claim(self) -> str:
+        return sql.digest(self.target.identity, [tuple(self.target.lasting(field)) for field, _ in self.compared])
+
+    def values(self, text: TextOf = lambda field: sql.text_of(field, "t.")) -> list[str]:
+        return [comparisons.of(self.target, field).fold(sql.joined(each, text)) for field, each in self.compared]
+
+    def compile(self, model: Model, lookups: Lookups) -> RuleRow:
+        row = RuleRow(
+            self.id,
+            self.table.sql,
+            target=self.target.sql,
+            claim=self.claim,
+            matches=rows_lookups.matches(self, lookups),
+            owned=f"({' OR '.join(rows_lookups.owned(other, lookups) for other in self._co_owners(model))})",
+            linked=f"({' OR '.join(rows_lookups.links(self, column, lookups) for column in self.unless) or 'false'})",
+            tenant=tenants.tenant(field, "t.") if (field := model.tenants.get(self.target)) else None,
+            guards=sorted({column.table.sql for column in (*self.unless, *self.unless_mentioned)}),
+            derived=self.derived,
+        )
+        if not self.key:
+            return row
+        key = sql.text_of(Field(self.key), "t.")
+        if self.unless:
+            keys = ", ".join(f"link_key('{sql.place_id(column)}', {key})" for column in self.unless)
+            untaken = f"CASE WHEN ARRAY[{keys}] && (SELECT untaken_links({self.derived})) THEN 'grace_period' END"
+            row = row._replace(lost_link=f"coalesce(lost_link_barrier(ARRAY[{keys}], {self.derived}), {untaken})")
+        if not self.unless_mentioned:
+            return row
+        texts = {
+            f"SELECT {key if column.table == self.target else 'NULL::text'}, {sql.text_of(Field(column.name), 't.')} "
+            f"FROM {column.table.sql} t"
+            for column in self.unless_mentioned
+        }
+        columns = sql.array(sorted(f"'{sql.place_id(column)}'" for column in self.unless_mentioned))
+        lost = f'SELECT NULL::text, text COLLATE "C" FROM lost_mentions({columns}) text'
+        purpose = f"finds a mentioned row, for {self.place}"
+        has_key = lookups.equal(self.target, "t.", {Field(self.key): Wanted("i.key")}, purpose)
+        return row._replace(key=key, has_key=has_key, mentions=" UNION ALL ".join([*sorted(texts), lost]))
+
+    def _co_owners(self, model: Model) -> list["RowsRule"]:
+        """The rules that find their rows by the same columns, with this one first.
+
+        One whose column is under `unless` is left out, so that a receipt counts the row that it keeps as linked.
+        """
+
+        def is_link(other: RowsRule) -> bool:
+            links = (each.name for each in self.unless if each.table == other.table)
+            return any(other.where == ((Field(self.key or ""), (Field(name),)),) for name in links)
+
+        alike = (other for other in model.of(RowsRule) if other.target == self.target and other != self)
+        return [self, *(other for other in alike if other.claim == self.claim and not is_link(other))]
+
+    async def trial(self, model: Model, sampler: Sampler, objects: Objects) -> tuple[Reach, list[Caution]]:
+        owner, target = sampler.relation(self.table), sampler.relation(self.target)
+        compared, wanted = zip(*self.where, strict=True)
+        rows = await sampler.rendered(owner, wanted)
+        existing = None if rows is None else await sampler.existing(target, compared, rows)
+        found = None if rows is None or existing is None else sum(row in existing for row in rows)
+        cautions = []
+        if rows and found == 0 and not self.optional:
+            where = ", ".join(f"{templates.name_of(field)} = {templates.written(each)}" for field, each in self.where)
+            detail = f"No sampled row of {quoted(owner.label)} leads to a row of {quoted(target.label)}."
+            caution = Caution(self.place, "nothing_found", None, detail)
+            filled = " AND ".join(f"{sql.identifier(field.column)} IS NOT NULL" for field in compared)
+            if await sampler.fetch(target.label, f"SELECT FROM {target.sql} WHERE {filled} LIMIT 1"):
+                caution = caution._replace(
+                    ignore=f"nothing_found: {owner.label} to {target.label} where {where}",
+                    at_stake=LEAKS + "With `sweep`, rows that are in use could pass for ownerless.",
+                    answer="Correct the columns and templates in `where`. If such rows are rare, add to the rule:",
+                    lines=["optional = true"],
+                )
+            cautions.append(caution)
+        if self.unless_mentioned and self.key and target.columns[self.key].kind == "integer":
+            label = f"{target.label}.{self.key}"
+            detail = (
+                f"{quoted(label)} is an integer, which is a poor fit for `unless_mentioned`: "
+                "any equal number in the text keeps the row."
+            )
+            cautions.append(Caution(self.place, "integer_mentions", label, detail))
+        return Reach(self.place, "rows", None if rows is None else len(rows), found, self.derived), cautions
+
+    def review(self, look: Look) -> Json:
+        # With a second field, another row that holds the same key need not render the same values.
+        owners = [other for other in self._co_owners(look.model) if len(other.reads) == 1]
+        mentions = [*self.unless_mentioned, *(Column(other.table, other.reads[0].column) for other in owners)]
+        return {
+            "files": False,
+            "named": self._keys(look),
+            "links": places([*self.unless, *mentions]),
+            "mentions": places(mentions),
+            "advice": {
+                "unless": [column.label for column in self.unless],
+                "unless_mentioned": [column.label for column in self.unless_mentioned],
+            },
+        }
+
+    def edge(self, look: Look) -> Json:
+        """How a row of the target goes with its owner. Rows that are found by the same values of one go together."""
+        return {
+            "tie": " ".join([self.table.sql, *(templates.written(template) for _, template in self.where)]),
+            "owner": self.table.sql,
+            "member": self.target.sql,
+            "of_owner": ", ".join(look.rendered(self.table, template) for _, template in self.where),
+            "of_member": ", ".join(look.text(self.target, field) for field, _ in self.where),
+        }
+
+    def _keys(self, look: Look) -> str | None:
+        """Derived rows may be referred to, and any number is the key of some row."""
+        if self.derived or not self.key or (kind := self.target.columns[self.key].kind) == "integer":
+            return None
+        key = f"t.{sql.identifier(self.key)}"
+        if kind == "uuid":
+            found = f"{key} = ANY (ARRAY(SELECT c.value::uuid FROM candidates c WHERE c.value ~ '{_UUID}'))"
+        else:
+            found = f'{key}::text = ANY (ARRAY(SELECT c.value FROM candidates c) COLLATE "default")'
+        shapes = (f"{look.text(self.target, field)} ~ {sql.pattern(template, {})}" for field, template in self.where)
+        edge = self.edge(look)
+        siblings = f"""{sql.literal(edge["tie"] + "/")} || lower(concat_ws('/', {edge["of_member"]}) COLLATE "C")"""
+        return f"""SELECT {key}::text COLLATE "C", 'key', t.reconciler_ties || ({siblings}) FROM every t
+            WHERE {" AND ".join([found, *shapes])}"""
+
+    def shape(self, types: Mapping[str, str]) -> str:
+        """Whether the rule could render the values of `i`, given the types of its table's columns."""
+        patterns = (sql.pattern(template, types) for _, template in self.compared)
+        return " AND ".join(f'i.rendered[{number}] COLLATE "C" ~ {each}' for number, each in enumerate(patterns, 1))
+
+    def owned_objects(self, pieces: RuleRow, owned_by: Callable[[Table], str | None]) -> str | None:
+        if not (below := owned_by(self.target)):
+            return None
+        return f"""SELECT f.* FROM (SELECT {sql.array(self.values())}) i (rendered), LATERAL (
+            SELECT f.* FROM {self.target.sql} t, LATERAL ({below}) f (locator, store) WHERE {pieces.matches}) f"""

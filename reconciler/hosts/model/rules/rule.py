@@ -1,0 +1,229 @@
+"""What a kind of rule has to say for itself, and the model that rules make up.
+
+In all SQL that a rule gives, `i` is a captured item and `t` a table's row.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+from reconciler.hosts.model import comparisons, sql
+from reconciler.hosts.model.evidence import Caution
+from reconciler.hosts.model.lookups import Lookups
+from reconciler.hosts.model.mistakes import quoted
+from reconciler.hosts.model.objects import Objects
+from reconciler.hosts.model.relations import ForeignKey, Relation
+from reconciler.hosts.model.rules.schema import Section, Site
+from reconciler.hosts.model.sampling import Sampler
+from reconciler.hosts.model.tables import Column, Field, Table, Template, fields
+
+Json = dict[str, Any]
+# The SQL for a field's text.
+TextOf = Callable[[Field], str]
+# How evidence begins to say what is at stake when a rule finds nothing.
+LEAKS = "The rule removes nothing there, while its proofs would speak of an erasure. "
+
+
+class RuleRow(NamedTuple):
+    """A row of knowledge_lifecycle.model_rules."""
+
+    id: str
+    source: str
+    # The store of a relative locator, which is empty if the rule names none.
+    store: str | None = None
+    keep: tuple[str, ...] | None = None
+    # The locator of `t`.
+    locator: str | None = None
+    target: str | None = None
+    # The same for all rules that find their rows by the same columns of the same table.
+    claim: str | None = None
+    # Whether `t` is one of the rows that `i` names.
+    matches: str | None = None
+    # Whether a live row renders the same values as `i`, under any rule with this claim.
+    owned: str | None = None
+    # Whether a column under `unless` holds the key of `t`.
+    linked: str | None = None
+    # The tenant of `t`, if its table has one.
+    tenant: str | None = None
+    # The key of `t`, and whether that is `i.key`.
+    key: str | None = None
+    has_key: str | None = None
+    # A query for the texts under `unless_mentioned`. Those in the target come with the key of their row.
+    mentions: str | None = None
+    # The tables that `unless` and `unless_mentioned` name.
+    guards: list[str] | None = None
+    derived: bool = False
+    # Why `t` must wait for a link that was deleted, or NULL.
+    lost_link: str | None = None
+
+
+class Reach(NamedTuple):
+    """How many of a rule's sampled rows lead to something real. None stands for a count that could not be made."""
+
+    rule: str
+    kind: str
+    sampled: int | None
+    found: int | None
+    derived: bool = False
+
+
+class Look(NamedTuple):
+    """The circumstances of a look for references."""
+
+    model: "Model"
+    # Whether its queries may call our functions, and the relation that has our items if they may read it.
+    installed: bool
+    pending: str | None
+
+    def text(self, table: Table, field: Field) -> str:
+        return sql.text_of(field, "t.") if self.installed else sql.plain_text_of(table.columns, field, "t.")
+
+    def rendered(self, table: Table, template: Template) -> str:
+        return sql.joined(template, lambda field: self.text(table, field))
+
+
+@dataclass(frozen=True)
+class Rule(ABC):
+    # Its key in the file, and the schema of one entry under that key.
+    kind: ClassVar[str]
+    section: ClassVar[type[Section]]
+
+    # Where the file has it, such as `tables.file.files[0]`.
+    place: str
+    table: Table
+    # Whether what it names may never have been made, as thumbnails that are made on demand.
+    optional: bool = field(default=False, kw_only=True)
+    # Whether what it removes can be computed again, and so has the short grace period.
+    derived: bool = field(default=False, kw_only=True)
+    # The columns whose references keep what it would remove.
+    unless: tuple[Column, ...] = field(default=(), kw_only=True)
+    unless_mentioned: tuple[Column, ...] = field(default=(), kw_only=True)
+
+    # Its schema.
+
+    @classmethod
+    @abstractmethod
+    def resolve(cls, site: Site, owner: Relation | None, declared: Any) -> Self | None:
+        """None after a mistake. Without an owner, it still reports those that it can find."""
+
+    def completed(self, model: "Model", keys: Sequence[ForeignKey]) -> Self:
+        """With the defaults that depend on the other rules."""
+        return self
+
+    def refusal(self, tenant: Field | None) -> str | None:
+        """Why it could not be carried out safely, given its table's tenant."""
+        for each in self.reads:
+            if self.table.columns[each.column].kind == "array":
+                return f"the column {quoted(each.column)} is an array, and a template can name only a single value"
+        if tenant and comparisons.of(self.table, tenant).collation:
+            return (
+                f"the tenant {quoted(tenant.column)} has a collation that takes different texts for equal, so a hold "
+                "could miss its rows; use citext, or another column"
+            )
+        return None
+
+    @property
+    @abstractmethod
+    def templates(self) -> Sequence[Template]:
+        """One for each value of its items."""
+
+    @property
+    def reads(self) -> list[Field]:
+        """The fields of its own table, each once."""
+        return list(dict.fromkeys(each for template in self.templates for each in fields(template)))
+
+    @property
+    def affected(self) -> Table:
+        """The table whose objects or rows it removes."""
+        return self.table
+
+    def columns(self) -> Iterator[Column]:
+        """All that it uses, of any table."""
+        return (Column(self.table, each.column) for each in self.reads)
+
+    # Its compiler.
+
+    @property
+    @abstractmethod
+    def id(self) -> str:
+        """It is stored with every item, so it must stay the same across releases, renames and edits of lists."""
+
+    @property
+    def ids(self) -> list[str]:
+        """Those of all its rows in model_rules."""
+        return [self.id]
+
+    @property
+    def claim(self) -> str | None:
+        """The same for all rules whose items name one thing if their values are equal. None if that is a locator."""
+        return None
+
+    @abstractmethod
+    def values(self, text: TextOf = lambda field: sql.text_of(field, "t.")) -> list[str]:
+        """What an item holds."""
+
+    @abstractmethod
+    def compile(self, model: "Model", lookups: Lookups) -> RuleRow: ...
+
+    # Its check.
+
+    @abstractmethod
+    async def trial(self, model: "Model", sampler: Sampler, objects: Objects) -> tuple[Reach, list[Caution]]:
+        """Tries it on sampled rows."""
+
+    @abstractmethod
+    def review(self, look: Look) -> Json:
+        """Its entry in the plan of a look for references, as sql/model/review/ reads it."""
+
+    def own_names(self, look: Look) -> list[str]:
+        """The names of objects that `t` may hold without referring to another row's."""
+        return []
+
+    # Its sweep.
+
+    def named_objects(self) -> str | None:
+        """A query for the locators that it keeps, each with its store and with whether its object should exist."""
+        return None
+
+    def incomplete_locators(self, length: int) -> str | None:
+        """A query for the end of each locator that it does not render, because a part of that is NULL or empty."""
+        return None
+
+    @abstractmethod
+    def owned_objects(self, pieces: RuleRow, owned_by: Callable[[Table], str | None]) -> str | None:
+        """A query for the locators and stores that go with `t`. `owned_by` gives that for a row further down."""
+
+
+Kind = TypeVar("Kind", bound=Rule)
+
+
+@dataclass(frozen=True)
+class Model:
+    # The text of the file.
+    source: str
+    min_age_seconds: float
+    # Every declared table, with its tenant if it has one.
+    tenants: dict[Table, Field | None]
+    rules: tuple[Rule, ...]
+    # The primary key of each declared table, where it is one column whose text is the same in every session.
+    keys: dict[Table, str] = field(default_factory=dict)
+    # The entries of `ignore`, as evidence spells them.
+    ignore: tuple[str, ...] = ()
+    # By a rule's place, why it cannot be carried out. Only a model that is stored already can have any.
+    refusals: dict[str, str] = field(default_factory=dict)
+
+    def of(self, kind: type[Kind]) -> list[Kind]:
+        return [rule for rule in self.rules if isinstance(rule, kind)]
+
+    def used_columns(self) -> dict[Table, set[str]]:
+        tenants = (Column(table, tenant.column) for table, tenant in self.tenants.items() if tenant)
+        used: dict[Table, set[str]] = {}
+        for column in (*(each for rule in self.rules for each in rule.columns()), *tenants):
+            used.setdefault(column.table, set()).add(column.name)
+        return used
+
+
+def places(columns: Iterable[Column]) -> list[Json]:
+    """As a plan names them."""
+    return [{"relation": column.table.sql, "attribute": column.name} for column in columns]

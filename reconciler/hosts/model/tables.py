@@ -1,0 +1,69 @@
+"""The tables, columns and templates of a model, once their names have been found in the database."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+
+class Attribute(NamedTuple):
+    """A column, as the catalog describes it."""
+
+    name: str
+    # Of the type beneath any domains.
+    kind: Literal["text", "json", "uuid", "integer", "array", "bytea", "vector", "other"] = "text"
+    depends_on_session: bool = False
+    virtual: bool = False
+    # That type's name, or `enum`.
+    type: str = "text"
+    # As SQL, if it takes different texts for equal.
+    collation: str | None = None
+    number: int = 0
+    # Its default as it stands between SQL's quotes, if that is a constant.
+    default: str | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    # With its schema, and quoted as format('%I.%I') quotes it. It can stand in SQL as it is.
+    sql: str
+    # Its partitions and inheritance children at any depth, written in the same way.
+    descendants: tuple[str, ...] = ()
+    # As a model names it.
+    label: str = field(default="", compare=False)
+    partitioned: bool = field(default=False, compare=False)
+    columns: Mapping[str, Attribute] = field(default_factory=dict, compare=False, repr=False)
+    # What rules and proofs know it by, which a rename does not change. `identities` has that of each renamed column.
+    identity: str = field(default="", compare=False)
+    identities: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    def lasting(self, field: "Field") -> "Field":
+        """The field under its column's identity."""
+        return field._replace(column=self.identities.get(field.column, field.column))
+
+    def lasting_template(self, template: "Template") -> list[object]:
+        return [part if isinstance(part, str) else tuple(self.lasting(part)) for part in template]
+
+
+class Field(NamedTuple):
+    """`{column}`, `{column.key}` or `{column|basename}`. `keys` leads down through a JSON column."""
+
+    column: str
+    keys: tuple[str, ...] = ()
+    basename: bool = False
+
+
+# Literal text and fields, in their order.
+Template = tuple[str | Field, ...]
+
+
+class Column(NamedTuple):
+    table: Table
+    name: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.table.label}.{self.name}"
+
+
+def fields(template: Template) -> list[Field]:
+    return [part for part in template if isinstance(part, Field)]
