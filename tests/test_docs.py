@@ -1,41 +1,47 @@
 import re
+import runpy
 
 import yaml
 
 from reconciler.hosts.nodease.schema import NODEASE
-from reconciler.reasons import EventType, Reason
+from reconciler.reasons import EventType
 from reconciler.settings import Settings
-from reconciler.telemetry.metrics import Backlog, Metrics
 from tests.support.docs import ROOT, anchors, page, snippets
 
-PAGES = [ROOT / "README.md", ROOT / "DEVELOPERS.md", *ROOT.glob("docs/**/*.md")]
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "DEVELOPERS.md", *MANUAL]
 
 
-def test_every_reason_is_documented_with_its_remedy():
-    documented = dict(re.findall(r"^\| `(\w+)` \| (.*) \|$", page("docs/reasons.md"), re.MULTILINE))
-    assert documented == {reason: reason.remedy for reason in Reason}
+def test_the_generated_reference_is_current():
+    for path, text in runpy.run_path(str(ROOT / "scripts/generate-reference"))["pages"]().items():
+        assert path.read_text() == text, "run scripts/generate-reference"
 
 
 def test_every_setting_is_documented_with_its_default():
-    documented = dict(re.findall(r"^\| `(\w+)` \| `?(.*?)`? \|", page("docs/configuration.md"), re.MULTILINE))
+    tables = page("docs/reference/settings.md") + page("docs/nodease/operations.md#the-journal")
+    documented = dict(re.findall(r"^\| `([A-Z0-9_]+)` \| `?(.*?)`? \|", tables, re.MULTILINE))
     defaults = {name.upper(): str(field.default) for name, field in Settings.model_fields.items()}
     assert documented == {name: text.replace("None", "none") for name, text in defaults.items()} | {
         "EVENT_TYPES": "all"
     }
 
 
-def test_every_event_type_is_documented():
-    assert [kind for kind in EventType if f"| `{kind}`" not in page("docs/data-model.md")] == []
+def test_every_event_type_and_index_is_documented():
+    text = page("docs/nodease/overview.md") + page("docs/internals/architecture.md")
+    assert [kind for kind in EventType if f"`{kind}`" not in text] == []
+    assert re.findall(r"^\| `(ix_\w+)`", text, re.MULTILINE) == [index.name for index in NODEASE.indexes()]
 
 
-def test_every_metric_and_index_is_documented():
-    metrics = Metrics()
-    metrics.publish(Backlog())
-    names = [family.name for family in metrics.registry.collect() if family.name.startswith("reconciler_")]
-    assert [name for name in names if f"`{name.removeprefix('reconciler_')}" not in page("docs/operations.md")] == []
-    assert re.findall(r"^\| `(ix_\w+)`", page("docs/data-model.md"), re.MULTILINE) == [
-        index.name for index in NODEASE.indexes()
-    ]
+def test_a_models_user_does_not_meet_nodease():
+    pages = [path for path in MANUAL if path.parent.name not in ("nodease", "internals")]
+    assert [path.name for path in pages if "nodease" in path.read_text().lower()] == []
+
+
+def test_every_page_that_a_message_or_an_alert_names_exists():
+    for pattern in ("reconciler/**/*.py", "sql/**/*.sql", "examples/*.toml", "deploy/**/*.y*ml"):
+        for path in ROOT.glob(pattern):
+            for file, anchor in re.findall(r"(docs/[\w/-]+\.md)#?([\w-]*)", path.read_text()):
+                assert (ROOT / file).exists() and (not anchor or anchor in anchors(file)), (path.name, file, anchor)
 
 
 def test_links_and_named_tests_exist():
@@ -57,7 +63,7 @@ async def test_the_runbooks_queries_find_locators_and_a_transaction_that_holds_r
     holder = await world.in_transaction()
     await holder.add_kb()
     await world.deleted("../a.pdf")
-    locators, query = snippets("docs/operations.md", "sql")
+    (locators,), (query,) = snippets("docs/nodease/operations.md", "sql"), snippets("docs/guides/alerts.md", "sql")
     rows = await world.db.fetch(locators.replace(":'organization_id'", "$1"), world.org.id)
     assert [row["file_path"] for row in rows] == ["../a.pdf"]
     assert holder.connection.get_server_pid() in [row["pid"] for row in await world.db.fetch(query)]
