@@ -56,7 +56,7 @@ async def run(settings: Settings, *, once: bool, handle_signals: bool = True) ->
             log.info(
                 "started",
                 stores=list(stores),
-                event_types=[event_type.value for event_type in settings.event_types],
+                **({"event_types": list(settings.event_types)} if "event_types" in settings.model_fields_set else {}),
                 **({} if once else await _what_waits(queue)),
             )
             if not once:

@@ -36,11 +36,10 @@ async def events(
     filters["known_reasons"] = list(Reason)
     while limit is None or limit > 0:
         size = min(limit or _PAGE, _PAGE)
-        rows = await connection.fetch(
-            "SELECT knowledge_lifecycle.list_events($1, $2, $3)", json.dumps(filters, default=str), size, history
-        )
+        query = "SELECT ARRAY(SELECT knowledge_lifecycle.list_events($1, $2, $3)::text)"
+        rows = await call(connection, query, json.dumps(filters, default=str), size, history)
         for row in rows:
-            event = json.loads(row[0])
+            event = json.loads(row)
             event["receipt"] = {name: _count(name, event["receipt"].get(name)) for name in counts}
             event["reason"] = event["reason"] and Reason.of(event["reason"])
             if not history:
@@ -71,7 +70,8 @@ async def write_event_ids(connection: Connection, output: IO[bytes], limit: int 
     async def write(data: bytes) -> None:
         output.write(data)
 
-    await connection.copy_from_query(query, output=write)
+    async with connection.transaction(isolation="read_committed"):
+        await connection.copy_from_query(query, output=write)
 
 
 async def holds(connection: Connection, organization: UUID | str | None) -> list[dict[str, Any]]:

@@ -63,6 +63,6 @@ async def between_host_writes(connection: Connection, say: Say, change: Callable
                 return await change()
         except (asyncpg.LockNotAvailableError, asyncpg.DeadlockDetectedError):
             if delay == 0.2:
-                say("Waiting for a gap between the host's transactions")
+                say("Waiting for a gap between the application's transactions")
             await anyio.sleep(delay)
             delay = min(delay * 2, 2)

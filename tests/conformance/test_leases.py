@@ -97,6 +97,26 @@ async def test_a_frozen_owner_that_wakes_changes_nothing_and_calls_no_store(
     assert (len(proxy.requests), bucket.keys()) == (calls, {"uploads/a.pdf"})
 
 
+@pytest.mark.slow
+async def test_an_owner_that_is_frozen_between_two_calls_to_a_store_makes_no_further_one(world, deleted, bucket, proxy):
+    async def rule(request):
+        if request.operation == "list_versions" and request.keys == ["uploads/a.pdf"]:
+            proxy.rule = None
+            frozen.signal(signal.SIGSTOP)
+
+    bucket.set_versioning()
+    bucket.put("uploads/a.pdf")
+    event = await deleted(bucket.url("uploads/a.pdf"))
+    proxy.rule = rule
+    frozen = world.start(lease_seconds=2)
+    await until(lambda: proxy.rule is None)
+    await until(lambda: world.events("id = $1 AND lease_expires_at < now()", event))
+    await world.cli("pause")
+    frozen.signal(signal.SIGCONT)
+    await until(lambda: frozen.lines("batch"))
+    assert bucket.keys() == {"uploads/a.pdf"}
+
+
 async def test_no_transaction_or_lock_is_held_during_a_storage_call(world, host, bucket, proxy):
     bucket.put("uploads/a.pdf")
     event = await host.delete(row := await host.add_row(bucket.url("uploads/a.pdf")))

@@ -77,3 +77,26 @@ async def test_a_new_rule_does_not_read_what_was_captured_before_it(app):
     await app.install(MODEL.replace('"page"', '"invoice"'))
     await app.clean()
     assert await app.count("invoice") == 1
+
+
+async def test_an_update_is_judged_across_its_pages(app):
+    await app.app.execute(
+        """INSERT INTO doc SELECT n, 'ann', n FROM generate_series(1, 5000) n;
+           UPDATE doc SET path = CASE id WHEN 1 THEN 'new' ELSE (5001 - id)::text END"""
+    )
+    assert await app.count(EVENTS, "rows = 1") == 1
+    await app.app.execute("UPDATE doc SET path = 'new/' || id")
+    assert await app.count(EVENTS, "rows = 5000") == 1
+
+
+async def test_a_captured_row_keeps_its_tenant_when_the_model_names_another_column(app):
+    await app.app.execute("INSERT INTO doc VALUES (1, 'ann', 'a.pdf'); DELETE FROM doc")
+    await app.install(MODEL.replace('"owner"', '"path"'), at_once=False)
+    assert await app.count(EVENTS, "organization_id = 'ann'") == 1
+
+
+async def test_events_are_listed_under_any_default_isolation(app):
+    await app.app.execute("INSERT INTO doc VALUES (1, 'ann', 'a.pdf'); DELETE FROM doc")
+    name = await app.db.fetchval("SELECT current_database()")
+    await app.db.execute(f"ALTER DATABASE {name} SET default_transaction_isolation = 'repeatable read'")
+    assert len((await app.cli("events", "list", "--ids")).out.split()) == 1

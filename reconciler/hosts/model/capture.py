@@ -87,8 +87,11 @@ _HEED_BARRIERS = """
         PERFORM require_no_barrier(ARRAY(
             SELECT DISTINCT {tenant}::text COLLATE "C" FROM old_rows t WHERE has_stops()));"""
 
+# Reading `captures` could make a serializable transaction fail. Its rows are then captured twice, which does no harm.
 _WITHDRAW_ROWS = """
-    IF TG_OP <> 'TRUNCATE' AND current_setting('knowledge_lifecycle.provisional', true) = 'on' THEN
+    IF TG_OP <> 'TRUNCATE' AND current_setting('knowledge_lifecycle.provisional', true) = 'on'
+        AND current_setting('transaction_isolation') <> 'serializable'
+    THEN
         EXECUTE withdrawal_statement({identity}, TG_RELID);
     END IF;"""
 
@@ -210,7 +213,10 @@ class Capture:
         return " OR ".join([*owns, *(f"t.{sql.identifier(name)} IS NOT NULL" for name in columns)]) or "false"
 
     def _ids(self, fields: Sequence[Field]) -> str:
-        return sql.array(f"'{sql.field_id(self.table, field)}'" for field in fields)
+        """With their roles, so that a row keeps its key and its tenant if the model changes before it is taken in."""
+        roles = {"key": self.key and Field(self.key), "tenant": self.tenant and self.tenant._replace(basename=False)}
+        names = ([sql.field_id(self.table, each), *(role for role in roles if roles[role] == each)] for each in fields)
+        return sql.array(f"'{' '.join(each)}'" for each in names)
 
     def _append(self, rows: str, fields: Sequence[Field], names: Sequence[str], *, erases: bool) -> str:
         if not fields:

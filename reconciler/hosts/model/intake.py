@@ -1,6 +1,7 @@
 """The queries that turn a table's captures into items and lost references, in the daemon's time.
 
-They read `old_rows` and `new_rows`, which have a row's `capture`, its `row` in that, and a text for each field.
+They read `old_rows` and `new_rows`, which have a row's `statement`, its `capture`, its `row` in that, and a text for
+each field, for the key and for the tenant.
 """
 
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ class Intake:
         lost = filter(None, [self._links("old_rows"), *map(self._mentions, capture.mentions)])
         unlinked = f"{self._links('old_rows')} EXCEPT {self._links('new_rows')}" if capture.links else None
         return {
-            "fields": [self._id(field) for field in capture.fields(mentions=True)],
+            "fields": [*map(self._id, capture.fields(mentions=True)), "key", "tenant"],
             "items": {"delete": self._items("old_rows"), "update": self._released()} if capture.rules else {},
             "losses": {"delete": " UNION ALL ".join(lost) or None, "update": unlinked},
         }
@@ -37,7 +38,7 @@ class Intake:
 
     @property
     def _tenant(self) -> str:
-        tenant = f"tenant_of({self._text(self.capture.tenant)})" if self.capture.tenant else "''"
+        tenant = f"tenant_of({sql.filtered(self.capture.tenant, 't.ftenant')})" if self.capture.tenant else "''"
         return f'{tenant}::text COLLATE "C"'
 
     def _fields(self) -> str:
@@ -49,13 +50,14 @@ class Intake:
     def _released(self) -> str:
         """An update releases a value if none of the rows that it wrote has an equal one, or holds it in a list."""
         return f"""SELECT * FROM (
-                SELECT i.*, bool_and(i.was) OVER (PARTITION BY i.capture, i.place, i.spelling) AS lost FROM (
+                SELECT i.*, bool_and(i.was) OVER (PARTITION BY i.statement, i.place, i.spelling) AS lost FROM (
                     SELECT *, true AS was FROM ({self._items("old_rows", for_update=True)}) i
                     UNION ALL SELECT *, false FROM ({self._items("new_rows", for_update=True)}) i) i) i
-            WHERE i.lost AND NOT EXISTS (
-                SELECT FROM unnest(i.inputs) input WHERE (i.capture, input) IN (
-                    SELECT t.capture, f.key || leaf FROM new_rows t, jsonb_each_text({self._fields()}) f,
-                        unnest(CASE WHEN f.value ~ '^[[:space:]]*[[{{]' THEN json_leaves(f.value) END) leaf))"""
+            WHERE i.lost AND ((
+                SELECT jsonb_object_agg(t.statement || f.key || leaf, true)
+                FROM new_rows t, jsonb_each_text({self._fields()}) f,
+                    unnest(CASE WHEN f.value ~ '^[[:space:]]*[[{{]' THEN json_leaves(f.value) END) leaf
+            ) ?| i.inputs) IS NOT TRUE"""
 
     def _items(self, rows: str, *, for_update: bool = False) -> str:
         """One row for each of the rows and each rule that applies to it."""
@@ -68,11 +70,10 @@ class Intake:
             f"{rule.derived}, {', '.join(f'r.v{n}_{m}' for m in range(len(columns)))})"
             for n, rule in enumerate(capture.rules)
         )
-        key = self._text(Field(capture.key)) if capture.key else "NULL::text"
-        subject = f"row_subject({sql.literal(capture.table.identity)}, {key}, {capture.rendered(self._text)})"
-        return f"""SELECT r.capture, r.row, r.tenant, r.subject, r.fields, i.* FROM (
-                SELECT t.capture, t.row, {self._tenant} AS tenant, {self._fields()} AS fields, {subject} AS subject,
-                    {arrays}
+        subject = f"row_subject({sql.literal(capture.table.identity)}, t.fkey, {capture.rendered(self._text)})"
+        return f"""SELECT r.statement, r.capture, r.row, r.tenant, r.subject, r.fields, i.* FROM (
+                SELECT t.statement, t.capture, t.row, {self._tenant} AS tenant, {self._fields()} AS fields,
+                    {subject} AS subject, {arrays}
                 FROM {rows} t OFFSET 0
             ) r, LATERAL (VALUES {rules}) i (place, rule, claim, derived, {", ".join(columns)})
             WHERE array_position(i.rendered, NULL) IS NULL"""
@@ -86,7 +87,7 @@ class Intake:
             folded = comparisons.is_folded(table, field)
             return text if folded else comparisons.of(table, field).spelling(f"nullif({text}, '')")
 
-        inputs = (f"'{self._id(each)}' || {self._text(each)}" for each in self.capture.inputs(rule))
+        inputs = (f"t.statement || '{self._id(each)}' || {self._text(each)}" for each in self.capture.inputs(rule))
         values = (rule.values(text) for text in (self._text, spelling))
         return [*map(sql.array, values), sql.array(inputs)]
 

@@ -78,7 +78,9 @@ class VolumeAdmin:
         except Outage as outage:
             if outage.reason is not Reason.VOLUME_NOT_TRUSTED:
                 return outage.finding("volume")
-            fix = "If the root holds the host's uploads, run `reconciler adopt-volume`. If not, restore the mount."
+            fix = (
+                "If the root holds the application's uploads, run `reconciler adopt-volume`. If not, restore the mount."
+            )
             return Finding("volume", "warning", "Writable, but without the marker: a missing file will wait.", fix)
         return Finding("volume", "ok", "Writable, and it has the marker.")
 

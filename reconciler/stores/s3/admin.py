@@ -87,7 +87,7 @@ async def _trust(trust: BucketTrust) -> Finding:
     if await trust.holds():
         return Finding("bucket_trust", "ok", "The bucket is trusted.")
     detail = "The bucket is not trusted yet: an absent key will wait, unless its locator names the bucket."
-    fix = "If it holds the host's uploads, run `reconciler adopt-volume`. If not, correct RECONCILER_S3_BUCKET."
+    fix = "If it holds the application's uploads, run `reconciler adopt-volume`. If not, correct RECONCILER_S3_BUCKET."
     return Finding("bucket_trust", "warning", detail, fix)
 
 

@@ -5,10 +5,11 @@
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.captured_rows_sql(t knowledge_lifecycle.model_tables, p_fields text[])
 RETURNS text LANGUAGE sql IMMUTABLE AS $$
     SELECT string_agg(format(
-        '%s AS (SELECT c.ordinality AS capture, u.* FROM unnest($1) WITH ORDINALITY c, ROWS FROM (%s) WITH ORDINALITY u (%s, row))',
+        '%s AS (SELECT c.statement::text, c.ordinality AS capture, u.* FROM unnest($1) WITH ORDINALITY c, ROWS FROM (%s) WITH ORDINALITY u (%s, row))',
         side.name, lists.unnested, lists.names), ', ')
     FROM (VALUES ('old_rows', 0), ('new_rows', cardinality(p_fields))) side (name, skipped), LATERAL (
-        SELECT string_agg(format('unnest(c.cells[%1$L:%1$L])', side.skipped + array_position(p_fields, field)), ', '),
+        SELECT string_agg(format('unnest(c.cells[%1$L:%1$L])', side.skipped + (
+                SELECT min(n) FROM generate_subscripts(p_fields, 1) n WHERE field = ANY (string_to_array(p_fields[n], ' ')))), ', '),
             string_agg('f' || field, ', ')
         FROM jsonb_array_elements_text(t.intake -> 'fields') field) lists (unnested, names)
 $$;
@@ -88,7 +89,7 @@ RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, knowledge_lifecyc
 SET lock_timeout = '5s' SET enable_seqscan = on SET jit = off AS $$
 DECLARE
     c_captures CONSTANT integer := 5000;
-    c_rows CONSTANT integer := 8000;
+    c_items CONSTANT integer := 16000;
     c_bytes CONSTANT integer := 16000000;
     c_lock CONSTANT bigint := 5425817195384459340;
     v_chosen tid[];
@@ -102,8 +103,10 @@ BEGIN
     -- One at a time, because the pages of a statement add to the same events.
     PERFORM pg_advisory_xact_lock(c_lock);
     SELECT array_agg(s.ctid) FILTER (WHERE s.fits), count(*) = c_captures OR bool_or(NOT s.fits) IS TRUE INTO v_chosen, v_more FROM (
-        SELECT c.ctid, (sum(c.rows) OVER before >= c_rows OR sum(c.bytes) OVER before >= c_bytes) IS NOT TRUE AS fits
-        FROM (SELECT c.ctid, c.rows, c.at, pg_column_size(c.cells) AS bytes FROM captures c LIMIT c_captures) c
+        SELECT c.ctid, (sum(c.rows * greatest(t.rules, 2)) OVER before >= c_items OR sum(c.bytes) OVER before >= c_bytes) IS NOT TRUE AS fits
+        FROM (SELECT c.ctid, c.source, c.rows, c.at, pg_column_size(c.cells) AS bytes FROM captures c LIMIT c_captures) c
+        LEFT JOIN (SELECT t.identity, count(*) FROM model_tables t JOIN model_rules r ON r.source = t.name GROUP BY 1) t (source, rules)
+            USING (source)
         WINDOW before AS (ORDER BY c.rows > 100, c.at ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)) s;
     WITH taken AS (DELETE FROM captures c WHERE c.ctid = ANY (v_chosen) RETURNING c AS capture)
     SELECT array_agg(t.capture) INTO v_taken FROM taken t;
