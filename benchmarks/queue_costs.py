@@ -16,7 +16,7 @@ from tests.support.process import until
 from tests.support.steps import CLAIM, call_step
 
 _CLAIM = CLAIM | {"size": 500}
-_NO_ITEMS = {"item_events": [], "items": [], "stamps": [], "outcomes": [], "objects": [], "budget": 1}
+_NO_ITEMS = {"item_events": [], "items": [], "stamps": [], "outcomes": [], "objects": [], "stores": [], "budget": 1}
 
 
 async def idle(rig, repeats):

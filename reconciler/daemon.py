@@ -14,6 +14,7 @@ from reconciler.engine.loops.claim import Claims
 from reconciler.engine.loops.metrics import take_snapshot
 from reconciler.engine.loops.ownership import OwnerWatch
 from reconciler.engine.loops.probe import Probe
+from reconciler.engine.loops.recheck import recheck, recheck_all
 from reconciler.engine.loops.recovery import recover
 from reconciler.engine.loops.retention import retain
 from reconciler.engine.loops.runner import Pass, Runner
@@ -82,6 +83,7 @@ async def _what_waits(queue: Queue) -> dict[str, object]:
 
 async def _meet_host(worker: Worker, journal: Location | None) -> Chores:
     host = registry.HOSTS[await worker.queue.host_name()]
+    registry.require_event_types(host, worker.settings)
     worker.metrics.expect(host.terms.event_types, host.terms.reasons, host.terms.metrics)
     return host.chores(worker, journal)
 
@@ -103,6 +105,7 @@ async def _loops(worker: Worker, runner: Runner, chores: Chores) -> None:
             "claim": Claims(worker, tasks, runner.health, chores.after_claim).one_pass,
             "recovery": partial(recover, queue, metrics),
             "retention": partial(retain, queue, metrics),
+            "recheck": partial(recheck, queue),
             "metrics": partial(take_snapshot, worker),
             **{f"probe_{name}": Probe(stores, worker.owners[name], queue).one_pass for name in stores},
             **{f"owner_{name}": OwnerWatch(worker.owners[name], queue).one_pass for name in stores},
@@ -119,6 +122,11 @@ async def _once(worker: Worker, runner: Runner, journal: Location | None) -> Non
         while not runner.stop.is_set() and await one_pass() == 0:
             pass
 
+    async def work_off(claims: Claims) -> None:
+        await exhaust(claims.one_pass)
+        while not runner.stop.is_set() and not claims.failure and await chores.unblock():
+            await exhaust(claims.one_pass)
+
     chores = await _meet_host(worker, journal)
     await chores.catch_up()
     for one_pass in worker.stores.chores(worker.queue.wake).values():
@@ -130,9 +138,10 @@ async def _once(worker: Worker, runner: Runner, journal: Location | None) -> Non
             batches.start_soon(OwnerWatch(worker.owners[name], worker.queue).check)
         claims = Claims(worker, batches, runner.health, chores.after_claim)
         try:
-            await exhaust(claims.one_pass)
-            while not runner.stop.is_set() and not claims.failure and await chores.unblock():
-                await exhaust(claims.one_pass)
+            await work_off(claims)
+            if not runner.stop.is_set() and not claims.failure:
+                await recheck_all(worker.queue)
+                await work_off(claims)
         except ReconcilerError as error:
             # The batches in flight still get to finish.
             claims.failure = error

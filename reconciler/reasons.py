@@ -236,7 +236,7 @@ class Reason(StrEnum):
     LOCATOR_OTHER_HOST = (
         "locator_other_host",
         Action.DEAD_LETTER,
-        f"The URL names neither Amazon S3 nor RECONCILER_S3_ENDPOINT_URL. {_ABANDON}",
+        f"The URL names neither Amazon S3 nor the configured bucket's endpoint. {_ABANDON}",
     )
     LOCATOR_RELATIVE = (
         "locator_relative",
@@ -263,7 +263,7 @@ class Reason(StrEnum):
     OBJECT_NOT_A_FILE = (
         "object_not_a_file",
         Action.DEAD_LETTER,
-        f"It names a directory or a special file. {_ABANDON}",
+        f"It names a folder, a special file or a list. {_ABANDON}",
     )
     OBJECT_BEHIND_LINK = (
         "object_behind_link",
@@ -278,7 +278,7 @@ class Reason(StrEnum):
     OBJECT_MISSPELLED = (
         "object_misspelled",
         Action.DEAD_LETTER,
-        "The object is absent, but one exists under another spelling of its name, such as decomposed Unicode, and "
+        "The object is absent, but one exists under another spelling of its name, such as another letter case, and "
         "no live row names that. Remove it if it should go and redrive, or redrive with --abandon-unreachable.",
     )
     SHARING_UNKNOWN = (

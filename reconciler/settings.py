@@ -142,6 +142,8 @@ class Settings(BaseSettings):
         if value is None:
             return None
         if url := re.fullmatch(r"s3://([A-Za-z0-9._-]{1,255})(?:/(.*))?", value, re.IGNORECASE):
+            if url[1].endswith(("--x-s3", "--xa-s3")):
+                raise ValueError("cannot be in a directory bucket, which lists in no order and lacks StartAfter")
             prefix = cls._folder(url[2] or "/")
             journal = f"s3://{url[1]}/{prefix}"
             places = journal, f"s3://{info.data.get('s3_bucket') or ''}/{info.data.get('s3_prefix')}"

@@ -7,6 +7,8 @@ def test_the_engine_names_no_table_of_a_host():
     tables = [name for path in ROOT.glob("sql/*/tables.txt") for name in path.read_text().split()]
     for path in ROOT.glob("sql/migrations/*/*.sql"):
         tables += re.findall(r"CREATE TABLE knowledge_lifecycle\.(\w+)", path.read_text())
+    # Every host has had this table since schema 11.
+    tables.remove("remembered")
     # The engine has columns of this name.
     tables[tables.index("organization")] = r"(?:FROM |JOIN |INTO |UPDATE |public\.)organization"
     files = [path for path in ROOT.glob("sql/engine/**/*") if path.is_file()]

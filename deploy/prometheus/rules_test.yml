@@ -158,3 +158,25 @@ tests:
             exp_annotations:
               summary: The database shows a reference that the model lacks, and its rules have stopped
               runbook_url: docs/guides/alerts.md#a-rule-needs-review
+  - name: two installations have their own alerts, and one does not stand in for the other
+    interval: 1m
+    input_series:
+      - {series: 'reconciler_brakes_tripped{namespace="a",job="reconciler"}', values: 1x20}
+      - {series: 'reconciler_brakes_tripped{namespace="b",job="reconciler"}', values: 0x20}
+      - {series: 'reconciler_snapshot_age_seconds{namespace="a",job="reconciler"}', values: 1x20}
+      - {series: 'reconciler_snapshot_age_seconds{namespace="b",job="reconciler"}', values: 1x5 stale}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: ReconcilerBrakeTripped
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: a, job: reconciler}
+            exp_annotations:
+              summary: "More was deleted within an hour than the brake allows, and its cleanup has stopped"
+              runbook_url: docs/guides/mistaken-delete.md#the-brake-has-tripped
+      - eval_time: 15m
+        alertname: ReconcilerNoReplica
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: b, job: reconciler}
+            exp_annotations:
+              summary: "No replica is being scraped"
+              runbook_url: docs/guides/alerts.md#no-replica-is-running

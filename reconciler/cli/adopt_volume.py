@@ -7,6 +7,8 @@ import anyio
 import typer
 
 from reconciler.cli.common import with_database
+from reconciler.engine.queue import open_queue
+from reconciler.engine.sightings import by_store, has_any
 from reconciler.engine.trust import StoredTrust
 from reconciler.errors import ReconcilerError, UsageError
 from reconciler.hosts import registry
@@ -21,7 +23,10 @@ from reconciler.settings import Settings
 from reconciler.stores.calls import Outage
 from reconciler.stores.registry import store_urls
 from reconciler.stores.stores import open_stores
+from reconciler.telemetry.health import Health
 from reconciler.telemetry.metrics import Metrics
+
+_SAMPLE = 200
 
 
 def adopt_volume(
@@ -31,6 +36,9 @@ def adopt_volume(
     store: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Only this store, such as local or s3. Repeatable.")
     ] = None,
+    empty: Annotated[
+        bool, typer.Option("--empty", help="Adopt a store even if it has none of the sampled live rows' objects.")
+    ] = False,
     forget_mount: Annotated[
         str | None,
         typer.Option(metavar="FOLDER", help="Only declare that the mount at this folder of the root is gone for good."),
@@ -47,16 +55,16 @@ def adopt_volume(
     """
     settings = Settings.load()
     if forget_mount is not None:
-        if take_over or store:
+        if take_over or store or empty:
             raise UsageError("--forget-mount goes with no other option")
         anyio.run(_forget_mount, forget_mount, settings)
         return
     if not store_urls(settings):
         raise UsageError("neither RECONCILER_LOCAL_ROOT nor RECONCILER_S3_BUCKET is set")
-    with_database(partial(_adopt_all, settings, store or [], take_over))
+    with_database(partial(_adopt_all, settings, store or [], take_over, empty))
 
 
-async def _adopt_all(settings: Settings, named: list[str], take_over: bool, db: Connection) -> None:
+async def _adopt_all(settings: Settings, named: list[str], take_over: bool, empty: bool, db: Connection) -> None:
     if (await catalog.installed(db)).ready_version < catalog.SCHEMA_VERSION:
         raise ReconcilerError(explain("KL425"))
     async with open_places(db, settings) as places:
@@ -65,6 +73,10 @@ async def _adopt_all(settings: Settings, named: list[str], take_over: bool, db: 
         chosen = [name for name in places.owners if name in named or not named]
         looks = await _look_at(places, chosen)
         refusals = await _refusals(places, looks, chosen, take_over)
+        if not empty:
+            # A marker shows the store to be the right one, although a restored database may name only erased objects.
+            unproven = [name for name in chosen if name not in refusals and not (take_over and looks[name].stored)]
+            await _require_objects(settings, places, unproven)
         for name in chosen:
             if name not in refusals:
                 await _adopt(places, name, looks[name], take_over)
@@ -106,6 +118,26 @@ async def _refusals(places: Places, looks: dict[str, Look], chosen: list[str], t
                 "In a copy, remove RECONCILER_JOURNAL and run `reconciler policy set --no-journal`."
             )
     return refusals
+
+
+async def _require_objects(settings: Settings, places: Places, names: list[str]) -> None:
+    """An empty mount point or a wrong bucket would make every waiting object count as gone."""
+    if places.stores.keys().isdisjoint(names):
+        return
+    async with open_queue(settings, Health(settings.database_timeout_seconds)) as queue:
+        sample = by_store(await queue.sample(_SAMPLE), places.stores)
+    for name in sample.keys() & names:
+        try:
+            found = await has_any(places.stores[name], sample[name])
+        except Outage as outage:
+            raise ReconcilerError(
+                f"cannot reach the store {name}, so nothing was done. {outage.reason.remedy}"
+            ) from None
+        if not found:
+            raise ReconcilerError(
+                f"the store {name} has none of the objects of {len(sample[name])} sampled live rows, so nothing was "
+                f"done. {places.stores[name].admin.missing_fix} If it is meant to lack them, add --empty."
+            )
 
 
 async def _journal_is_empty(places: Places) -> bool:

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Annotated, TypeVar
 from uuid import UUID
 
@@ -15,6 +16,7 @@ from rich.table import Column, Table
 from reconciler.hosts import registry
 from reconciler.hosts.protocol import Host
 from reconciler.postgres.connection import Connection, connect
+from reconciler.postgres.long_reads import giving_way
 from reconciler.settings import Settings
 from reconciler.text import printable as printable
 from reconciler.text import read_id
@@ -80,10 +82,11 @@ RequestId = Annotated[str | None, typer.Option(metavar="TEXT", help="A ticket or
 
 def with_database(job: Callable[[Connection], Awaitable[T]], timeout: float = 60, *, primary: bool = True) -> T:
     """A command that only reads passes `primary=False`, and then also works on a standby."""
-    dsn = Settings.load().dsn
+    settings = Settings.load()
 
     async def connected() -> T:
-        async with connect(dsn, timeout, primary=primary) as connection:
+        async with connect(settings.dsn, timeout, primary=primary) as connection:
+            registry.require_event_types(await registry.installed(connection), settings)
             return await job(connection)
 
     return anyio.run(connected)
@@ -94,6 +97,15 @@ def with_host(job: Callable[[Connection, Host], Awaitable[T]], timeout: float = 
         return await job(connection, await registry.require(connection))
 
     return with_database(on_host, timeout, primary=primary)
+
+
+def with_long_read(job: Callable[[Connection, Host], Awaitable[T]], timeout: float) -> T:
+    """For a command that can read the application's tables for long. It also works on a standby."""
+
+    async def on_host(connection: Connection) -> T:
+        return await job(connection, await registry.require(connection))
+
+    return anyio.run(partial(giving_way, Settings.load().dsn, on_host, timeout, primary=False))
 
 
 def console() -> Console:

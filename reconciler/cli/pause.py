@@ -5,9 +5,9 @@ from typing import Annotated, Any
 import asyncpg
 import typer
 
-from reconciler.cli.common import AsJson, OrganizationText, print_json, with_host
+from reconciler.cli.common import AsJson, OrganizationText, print_json, text_option, with_host
 from reconciler.engine import policy
-from reconciler.errors import ReconcilerError
+from reconciler.errors import ReconcilerError, UsageError
 from reconciler.hosts.protocol import Host
 from reconciler.postgres.connection import Connection
 from reconciler.text import moment, printable
@@ -17,6 +17,7 @@ TIMEOUT_SECONDS = 3600
 _REFUSALS = {
     ("KL403", "owner_only"): "permission.denied: this needs the owner's login. An operator's must pass --organization.",
     ("KL403", "not_managed"): "permission.denied: this login does not manage that organization",
+    ("KL404", "not_truncated"): "no TRUNCATE of that table awaits approval: see `reconciler doctor`. Nothing changed.",
     ("KL404", None): "there is no such organization or, with a model, no table declares a tenant. Nothing changed.",
 }
 
@@ -51,6 +52,9 @@ def resume(
     approve: Annotated[
         bool, typer.Option("--approve", help="Also release what the brake or a TRUNCATE holds back.")
     ] = False,
+    table: Annotated[
+        str | None, text_option("--table", "NAME", "With --approve: only this table's TRUNCATE, and no brake.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Lift a pause, and make waiting retries due now. It shortens no grace period.
@@ -61,11 +65,14 @@ def resume(
     Example:
       reconciler resume --organization $TENANT --approve
     """
+    if table and not approve:
+        raise UsageError("--table goes with --approve")
 
     async def go_on(db: Connection, host: Host) -> tuple[dict[str, Any], str]:
         scope = await host.commands.organization(db, organization)
         with _refusals():
-            result = await policy.resume(db, scope, approve)
+            truncate = {"approved": await host.commands.approve_truncate(db, scope, table)} if table else {}
+            result = await policy.resume(db, scope, approve and not table) | truncate
         unit = host.terms.unit
         if approved := result["approved"]:
             approved[unit] = approved.pop("size")

@@ -12,7 +12,7 @@ from reconciler.cli.common import (
     id_option,
     print_json,
     text_option,
-    with_host,
+    with_long_read,
 )
 from reconciler.errors import ReconcilerError, UsageError
 from reconciler.hosts.protocol import Data, Host, Terms
@@ -57,7 +57,7 @@ def proof(
                 raise ReconcilerError(_REFUSALS[getattr(error, "detail", None)]) from None
             raise
 
-    found, terms = with_host(run, _TIMEOUT_SECONDS, primary=False)
+    found, terms = with_long_read(run, _TIMEOUT_SECONDS)
     result = {"kind": kind, "table": table, "id": str(value)} | found | {"not_covered": proof_text.limits(found, terms)}
     if as_json:
         print_json(result)

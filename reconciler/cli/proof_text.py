@@ -36,7 +36,7 @@ def limits(proof: dict[str, Any], terms: Terms) -> list[str]:
     ]
     if proof["expired_until"]:
         sentences.append(f"Erasures up to {moment(proof['expired_until'])}, whose proofs have expired.")
-    return sentences
+    return sentences + [gap["detail"] for gap in proof.get("accepted_gaps", ())]
 
 
 def lines(proof: dict[str, Any], terms: Terms) -> Iterator[str]:

@@ -15,7 +15,9 @@ from reconciler.cli.common import AsJson, print_json, printable
 from reconciler.durations import format_duration, parse_duration
 from reconciler.errors import UsageError
 from reconciler.settings import Settings
+from reconciler.sweep import gaps
 from reconciler.sweep.census import Advance, open_census
+from reconciler.sweep.gaps import StaysOpen
 from reconciler.sweep.inventory import Spared
 from reconciler.sweep.removal import Queued, queue_list
 
@@ -35,6 +37,14 @@ _SPARED = {
     Spared.INCOMPLETE: "with the file name of a row whose locator has a NULL or empty part",
     Spared.ENDING: "with a path that ends like a locator which leads to no object",
 }
+_GAP_STATES = {"closed": "Closed a gap in capture", "accepted": "Accepted a gap in capture", "open": "A gap stays open"}
+_STAYS_OPEN = {
+    StaysOpen.NOT_COVERED: "The sweep does not cover all rules of that table: each `rows` rule needs `sweep = true`, "
+    "and each `files` rule its store. To close the gap all the same, pass --accept-gap.",
+    StaysOpen.TOO_RECENT: "What it left may be too young for this sweep. Sweep again later, or lower --older-than.",
+    StaysOpen.FINDINGS: "It closes once a sweep finds nothing and spares nothing, or with --accept-gap.",
+    StaysOpen.STILL_QUEUED: "What an earlier sweep queued is not gone yet. Sweep again when it is.",
+}
 
 
 def sweep(
@@ -46,11 +56,15 @@ def sweep(
         Path | None,
         typer.Option(metavar="FILE", help="With a model: have the daemon remove the orphans in a list from --list."),
     ] = None,
+    accept_gap: Annotated[
+        bool, typer.Option("--accept-gap", help="With a model: also close the gaps in capture that the sweep cannot.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Find objects that no row names, and rows without an owner. Exits 1 if it finds any.
 
-    It only reads, unless --delete is given. Connect as the owner of the tables.
+    It removes nothing unless --delete is given, and closes the gaps in capture that have left nothing. Connect as the
+    owner of the tables.
 
     \b
     Example:
@@ -63,6 +77,8 @@ def sweep(
         raise UsageError(f"Invalid value for '--older-than': {error}") from None
     if as_list and delete is not None:
         raise UsageError("--list and --delete are separate steps: read the list between them.")
+    if accept_gap and delete is not None:
+        raise UsageError("--delete and --accept-gap are separate steps: accept a gap once its orphans are gone.")
     settings = Settings.load()
 
     if delete is not None:
@@ -74,7 +90,7 @@ def sweep(
             print(*_describe_queued(queued, age), sep="\n")
         return
 
-    report, notes = anyio.run(_census, settings, age, as_list)
+    report, notes = anyio.run(_census, settings, age, as_list, accept_gap)
     with redirect_stdout(sys.stderr if as_list else sys.stdout):
         if as_json:
             print_json(report)
@@ -83,9 +99,12 @@ def sweep(
     raise typer.Exit(0 if report["ok"] else 1)
 
 
-async def _census(settings: Settings, age: float, as_list: bool) -> tuple[dict[str, Any], list[str]]:
+async def _census(settings: Settings, age: float, as_list: bool, accept_gap: bool) -> tuple[dict[str, Any], list[str]]:
     """Returns the report, and what the stores have to add to its text."""
     async with open_census(settings, age) as census:
+        if accept_gap and not census.host:
+            raise UsageError("--accept-gap applies only with a model.")
+        open_gaps = await gaps.before_sweep(settings) if census.host else []
         with _progress() as advance:
             await census.run(advance)
         objects = size = 0
@@ -111,8 +130,9 @@ async def _census(settings: Settings, age: float, as_list: bool) -> tuple[dict[s
         }
         spared = [{"reason": why, "objects": census.spared[why]} for why in Spared if census.spared[why]]
         young = census.all_too_young()
+        clean = not any((objects, by_rule, census.unreachable, census.unreadable_folders))
         report = {
-            "ok": not any((objects, census.unreachable, census.unreadable_folders, *details.values())),
+            "ok": clean and not any(details.values()),
             "host": "model" if census.host else "nodease",
             "older_than_seconds": age,
             "objects_listed": census.listed.total(),
@@ -127,6 +147,7 @@ async def _census(settings: Settings, age: float, as_list: bool) -> tuple[dict[s
             "unreachable": census.unreachable,
             "unreadable_folders": census.unreadable_folders,
             "details": details | {"spared": spared},
+            "gaps": await gaps.settle(settings, census, open_gaps, clean=clean, accept=accept_gap),
         }
         return report, [census.stores[name].listing.all_too_young for name in young]
 
@@ -146,6 +167,10 @@ def _describe(report: dict[str, Any], notes: list[str]) -> Iterator[str]:
     yield from (f"{title}: {report[name]:,}" for name, title in _LEFT_OUT.items() if report[name])
     yield ""
     yield from notes
+    for gap in report["gaps"]:
+        yield f"{_GAP_STATES[gap['state']]}: {gap['detail']}"
+        if gap["state"] == "open":
+            yield f"  {_STAYS_OPEN[gap['reason']]}"
     if report["ok"]:
         unless = ", unless it is among the spared objects" if report["spared"] else ""
         yield f"Nothing older than {format_duration(report['older_than_seconds'])} has leaked{unless}."
@@ -154,7 +179,7 @@ def _describe(report: dict[str, Any], notes: list[str]) -> Iterator[str]:
     elif report["host"] == "nodease":
         yield "Nodease's uploads that are not documents yet look like orphans too. See docs/nodease/operations.md."
     else:
-        yield "Nothing was changed. docs/guides/old-leaks.md has the next steps."
+        yield "Nothing was removed. docs/guides/old-leaks.md has the next steps."
 
 
 def _describe_queued(queued: Queued, age: float) -> Iterator[str]:

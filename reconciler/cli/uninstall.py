@@ -5,6 +5,7 @@ import typer
 
 from reconciler.cli.migrate import Timeout, say
 from reconciler.errors import UsageError
+from reconciler.hosts import registry
 from reconciler.journal.owners import open_places
 from reconciler.ownership.owner import Ownership
 from reconciler.postgres.connection import connect
@@ -34,6 +35,7 @@ def uninstall(yes: Annotated[bool, typer.Option("--yes", help="Confirm.")] = Fal
 
 async def _uninstall(settings: Settings, timeout: float) -> None:
     async with connect(settings.dsn) as db, open_places(db, settings) as places:
+        registry.require_event_types(await registry.installed(db), settings)
         # Only the schema can tell whose a marker is, and a refusal must leave the markers in place.
         current = (await catalog.installed(db)).ready_version >= catalog.SCHEMA_VERSION
         ours = [owner for owner in places.owners.values() if current and await _has_our_marker(owner)]

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from reconciler.cli.common import AsJson, console, print_json, table, with_database
+from reconciler.cli.common import AsJson, console, print_json, table, with_long_read
 from reconciler.doctor import owners
 from reconciler.hosts import registry
 from reconciler.hosts.protocol import Check
@@ -24,16 +24,20 @@ def verify(
     Example:
       reconciler verify --json
     """
-    results = with_database(lambda connection: _check(connection, timeout), timeout + 5, primary=False)
-    clean = not any(check.found for check in results)
+    results = with_long_read(lambda connection, _: _check(connection, timeout), timeout + 5)
+    findings = {check.name: check.found for check in results if not check.only_warns}
+    warnings = {check.name: check.found for check in results if check.only_warns and check.found}
+    clean = not any(findings.values())
     causes = {check.name: check.causes for check in results if check.causes is not None}
     if as_json:
-        findings = {check.name: check.found for check in results}
-        print_json({"ok": clean, "findings": findings, **({"causes": causes} if causes else {})})
+        extras = {"warnings": warnings, "causes": causes}
+        print_json({"ok": clean, "findings": findings} | {name: each for name, each in extras.items() if each})
     else:
         console().print(table(["Check", "Found", "Meaning"], (check[:3] for check in results), prose=["Meaning"]))
         if lines := [f"{name}: {printable(cause)}" for name, found in causes.items() for cause in found]:
             print("", *lines, sep="\n")
+        if warnings:
+            print(f"\nwarning: {', '.join(warnings)}. See docs/guides/old-leaks.md#gaps-in-capture.")
         print("\nNo findings." if clean else "\nSee docs/guides/alerts.md, under 'verify has a finding'.")
     raise typer.Exit(0 if clean else 1)
 

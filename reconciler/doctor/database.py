@@ -30,6 +30,12 @@ async def examine(connection: Connection, host: Host, own: Examination) -> Async
         yield finding
     if findings[0].level == "problem":
         return
+    if await connection.fetchval(
+        "SELECT pg_is_in_recovery() OR current_setting('default_transaction_read_only')::boolean"
+    ):
+        detail = "The database is a standby or is read-only by default, so nothing can be cleaned up."
+        fix = "Connect to the primary, and turn default_transaction_read_only off for the daemon's login."
+        yield Finding("writes", "problem", detail, fix)
 
     schema = await connection.fetchrow(
         """SELECT has_schema_privilege(oid, 'USAGE') AS usable, pg_has_role(nspowner, 'USAGE') AS owned
@@ -115,7 +121,7 @@ async def _queue(connection: Connection, own: Examination) -> AsyncIterator[Find
         yield Finding("privileges", "warning", "This login sees no organization.", fix)
     for reason, count in backlog.dead.items():
         fix = f"{reason.remedy} `reconciler events list` shows them."
-        yield Finding("dead_letters", "warning", f"Events that are dead letters with {reason}: {count}.", fix)
+        yield Finding("dead_letters", "problem", f"Events that are dead letters with {reason}: {count}.", fix)
     for reason, count in backlog.waiting.items():
         if reason.startswith(("volume_", "s3_", "database_")):
             yield Finding("queue", "problem", f"Events that wait with {reason}: {count}.", reason.remedy)

@@ -35,28 +35,27 @@ async def examine(sample: Sequence[Written] | None, stores: Stores, holders: str
         mostly = obstacles.total() * 2 >= len(sample)
         yield Finding("locators", "problem" if mostly else "warning", detail, reason.remedy, {reason: count})
     for name, locators in by_store.items():
-        yield await _look_for(locators, stores[name])
-    for name in by_store:
-        for finding in await stores[name].admin.examine_look_ups():
+        found: list[Locator] = []
+        yield await _look_for(locators, stores[name], found)
+        for finding in await stores[name].admin.examine_look_ups(found):
             yield finding
 
 
-async def _look_for(locators: list[Locator], store: Store) -> Finding:
+async def _look_for(locators: list[Locator], store: Store, found: list[Locator]) -> Finding:
+    """Fills in `found`."""
     check = f"objects_{store.name}"
-    found = 0
 
     async def look(locator: Locator) -> None:
-        nonlocal found
         if await store.objects.exists(locator, always):
-            found += 1
+            found.append(locator)
 
     try:
         await for_each(locators, look)
     except Outage as outage:
         return Finding(check, "problem", f"The store cannot be asked: {outage.reason}.", outage.reason.remedy)
-    detail, counts = f"{found} of {len(locators)} found.", {"sampled": len(locators), "found": found}
-    if found == len(locators):
+    detail, counts = f"{len(found)} of {len(locators)} found.", {"sampled": len(locators), "found": len(found)}
+    if len(found) == len(locators):
         return Finding(check, "ok", detail, None, counts)
     return Finding(
-        check, "problem" if found * 2 < len(locators) else "warning", detail, store.admin.missing_fix, counts
+        check, "problem" if len(found) * 2 < len(locators) else "warning", detail, store.admin.missing_fix, counts
     )

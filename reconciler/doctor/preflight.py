@@ -7,6 +7,7 @@ from reconciler.engine.trust import StoredTrust
 from reconciler.finding import Finding
 from reconciler.hosts import registry
 from reconciler.postgres.connection import DatabaseError, connect
+from reconciler.schema import hollow
 from reconciler.settings import Settings
 from reconciler.stores.locators import Written
 from reconciler.stores.stores import open_stores
@@ -22,7 +23,9 @@ async def examine(settings: Settings, sample_size: int) -> list[Finding]:
             connect(settings.dsn, settings.database_timeout_seconds, primary=False) as connection,
             connection.transaction(isolation="read_committed", readonly=True),
         ):
+            await hollow.refuse(connection)
             if host := await registry.recognize(connection):
+                registry.require_event_types(host, settings)
                 own = host.examination(connection, settings)
                 # One by one, so that what was found before a failure is still shown.
                 async for finding in database.examine(connection, host, own):

@@ -16,6 +16,7 @@ def read_backlog(snapshot: Any) -> Backlog:
     for group in snapshot["groups"]:
         status = Status(group["status"])
         backlog.events[status, EventType(group["event_type"])] += group["events"]
+        backlog.pending_rows += group.get("pending_rows") or 0
         if status is Status.DEAD_LETTERED:
             backlog.dead[Reason.of(group["reason"])] += group["events"]
         elif group["reason"] is not None:

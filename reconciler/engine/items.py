@@ -52,3 +52,5 @@ class Item:
     on_last_page: bool
     # The reason that its event has met before.
     last_reason: str | None = None
+    # What rendered its locator, if a template did. Its object is then looked up before its delete.
+    rule: str | None = None

@@ -1,7 +1,7 @@
 """Some items of a batch on their way through one store, which must be this database's throughout."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -35,6 +35,11 @@ class Part:
         self.results: dict[Item, Result] = {}
         # What became of each object.
         self.fates: dict[Locator, Result] = {}
+        # The objects that a look-up did not find, and what the confirmed delete of one amounts to if it found no age.
+        self.absent: set[Locator] = set()
+        self.counts_as: dict[Locator, Outcome] = {}
+        # The items whose object is only the likeliest that their locator can mean.
+        self.guessed: set[Item] = set()
         self._owner = batch.worker.owners[store.name]
         self._permit = permit
         self._ours_until = 0.0
@@ -53,6 +58,14 @@ class Part:
             raise Rejected(Reason.STORE_NOT_OURS)
         self._ours_until = asked_at + _FRESH_SECONDS
 
+    async def note_seen(self, objects: Collection[Locator]) -> None:
+        if rules := {item.rule for item, found in self.objects.items() if item.rule and found in objects}:
+            await self.batch.lease.retry(partial(self.batch.worker.sightings.note, rules, self.store.address))
+
+    def fate_of(self, found: Locator) -> Result | None:
+        fate = self.fates.get(found)
+        return self.counts_as.get(found, fate) if fate is Outcome.DELETED else fate
+
     def misspelled(self) -> dict[Item, Misspelled]:
         return {item: result for item, result in self._results().items() if isinstance(result, Misspelled)}
 
@@ -63,7 +76,10 @@ class Part:
         results: dict[Item, Result] = {}
         deleted_by: dict[Locator, str | None] = {}
         for item, found in self.objects.items():
-            if (fate := self.fates.get(found)) is not None:
+            fate = self.fate_of(found)
+            if item in self.guessed and fate in (Outcome.DELETED, Outcome.MISSING):
+                results[item] = Outcome.UNVERIFIED
+            elif fate is not None:
                 # An object that several items name was deleted once.
                 again = fate is Outcome.DELETED and deleted_by.setdefault(found, item.id) != item.id
                 results[item] = Outcome.MISSING if again else fate

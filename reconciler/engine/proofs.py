@@ -13,6 +13,8 @@ KEPT = {
     "shared": "Objects that were kept because another row named them, and are not recorded as removed since",
     "version_kept": "Objects of which the bucket has kept earlier versions",
     "abandoned": "Objects that could not be reached, and that a person chose to leave behind",
+    "never_seen": "Objects that were absent from a store in which no object of their rule has been seen yet",
+    "unverified": "Objects whose delete was confirmed by a store that would not say whether they had that name",
     "linked": "Rules that left rows because other rows link to them, which are not recorded as removed since",
     "mentioned": "Rules that left rows because other rows mention them, which are not recorded as removed since",
     "still_owned": "Rules that left rows because a live row owns them too, which are not recorded as removed since",
@@ -30,8 +32,9 @@ async def read(connection: Connection, kind: str, query: str, *arguments: object
     proof: dict[str, Any] = json.loads(await call(connection, f"SELECT knowledge_lifecycle.{query}::text", *arguments))
     for event in proof["unfinished"]:
         event["reason"] = event["reason"] and Reason.of(event["reason"])
-    reasons = _reasons(kind, proof)
+    reasons = reasons_against(kind, proof)
     del proof["faults"]
+    proof.pop("rules_finding_rows", None)
     return {
         "erased": not reasons,
         "reasons": reasons,
@@ -39,7 +42,7 @@ async def read(connection: Connection, kind: str, query: str, *arguments: object
     } | proof
 
 
-def _reasons(kind: str, proof: dict[str, Any]) -> dict[str, str]:
+def reasons_against(kind: str, proof: dict[str, Any]) -> dict[str, str]:
     """Why it is not wholly erased, by code. An outcome that this release does not know counts as kept."""
     recorded = bool(proof["erased_rows"]) if kind == "organization" else kind in proof["erased_rows"]
     reasons = {}
@@ -58,6 +61,8 @@ def _reasons(kind: str, proof: dict[str, Any]) -> dict[str, str]:
     for outcome, count in proof["outcomes"].items():
         if outcome not in ("deleted", "missing", "rows_gone", "keep"):
             reasons[outcome] = f"{KEPT.get(outcome, 'Things that were kept')}: {count:,}."
+    if not reasons and (rules := proof.get("rules_finding_rows")):
+        reasons["rows_found"] = f"Rules that find rows of it now, which came after its cleanup: {rules:,}."
     if proof["faults"]:
         reasons["database_fault"] = "Its rows cannot be looked for, for a reason that `reconciler doctor` names."
     # A chain is followed from record to record, so a lost one could hide what is left.

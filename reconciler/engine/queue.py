@@ -13,6 +13,7 @@ from reconciler.ownership.tables import OwnershipTables
 from reconciler.postgres.pool import Pool, open_pool
 from reconciler.reasons import Action, Reason
 from reconciler.settings import Settings
+from reconciler.stores.locators import Written, as_written
 from reconciler.telemetry.health import Health
 from reconciler.telemetry.metrics import Backlog
 
@@ -43,6 +44,7 @@ class PageRow(NamedTuple):
     min_age: float
     stamp: str | None
     kind: Literal["object", "rows"]
+    rule: str | None
 
 
 class LiveLocators(NamedTuple):
@@ -63,6 +65,7 @@ class Removal(NamedTuple):
     outcomes: list[str | None]
     budget: int
     objects: Sequence[str | None] = ()
+    stores: Sequence[str | None] = ()
 
 
 class Unfinished(TypedDict):
@@ -171,6 +174,18 @@ class Queue:
             longest=longest,
         )
         return LiveLocators(**row)
+
+    async def sample(self, size: int, rule: str | None = None) -> list[Written]:
+        return [
+            as_written(row["locator"], row["store"])
+            for row in await self._loops.call("host_sample", size=size, rule=rule)
+        ]
+
+    async def note_seen(self, rules: Collection[str], store: str) -> None:
+        await self._batches.call("host_note_seen", rules=list(rules), store=store)
+
+    async def time_in_sight(self, objects: list[str], min_age: float) -> list[float]:
+        return await self._batches.call("time_in_sight", objects=objects, min_age=min_age)
 
     async def complete(self, removal: Removal, seconds: float | None = None) -> Completion:
         (row,) = await self._batches.call("complete", seconds, owner=self.owner, **removal._asdict())

@@ -9,6 +9,7 @@ from reconciler.engine.doubt import Doubt
 from reconciler.engine.queue import Queue
 from reconciler.engine.rate_limiter import RateLimiter
 from reconciler.engine.sharing import SharingCheck
+from reconciler.engine.sightings import Sightings
 from reconciler.ownership.owner import Ownership
 from reconciler.settings import Settings
 from reconciler.stores.store import Outcome
@@ -35,12 +36,13 @@ class Worker:
     refused_in_a_row: int = 0
 
     def __post_init__(self) -> None:
-        for outcome in set(Outcome) - {Outcome.NONE}:
+        for outcome in set(Outcome) - {Outcome.NONE, Outcome.UNVERIFIED}:
             self.metrics.objects.labels(outcome)
         self.metrics.store_paused.labels("database").set_function(lambda: self.host_has_fault or self.purges_fail)
         for name, owner in self.owners.items():
             self.metrics.store_not_ours.labels(name).set_function(partial(getattr, owner, "foreign"))
         self.sharing = SharingCheck(self.queue, Doubt(self.stores), may_rest=not self.once)
+        self.sightings = Sightings(self.queue)
         self.rate_limiter = RateLimiter(self.settings.max_rows_per_second)
         # One batch at a time may wait for slow rows, so that they can never take every slot.
         self.slow_lane = anyio.Lock()

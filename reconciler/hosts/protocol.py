@@ -61,6 +61,7 @@ class Check(NamedTuple):
     meaning: str
     # What was found, where that is a part of the schema and no row.
     causes: Sequence[str] | None = None
+    only_warns: bool = False
 
 
 class Host(Protocol):
@@ -147,6 +148,9 @@ class Commands(Protocol):
         """Returns whether there was such a hold."""
 
     def hold_facts(self, hold: Data) -> Facts: ...
+
+    async def approve_truncate(self, db: Connection, organization: UUID | str | None, table: str) -> Data:
+        """Returns how much that released."""
 
     async def change_policy(self, db: Connection, changes: dict[str, float | None], end_journal: bool) -> None: ...
 

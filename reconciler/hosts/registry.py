@@ -1,10 +1,12 @@
 """The hosts, and which of them a database has."""
 
-from reconciler.errors import ReconcilerError
+from reconciler.errors import ReconcilerError, UsageError
 from reconciler.hosts.model.host import Model
 from reconciler.hosts.nodease.host import Nodease
 from reconciler.hosts.protocol import Host
 from reconciler.postgres.connection import Connection, DatabaseError, explain
+from reconciler.schema import hollow
+from reconciler.settings import Settings
 
 HOSTS: dict[str, Host] = {host.schema.folder: host for host in (Model(), Nodease())}
 
@@ -18,6 +20,7 @@ async def installed(connection: Connection) -> Host | None:
 
 async def require(connection: Connection) -> Host:
     if host := await installed(connection):
+        await hollow.refuse(connection)
         return host
     raise DatabaseError("3F000", explain("3F000"))
 
@@ -44,6 +47,14 @@ async def refuse_others(connection: Connection, name: str, message: str) -> None
     """For a command that only one host has."""
     if await installed(connection) not in (None, HOSTS[name]):
         raise ReconcilerError(message)
+
+
+def require_event_types(host: Host | None, settings: Settings) -> None:
+    """A daemon with only the other host's types would look healthy, and clean up nothing."""
+    if host and set(host.schema.event_types).isdisjoint(settings.event_types):
+        raise UsageError(
+            f"RECONCILER_EVENT_TYPES names no event type of this database's host, {host.terms.title}: unset it"
+        )
 
 
 async def _has_table(connection: Connection, name: str) -> bool:

@@ -170,10 +170,18 @@ def _vagueness(error: Exception) -> int:
 
 
 @asynccontextmanager
-async def connect(dsn: str | None, timeout: float | None = 60, *, primary: bool = True) -> AsyncIterator[Connection]:
+async def connect(
+    dsn: str | None, timeout: float | None = 60, *, primary: bool = True, name: str = "reconciler"
+) -> AsyncIterator[Connection]:
     """A connection whose failures come out as DatabaseError. `timeout` limits each statement."""
     try:
-        connection = await open_connection(dsn, connect_seconds=10, command_timeout=timeout, primary=primary)
+        connection = await open_connection(
+            dsn,
+            connect_seconds=10,
+            command_timeout=timeout,
+            primary=primary,
+            server_settings={"application_name": name},
+        )
         try:
             yield connection
         finally:

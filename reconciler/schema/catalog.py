@@ -24,8 +24,8 @@ async def installed(connection: Connection) -> Installed:
     readable = await connection.fetchval("SELECT has_table_privilege('knowledge_lifecycle.schema_version', 'SELECT')")
     # `migrate` must not depend on a function that it is about to restore.
     source = "schema_version" if readable else "installed_version()"
-    (row,) = await connection.fetch(f"SELECT version, ready_version, oldest_served FROM knowledge_lifecycle.{source}")
-    return Installed(*row)
+    row = await connection.fetchrow(f"SELECT version, ready_version, oldest_served FROM knowledge_lifecycle.{source}")
+    return Installed(*row) if row and row["version"] is not None else Installed()
 
 
 async def hidden_by_row_security(connection: Connection, tables: list[str]) -> list[str]:

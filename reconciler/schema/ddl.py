@@ -9,6 +9,7 @@ import asyncpg
 
 from reconciler.errors import ReconcilerError
 from reconciler.postgres.connection import Connection, connect
+from reconciler.postgres.long_reads import without_time_limits
 
 # Takes a line of progress, for whoever runs the command.
 Say = Callable[[str], None]
@@ -23,7 +24,7 @@ async def sole_migrator(dsn: str | None, say: Say, limit_seconds: float) -> Asyn
     with anyio.move_on_after(limit_seconds) as limit:
         async with connect(dsn, timeout=None) as connection:
             await connection.execute(
-                """SET search_path = public; SET statement_timeout = 0; SET lock_timeout = 0;
+                f"""{without_time_limits(connection, "SESSION")}; SET search_path = public; SET lock_timeout = 0;
                    SET default_transaction_isolation = 'read committed'"""
             )
             # Polled: a migrator waiting inside the lock would deadlock with the other's index build.

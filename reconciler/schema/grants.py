@@ -22,6 +22,7 @@ async def reapply(connection: Connection) -> None:
 
 async def grant(connection: Connection, job: Job, login: str, user: UUID | None) -> None:
     async with connection.transaction():
+        await _require_installed(connection)
         role = await _role(connection, login)
         if role is None:
             raise ReconcilerError(f"there is no login {login!r}: create it first, with CREATE ROLE ... LOGIN")
@@ -43,24 +44,22 @@ async def grant(connection: Connection, job: Job, login: str, user: UUID | None)
 
 async def revoke(connection: Connection, job: Job, login: str) -> None:
     async with connection.transaction():
-        role = await _role(connection, login)
+        await _require_installed(connection)
         forget = "DELETE FROM knowledge_lifecycle.logins WHERE login = $1 AND job = $2 RETURNING true"
         if not await connection.fetchval(forget, login, job):
             raise ReconcilerError(f"{login!r} does not have the {job} grant")
-        if role and not role["owns"]:
-            await connection.execute(
-                f"""REVOKE ALL ON ALL ROUTINES IN SCHEMA knowledge_lifecycle FROM {role["quoted"]};
-                    REVOKE ALL ON SCHEMA knowledge_lifecycle FROM {role["quoted"]}"""
-            )
         await reapply(connection)
 
 
-async def _role(connection: Connection, login: str) -> Record | None:
-    if (await catalog.installed(connection)).version == 0:
+async def _require_installed(connection: Connection) -> None:
+    """An earlier schema's apply_grants() takes nothing back."""
+    if (await catalog.installed(connection)).version < catalog.SCHEMA_VERSION:
         raise ReconcilerError(NOT_INSTALLED)
+
+
+async def _role(connection: Connection, login: str) -> Record | None:
     return await connection.fetchrow(
-        """SELECT quote_ident(r.rolname) AS quoted, r.rolcanlogin,
-               pg_has_role(r.oid, n.nspowner, 'MEMBER') AS owns
+        """SELECT r.rolcanlogin, pg_has_role(r.oid, n.nspowner, 'MEMBER') AS owns
            FROM pg_roles r, pg_namespace n WHERE r.rolname::text = $1 AND n.nspname = 'knowledge_lifecycle'""",
         login,
     )

@@ -33,6 +33,7 @@ class HostSchema:
             .replace("@events@", self.events_table)
             .replace("@organization_id@", self.organization_type)
             .replace("@event_types@", types)
+            .replace("@tables@", ",".join(self.tables()))
             for folder in (self.folder, "engine")
             for path in sorted((SQL / folder).glob(pattern))
         ]
@@ -47,7 +48,7 @@ class HostSchema:
 
     def tables(self) -> list[str]:
         """Those that must exist in `public` before anything is installed."""
-        return "".join(self.read("tables.txt")).split()
+        return [name for path in (SQL / self.folder).glob("tables.txt") for name in path.read_text().split()]
 
     def migrations(self, version: int) -> list[str]:
         """The one that all hosts share, and then the host's own if it has one."""

@@ -8,6 +8,8 @@ from reconciler.reasons import Reason
 
 # The scheme, the host and the rest.
 URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://([^/?]*)/?(.*)", re.DOTALL)
+# A host of Amazon S3, with the bucket if the host names it.
+AMAZON = re.compile(r"(?:(.+)\.)?s3(?:[.-][a-z0-9-]+){0,3}\.amazonaws\.com(?:\.cn)?")
 
 
 class Locator(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from reconciler.reasons import Reason
-from reconciler.stores.locators import URL, Locator, Written, text_of
+from reconciler.stores.locators import AMAZON, URL, Locator, Written, text_of
 from reconciler.stores.store import Address
 
 # The stores that have settings of their own.
@@ -13,8 +13,6 @@ S3 = "s3"
 
 # The database cuts a longer locator short, and what is left of it could name another object.
 _MAX_CHARACTERS = 8192
-# Whose absence a locator waits for, if no configured store takes its scheme.
-_USUAL_STORES = {"": LOCAL, "s3": S3, "http": S3, "https": S3}
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,8 @@ class LocatorParser:
     def _by_scheme(self, scheme: str, written: Written) -> Locator | Reason:
         if answers := [address.parse(written) for address in self.addresses.values() if scheme in address.schemes]:
             return next((answer for answer in answers if isinstance(answer, Locator)), answers[0])
-        return self._by_name(_USUAL_STORES[scheme], written) if scheme in _USUAL_STORES else Reason.LOCATOR_OTHER_HOST
+        store = _usual_store(text_of(written))
+        return self._by_name(store, written) if store else Reason.LOCATOR_OTHER_HOST
 
     def _by_look(self, text: str) -> Locator | Reason:
         """Plain text is a key if it starts with the prefix, and otherwise a path."""
@@ -73,3 +72,11 @@ class LocatorParser:
         if has_bucket:
             return Reason.LOCATOR_OUTSIDE_PREFIX
         return Reason.S3_NOT_CONFIGURED if path.startswith(self.prefix) else None
+
+
+def _usual_store(text: str) -> str | None:
+    """Whose absence a path or a URL waits for, if no configured store takes it. Another site's URL waits for none."""
+    if not (url := URL.fullmatch(text)):
+        return LOCAL
+    scheme, host = url[1].lower(), url[2].lower().partition(":")[0]
+    return S3 if scheme == "s3" or (scheme in ("http", "https") and AMAZON.fullmatch(host)) else None

@@ -4,6 +4,8 @@ import re
 from unicodedata import normalize
 from urllib.parse import unquote
 
+from reconciler.stores.endings import WHITE_SPACE
+
 # What an encoder writes for a space or for text outside ASCII. None would escape a letter, as in `50%41.pdf`.
 _ENCODED = re.compile(r"%20|%[C-Fc-f][0-9A-Fa-f]%[89ABab][0-9A-Fa-f]|\+")
 
@@ -24,3 +26,16 @@ def _unicode_forms(text: str) -> list[str]:
     folders, slash, name = text.rpartition("/")
     names = [folders + slash + normalize("NFC", name), folders + slash + normalize("NFD", name)]
     return [text, normalize("NFC", text), normalize("NFD", text), *names]
+
+
+def undecorated(name: str) -> list[str]:
+    """What the name is without white space around it, a fragment or a query, if it has any, in every spelling."""
+    cuts = [cut(mark)[0] for mark in "#?" if mark in name for cut in (name.partition, name.rpartition)]
+    bare = [text for each in (name, *cuts) if (text := each.strip(WHITE_SPACE)) and text != name]
+    return list(dict.fromkeys(spelling for text in bare for spelling in (text, *other_spellings(text))))
+
+
+def usual_cases(name: str) -> set[str]:
+    """The letter cases that programs give a file's name."""
+    stem, dot, extension = name.rpartition(".")
+    return {name.lower(), name.upper(), stem + dot + extension.lower(), stem + dot + extension.upper()} - {name}

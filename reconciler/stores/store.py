@@ -27,6 +27,8 @@ class Outcome(StrEnum):
     SHARED = "shared"
     VERSION_KEPT = "version_kept"
     ABANDONED = "abandoned"
+    # The store confirmed the delete, but would not say whether that name was the object's. It counts as deleted.
+    UNVERIFIED = "unverified"
     # The item has only rows, so no receipt counts this.
     NONE = "none"
 
@@ -39,6 +41,35 @@ class Misspelled:
 
 
 Result = Outcome | Reason | Misspelled
+
+
+@dataclass(frozen=True)
+class Guessed:
+    """The likeliest of the objects that a locator can mean, in a store that will not say which of them exists."""
+
+    found: Locator
+
+
+@dataclass(frozen=True)
+class Begun:
+    """The object is there, but `seconds` is the time since its upload began. `stamp` tells it from other uploads."""
+
+    seconds: float
+    stamp: str
+
+
+@dataclass(frozen=True)
+class Undated:
+    """A look-up gave no age, and did not show that there is nothing to delete."""
+
+    # What a confirmed delete then amounts to.
+    counts_as: Outcome
+    # Why it must wait if its age matters.
+    obstacle: Reason | None = None
+
+
+# The seconds since an object was last written, or what a look-up found instead.
+Age = float | Begun | Undated | Reason | Misspelled
 
 
 class Address(Protocol):
@@ -67,7 +98,9 @@ class Address(Protocol):
 class Objects(Protocol):
     """The ability to look objects up and to delete them."""
 
-    async def identify(self, locators: Collection[Locator], permit: Permit) -> Mapping[Locator, Locator | Result]:
+    async def identify(
+        self, locators: Collection[Locator], permit: Permit
+    ) -> Mapping[Locator, Locator | Guessed | Result]:
         """Reduces each locator to the one object that it names, or to its result if there is nothing to delete."""
 
     async def named_by(self, objects: Collection[Locator], live: Collection[Written], permit: Permit) -> set[Locator]:
@@ -76,15 +109,23 @@ class Objects(Protocol):
     async def exists(self, locator: Locator, permit: Permit) -> bool:
         """Whether the object is there, under any reading. Changes nothing."""
 
-    async def ages(self, objects: Collection[Locator], permit: Permit) -> Mapping[Locator, float | Reason]:
-        """The seconds since each object was last written, or why that is unknown. Absent ones are left out."""
+    async def ages(self, objects: Collection[Locator], permit: Permit) -> Mapping[Locator, Age]:
+        """Looks each object up. Absent ones are left out, and a folder is not absent."""
 
     async def delete(
-        self, objects: Collection[Locator], permit: Permit, results: dict[Locator, Result], written_by: float = ...
+        self,
+        objects: Collection[Locator],
+        permit: Permit,
+        results: dict[Locator, Result],
+        written_by: float = ...,
+        *,
+        absent: Collection[Locator] = ...,
+        doubt: bool = ...,
     ) -> None:
         """Fills in `results` as it goes, so that what was done before an exception is known.
 
         A store that lists versions erases none that was written after `written_by`, on the monotonic clock.
+        `absent` are those that `ages` has just left out. With `doubt`, each delete that the store confirms is checked.
         """
 
     async def probe(self) -> None:
@@ -148,8 +189,8 @@ class Admin(Protocol):
     def examine(self) -> AsyncIterator[Finding]:
         """Changes nothing."""
 
-    async def examine_look_ups(self) -> list[Finding]:
-        """What looking for a sample of live rows' objects has shown about the store."""
+    async def examine_look_ups(self, found: Collection[Locator]) -> list[Finding]:
+        """What looking for a sample of live rows' objects has shown about the store. `found` were there."""
 
     async def examine_ages(self) -> list[Finding]:
         """Whether `min_age` can work. Looking for a sample first may settle that."""

@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 from reconciler.engine.trust import StoredTrust
 from reconciler.errors import ReconcilerError
+from reconciler.hosts import registry
 from reconciler.hosts.model.install import CompiledModel
 from reconciler.hosts.model.rules import FilesRule, RowsRule
 from reconciler.postgres.connection import Connection, connect
+from reconciler.postgres.long_reads import giving_way
 from reconciler.reasons import Reason
 from reconciler.settings import Settings
 from reconciler.stores.calls import Outage, for_each
@@ -66,7 +68,7 @@ class Census:
         rules = host.model.of(RowsRule) if host else ()
         self.rules = {rule.place: rule for rule in rules if rule.sweep}
         self._dsn = settings.dsn
-        self._age = age
+        self.age = age
         # The objects in each store, and by rule, the rows whose object is among them, is missing or has no place.
         self.listed: Counter[str] = Counter()
         self.found: Counter[tuple[str, str]] = Counter()
@@ -81,7 +83,11 @@ class Census:
     async def run(self, advance: Advance) -> None:
         for store in self.stores.values():
             await self._list(store, advance)
-        async with connect(self._dsn, None) as connection, snapshot(connection, self.host):
+        # After a migration the model may no longer fit, so a second attempt would have to start from the beginning.
+        await giving_way(self._dsn, lambda connection: self._read(connection, advance), attempts=1)
+
+    async def _read(self, connection: Connection, advance: Advance) -> None:
+        async with snapshot(connection, self.host):
             for naming in queries.model_namings(self.host) if self.host else queries.NODEASE_NAMINGS:
                 await self._mark(connection, naming, advance)
             await self._look_again(advance)
@@ -96,7 +102,7 @@ class Census:
                 locator = store.address.spell(each.path)
                 if spared:
                     self.spared[spared] += 1
-                elif each.age < self._age:
+                elif each.age < self.age:
                     self.too_young += 1
                 elif not self._leads_to(locator, each.path):
                     self.unreachable += 1
@@ -107,10 +113,10 @@ class Census:
 
     def all_too_young(self) -> list[str]:
         """The stores of which nothing could be listed, whatever the rows say."""
-        return [store for store in self.stores if self.inventory.all_younger(store, self._age)]
+        return [store for store in self.stores if self.inventory.all_younger(store, self.age)]
 
     def ownerless(self, rule: RowsRule) -> Iterator[Ownerless]:
-        groups = self.inventory.db.execute(_GROUPS, {"rule": rule.place, "age": self._age})
+        groups = self.inventory.db.execute(_GROUPS, {"rule": rule.place, "age": self.age})
         for values, rows, tenant, objects, modified in groups:
             rendered = json.loads(values)
             orphan = OrphanRows(
@@ -124,11 +130,15 @@ class Census:
             )
             yield Ownerless(orphan, rendered, tenant)
 
+    def has_ownerless(self, rule: str) -> bool:
+        """Of any age, for the rule at this place."""
+        return bool(self.inventory.db.execute("SELECT 1 FROM unmentioned WHERE rule = ?", [rule]).fetchone())
+
     def count_ownerless(self) -> int:
         """A row that several rules find counts once."""
         query = """SELECT count(DISTINCT row) FROM unmentioned WHERE (rule, rendered) IN (
             SELECT rule, rendered FROM unmentioned GROUP BY 1, 2 HAVING coalesce(min(age), :age) >= :age)"""
-        return int(self.inventory.db.execute(query, {"age": self._age}).fetchone()[0])
+        return int(self.inventory.db.execute(query, {"age": self.age}).fetchone()[0])
 
     async def _list(self, store: Store, advance: Advance) -> None:
         async for page in store.listing.pages():
@@ -246,6 +256,7 @@ class Census:
 async def open_census(settings: Settings, age: float) -> AsyncIterator[Census]:
     """It has checked the login and the model, and has not run yet."""
     async with connect(settings.dsn) as connection:
+        registry.require_event_types(await registry.installed(connection), settings)
         host = await read_host(connection, settings)
     # A model without a `files` rule says nothing about objects.
     if has_objects := not host or bool(host.model.of(FilesRule)):

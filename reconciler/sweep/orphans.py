@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
 
 from reconciler.errors import UsageError
 from reconciler.hosts.model.rules import RowsRule
@@ -15,6 +16,7 @@ from reconciler.reasons import Reason
 from reconciler.stores.locators import Declared
 from reconciler.stores.parser import LocatorParser
 from reconciler.sweep.inventory import packed
+from reconciler.text import printable
 
 MAX_LINES = 1_000_000
 MAX_LINE_BYTES = 256 << 10
@@ -102,13 +104,30 @@ def _read_line(line: bytes, parser: LocatorParser, rules: Mapping[str, RowsRule]
         orphan = _ORPHAN.validate_json(text)
     except UnicodeDecodeError:
         raise ValueError("is not UTF-8") from None
-    except ValidationError:
-        raise ValueError("is not one that `reconciler sweep --list` prints") from None
+    except ValidationError as error:
+        raise ValueError(f"is not one that `reconciler sweep --list` prints: {_cause(error.errors()[0])}") from None
     if isinstance(orphan, OrphanObject):
         if isinstance(placed := parser.parse(Declared(orphan.locator, "")), Reason):
             raise ValueError(f"names no object of the configured stores ({placed})")
         return orphan
-    rule = rules.get(orphan.rule)
-    if not rule or orphan.table != rule.target.sql or set(orphan.where) != set(column_names(rule)):
-        raise ValueError("fits no `sweep` rule of the installed model")
-    return orphan
+    if not (rule := rules.get(orphan.rule)):
+        cause = 'none is at the place that "rule" gives'
+    elif orphan.table != rule.target.sql:
+        cause = f"{rule.place} deletes from {rule.target.sql}"
+    elif set(orphan.where) != set(column_names(rule)):
+        cause = f"{rule.place} finds its rows by {', '.join(column_names(rule))}"
+    else:
+        return orphan
+    raise ValueError(f"fits no `sweep` rule of the installed model: {printable(cause)}")
+
+
+def _cause(error: ErrorDetails) -> str:
+    """Without the line's values, which name files."""
+    if error["type"] == "json_invalid":
+        return f"it is not valid JSON ({error['ctx']['error'].replace(' line 1 ', ' ')})"
+    if error["type"].startswith("union_tag"):
+        return '"kind" must be "object" or "rows"'
+    if len(error["loc"]) < 2:
+        return "it is not a JSON object"
+    problems = {"missing": "is missing", "extra_forbidden": "is not a known key"}
+    return f"{json.dumps(str(error['loc'][1])[:40])} {problems.get(error['type'], error['msg'].removeprefix('Input '))}"

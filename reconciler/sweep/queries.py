@@ -1,7 +1,6 @@
 """The SQL with which a sweep reads either host. As in a rule's own pieces, `i` has rendered values and `t` is a row."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from reconciler.hosts.model import sql
@@ -52,7 +51,7 @@ def ownerless_rows(host: CompiledModel, rule: RowsRule, pieces: RuleRow) -> str:
 
     Values that an item already claims are left to that item's event.
     """
-    owned = _owned_locators(host, frozenset(), rule.target) or "SELECT NULL::text, NULL::text"
+    owned = _owned_locators(host, rule.target)
     values = sql.array(sql.text_of(field, "t.") for field, _ in rule.compared)
     return f"""
         SELECT i.rendered, t.* FROM (
@@ -70,10 +69,34 @@ def ownerless_rows(host: CompiledModel, rule: RowsRule, pieces: RuleRow) -> str:
             FROM {rule.target.sql} t WHERE {pieces.matches} AND NOT {pieces.linked} OFFSET 0) t"""
 
 
-def _owned_locators(host: CompiledModel, above: frozenset[Table], table: Table) -> str | None:
-    """Those of `t`, and of the rows further down its chain."""
-    if table in above:
-        return None
-    below = partial(_owned_locators, host, above | {table})
-    queries = (rule.owned_objects(host.rule(rule.id), below) for rule in host.model.rules if rule.table == table)
-    return " UNION ALL ".join(filter(None, queries)) or None
+def _owned_locators(host: CompiledModel, table: Table) -> str:
+    """Those of `t`, and of the rows further down its chain. Each row is visited once, however many paths lead to it."""
+    rules = host.model.rules
+    with_objects = [rule.table for rule in rules if rule.owned_objects()]
+    below = _reachable([table], {(rule.table, rule.affected) for rule in rules})
+    above = _reachable(with_objects, {(rule.affected, rule.table) for rule in rules})
+    numbers = {each: number for number, each in enumerate(sorted(below & above, key=lambda each: each.sql))}
+    if not numbers:
+        return "SELECT NULL::text, NULL::text"
+
+    steps, objects = [], []
+    for rule in (each for each in rules if each.table in numbers and each.affected in numbers):
+        # The number tells the tables apart without reading them.
+        is_reached = f"r.number = {numbers[rule.table]} AND t.ctid = r.place AND t.tableoid = r.part"
+        if query := rule.owned_rows(host.rule(rule.id)):
+            steps.append(
+                f"SELECT {numbers[rule.affected]}, f.* FROM {rule.table.sql} t, LATERAL ({query}) f WHERE {is_reached}"
+            )
+        if query := rule.owned_objects():
+            objects.append(f"SELECT f.* FROM {rule.table.sql} t, LATERAL ({query}) f WHERE {is_reached}")
+    further = f"UNION SELECT s.* FROM reached r, LATERAL ({' UNION ALL '.join(steps)} OFFSET 0) s" if steps else ""
+    return f"""
+        WITH RECURSIVE reached (number, part, place) AS (SELECT {numbers[table]}, t.tableoid, t.ctid {further})
+        SELECT o.* FROM reached r, LATERAL ({" UNION ALL ".join(objects)} OFFSET 0) o"""
+
+
+def _reachable(start: Collection[Table], edges: Collection[tuple[Table, Table]]) -> set[Table]:
+    reached = set(start)
+    while new := {to for origin, to in edges if origin in reached} - reached:
+        reached |= new
+    return reached

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from reconciler.errors import ReconcilerError
 from reconciler.hosts.model.rules import FilesRule, Rule
 from reconciler.postgres.connection import Connection, connect
+from reconciler.postgres.long_reads import without_time_limits
 from reconciler.settings import Settings
 from reconciler.sweep.census import Advance, Census, open_census
 from reconciler.sweep.orphans import Orphan, OrphanRows, read_list
@@ -57,6 +58,7 @@ async def queue_list(settings: Settings, file: Path, age: float, advance: Advanc
         _require_right_stores(census)
 
         async with connect(settings.dsn, None) as connection, connection.transaction(isolation="read_committed"):
+            await connection.execute(without_time_limits(connection))
             await connection.execute("SET LOCAL search_path = pg_catalog, knowledge_lifecycle, pg_temp")
             await require_same_model(connection, host)
             chosen, events = Counter[str](), 0

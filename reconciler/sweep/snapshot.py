@@ -10,14 +10,14 @@ from reconciler.errors import ReconcilerError
 from reconciler.hosts import registry
 from reconciler.hosts.model.install import CompiledModel, stored_source
 from reconciler.postgres.connection import NOT_INSTALLED, Connection
+from reconciler.postgres.long_reads import without_time_limits
 from reconciler.schema import catalog
 from reconciler.settings import Settings
 from reconciler.sweep.inventory import BATCH
 
 _SETTINGS = """
 SET LOCAL search_path = pg_catalog, knowledge_lifecycle, pg_temp; SET LOCAL row_security = off; SET LOCAL jit = off;
-SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL lock_timeout = '5s';
-SET LOCAL cursor_tuple_fraction = 1"""
+SET LOCAL lock_timeout = '5s'; SET LOCAL cursor_tuple_fraction = 1"""
 
 
 async def read_host(connection: Connection, settings: Settings) -> CompiledModel | None:
@@ -37,7 +37,7 @@ async def read_host(connection: Connection, settings: Settings) -> CompiledModel
 async def snapshot(connection: Connection, host: CompiledModel | None) -> AsyncIterator[None]:
     tables = [table.sql for table in host.layouts] if host else ["public.documents"]
     async with connection.transaction(isolation="repeatable_read", readonly=True):
-        await connection.execute(_SETTINGS)
+        await connection.execute(f"{without_time_limits(connection)}; {_SETTINGS}")
         # A table that is rewritten looks empty to every older snapshot, so the lock comes before the snapshot.
         await connection.execute("".join(f"LOCK {table} IN ACCESS SHARE MODE;" for table in tables) or "SELECT")
         _refuse(await connection.fetchval("SELECT ARRAY(SELECT host_faults() UNION SELECT unnest(list_faults()))"))

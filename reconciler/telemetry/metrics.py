@@ -23,6 +23,7 @@ class Backlog:
     until: dict[Reason, tuple[float, float]] = field(default_factory=dict)
     # What safety_net() returns.
     net: dict[str, Any] = field(default_factory=lambda: {"pauses": [], "brakes": []})
+    pending_rows: int = 0
     oldest_due_seconds: float = 0
     last_success: float | None = None
     # How many organizations it covers, if not all.
@@ -52,6 +53,9 @@ class _BacklogCollector(Collector):
         for labels in dict.fromkeys([*self.events, *backlog.events]):
             events.add_metric(labels, backlog.events[labels])
         yield events
+        yield GaugeMetricFamily(
+            "reconciler_pending_rows", "Deleted rows whose events are pending", backlog.pending_rows
+        )
         for name, text, expected, tally in (
             ("reconciler_waiting_events", "Unfinished events that met an obstacle", self.waiting, backlog.waiting),
             ("reconciler_dead_events", "Dead letters", self.dead, backlog.dead),

@@ -18,7 +18,11 @@ RETURNS text[] LANGUAGE sql AS '';
 CREATE FUNCTION host.host_routines(p_job text)
 RETURNS text[] LANGUAGE sql AS '';
 
--- Grants and revokes what is left to it, after the engine has taken everything from PUBLIC.
+-- The application's tables that it uses, each with its schema, and the privileges that it needs besides SELECT.
+CREATE FUNCTION host.host_tables()
+RETURNS TABLE (name text, privileges text[]) LANGUAGE sql AS '';
+
+-- Grants what is left to it, after the engine has taken everything from everyone.
 CREATE FUNCTION host.apply_host_grants()
 RETURNS void LANGUAGE sql AS '';
 
@@ -88,7 +92,7 @@ RETURNS boolean LANGUAGE sql AS '';
 CREATE FUNCTION host.host_pages(p_events @events@[], p_limit integer, p_cursors jsonb)
 RETURNS TABLE (
     event uuid, event_type text, created_at timestamptz, metadata jsonb, next_cursor text, item text, obstacle text,
-    locator text, store text, min_age float8, stamp text, kind text) LANGUAGE sql AS '';
+    locator text, store text, min_age float8, stamp text, kind text, rule text) LANGUAGE sql AS '';
 
 -- Those of the items whose object must not be removed after all, because something has changed since their page was read.
 CREATE FUNCTION host.host_changed_items(p_items text[])
@@ -103,6 +107,19 @@ RETURNS void LANGUAGE sql AS '';
 CREATE FUNCTION host.host_locators(p_lows uuid[], p_highs uuid[], p_limit integer, p_items text[])
 RETURNS TABLE (n bigint, locator text, store text) LANGUAGE sql AS '';
 
+-- About `p_size` locators of live rows whose objects must exist: of one rule, or of all if `p_rule` is NULL.
+CREATE FUNCTION host.host_sample(p_size integer, p_rule text)
+RETURNS TABLE (locator text, store text) LANGUAGE sql AS '';
+
+-- Remembers that an object of each of these rules has been seen in the store with this fingerprint.
+CREATE FUNCTION host.host_note_seen(p_rules text[], p_store uuid)
+RETURNS void LANGUAGE sql AS '';
+
+-- The outcomes, with 'never_seen' for each 'missing' that proves nothing yet. complete() explains the arrays.
+CREATE FUNCTION host.host_doubt_absences(
+    p_events @events@[], p_items text[], p_outcomes text[], p_objects text[], p_stores text[])
+RETURNS text[] LANGUAGE sql AS '';
+
 -- Deletes the items' rows within `p_budget`, and records their proofs. Returns one row for each event:
 --   state   'gone' if nothing is left of it, 'more' if it needs another transaction, the reason why it cannot go, or
 --           NULL if items are left
@@ -112,6 +129,10 @@ CREATE FUNCTION host.host_purge(
     p_events @events@[], p_closing uuid[], p_item_events uuid[], p_items text[], p_stamps text[], p_outcomes text[],
     p_budget integer, p_objects text[])
 RETURNS TABLE (event uuid, state text, items jsonb, counts jsonb) LANGUAGE sql AS '';
+
+-- Gives an event to each of these entries that nothing seems to keep any more, and returns how many events that made.
+CREATE FUNCTION host.host_recheck(p_entries knowledge_lifecycle.remembered[])
+RETURNS integer LANGUAGE sql AS '';
 
 -- Drops what it keeps beside these events, which retention removes.
 CREATE FUNCTION host.host_forget(p_events uuid[])
@@ -130,6 +151,10 @@ RETURNS boolean LANGUAGE sql AS '';
 -- The organizations that the session's login may see. NULL stands for all.
 CREATE FUNCTION host.visible_organizations()
 RETURNS @organization_id@[] LANGUAGE sql AS '';
+
+-- How many deleted rows an event stands for.
+CREATE FUNCTION host.host_rows(e @events@)
+RETURNS bigint LANGUAGE sql AS '';
 
 -- What snapshot() returns, for those organizations.
 CREATE FUNCTION host.queue_status()

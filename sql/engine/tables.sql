@@ -67,11 +67,19 @@ CREATE TABLE cleanup_proofs (
 );
 CREATE INDEX cleanup_proofs_chains ON cleanup_proofs (object) WHERE children IS NOT NULL AND rows > 0;
 CREATE INDEX cleanup_proofs_expiry ON cleanup_proofs (at) WHERE (outcome IS NULL OR (outcome = ANY (ARRAY['deleted', 'missing', 'rows_gone', 'keep']))) IS TRUE;
+CREATE INDEX cleanup_proofs_never_seen ON cleanup_proofs (object) WHERE outcome = 'never_seen';
 CREATE INDEX cleanup_proofs_organization_knowledge_base_idx ON cleanup_proofs (organization, knowledge_base);
 CREATE INDEX cleanup_proofs_removals ON cleanup_proofs (object, claimed_at) WHERE outcome = ANY (ARRAY['deleted', 'missing', 'version_kept', 'rows_gone']);
 CREATE INDEX cleanup_proofs_spared ON cleanup_proofs (object) WHERE outcome = ANY (ARRAY['shared', 'linked', 'mentioned', 'still_owned']);
 CREATE INDEX cleanup_proofs_subject_idx ON cleanup_proofs (subject);
 ALTER TABLE cleanup_proofs REPLICA IDENTITY FULL;
+
+CREATE TABLE first_sights (
+    object uuid NOT NULL,
+    at     timestamptz NOT NULL DEFAULT clock_timestamp(),
+    PRIMARY KEY (object)
+);
+CREATE INDEX first_sights_at_idx ON first_sights (at);
 
 CREATE TABLE installation (
     only_row   boolean NOT NULL DEFAULT true,
@@ -129,6 +137,22 @@ CREATE TABLE proof_pages (
 );
 CREATE INDEX proof_pages_at_idx ON proof_pages (at);
 CREATE INDEX proof_pages_organization_idx ON proof_pages (organization);
+
+CREATE TABLE remembered (
+    rule       text NOT NULL,
+    key        text,
+    key_hash   uuid NOT NULL,
+    rendered   text[] NOT NULL,
+    tenant     text NOT NULL,
+    checked_at timestamptz NOT NULL DEFAULT now(),
+    since      timestamptz NOT NULL DEFAULT now(),
+    keepers    uuid,
+    event      uuid,
+    PRIMARY KEY (rule, key_hash)
+);
+CREATE INDEX remembered_key_hash_idx ON remembered (key_hash);
+CREATE INDEX remembered_mentions ON remembered (rule, checked_at) WHERE key IS NOT NULL;
+CREATE INDEX remembered_others ON remembered (checked_at) WHERE key IS NULL;
 
 CREATE TABLE schema_version (
     only_row      boolean NOT NULL DEFAULT true,

@@ -1,6 +1,18 @@
 -- A model's tables in the schema knowledge_lifecycle, as the migrations leave them.
 -- `make tables` writes this file, and nothing installs it. The files in sql/migrations/ explain the columns.
 
+CREATE TABLE capture_gaps (
+    id          uuid NOT NULL DEFAULT gen_random_uuid(),
+    source      text NOT NULL,
+    name        text NOT NULL,
+    kind        text NOT NULL,
+    first_at    timestamptz NOT NULL DEFAULT clock_timestamp(),
+    last_at     timestamptz NOT NULL DEFAULT clock_timestamp(),
+    accepted_at timestamptz,
+    accepted_by text,
+    PRIMARY KEY (id)
+);
+
 CREATE TABLE captured_items (
     event      uuid NOT NULL,
     number     bigint NOT NULL,
@@ -180,6 +192,10 @@ CREATE TABLE model_rules (
     guards    text[],
     derived   boolean,
     lost_link text,
+    values_of text,
+    by_key    text,
+    by_tenant text,
+    optional  boolean,
     PRIMARY KEY (id)
 );
 
@@ -206,13 +222,32 @@ CREATE TABLE model_tables (
     PRIMARY KEY (name)
 );
 
-CREATE TABLE remembered (
-    rule       text NOT NULL,
-    key        text NOT NULL,
-    key_hash   uuid NOT NULL,
-    rendered   text[] NOT NULL,
-    tenant     text NOT NULL,
-    checked_at timestamptz NOT NULL,
-    PRIMARY KEY (rule, key_hash)
+CREATE TABLE seen_rules (
+    rule  text NOT NULL,
+    store uuid NOT NULL,
+    PRIMARY KEY (rule, store)
 );
-CREATE INDEX remembered_rule_checked_at_idx ON remembered (rule, checked_at);
+
+CREATE TABLE unseen_objects (
+    id      bigint NOT NULL GENERATED ALWAYS AS IDENTITY,
+    rule    text NOT NULL,
+    store   uuid NOT NULL,
+    event   uuid NOT NULL,
+    subject uuid,
+    object  uuid,
+    PRIMARY KEY (id)
+);
+CREATE INDEX unseen_objects_rule_store_idx ON unseen_objects (rule, store);
+
+CREATE TABLE watched_relations (
+    source    text NOT NULL,
+    is_root   boolean NOT NULL,
+    name      text NOT NULL,
+    relation  oid,
+    epoch     text NOT NULL,
+    triggers  jsonb,
+    attached  text,
+    filenode  oid,
+    rewritten boolean,
+    PRIMARY KEY (source, is_root, name)
+);

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tomllib
 import zipfile
 
 import pytest
@@ -51,7 +52,17 @@ def from_dockerfile(venv, source):
     assert not (venv / "bin/pip").exists()
 
 
-@pytest.mark.parametrize("install", [from_wheel, from_git, from_dockerfile])
+def with_the_lowest_versions(venv, _source):
+    bounds = tomllib.loads(page("pyproject.toml"))["project"]["dependencies"]
+    assert all(">=" in each for each in bounds)
+    run(sys.executable, "-m", "venv", venv)
+    lowest = (each.replace(">=", "==") for each in bounds)
+    run(venv / "bin/pip", "install", "--quiet", f"reconciler @ git+file://localhost{ROOT}", *lowest)
+    # A store's client is only loaded once that store is configured.
+    run(venv / "bin/python", "-I", "-c", "import reconciler.stores.s3.bucket")
+
+
+@pytest.mark.parametrize("install", [from_wheel, from_git, from_dockerfile, with_the_lowest_versions])
 async def test_a_delete_end_to_end(empty_database, tmp_path, monkeypatch, install):
     install(tmp_path / "venv", tmp_path / "source")
     shutil.rmtree(tmp_path / "source", ignore_errors=True)

@@ -91,9 +91,11 @@ class Rig:
     def reconciler(self, *arguments):
         return run(*COMMAND, *arguments, env=environment(self.settings))
 
-    def install_example(self, name):
+    def install_example(self, name, edits=None):
         """The test's files are seconds old, so it cannot wait for `min_age`."""
         text = "min_age = '0s'\n" + page(f"examples/{name}.toml").replace('\nmin_age = "5m"', "")
+        for old, new in (edits or {}).items():
+            text = text.replace(old, new)
         model = self.folder / "model.toml"
         model.write_text(text.replace('store = "local"', 'store = "s3"') if self.bucket else text)
         self.reconciler("model", "check", model)

@@ -1,6 +1,7 @@
 """LangChain and LlamaIndex, beside a table of sources that belongs to the application."""
 
 import json
+from uuid import UUID
 
 import pytest
 
@@ -10,6 +11,15 @@ pytestmark = pytest.mark.apps
 
 # Each id that stays begins or ends with one that goes.
 IDS = (1, 2, 3, 4, 10, 21, 32)
+
+
+def install(rig, name):
+    """LangChain's example asks for the id of the user's collection."""
+    edits = {}
+    if name == "langchain":
+        (id,) = rig.db.execute("SELECT uuid FROM langchain_pg_collection WHERE name = 'documents'").fetchone()
+        edits[str(UUID(int=0))] = str(id)
+    rig.install_example(name, edits)
 
 
 @pytest.mark.parametrize("application", ["LangChain", "LlamaIndex"])
@@ -35,7 +45,7 @@ def test_a_deleted_source_can_no_longer_be_retrieved(rig, table, application):
     for id in IDS:
         rig.db.execute("INSERT INTO document VALUES (%s, %s)", [id, upload(f"{id}.txt")])
     found = search("index", *IDS)
-    rig.install_example(name)
+    install(rig, name)
     cases = {
         "DELETE FROM document WHERE id = 1": Case("One source row", parts(1), parts(10, 21)),
         "DELETE FROM document WHERE id IN (2, 3)": Case("Several rows in one statement", parts(2, 3), parts(32)),
@@ -52,3 +62,24 @@ def test_a_deleted_source_can_no_longer_be_retrieved(rig, table, application):
     found = search("search")
     table.measure("With reconciler", cases.values())
     table.check(application, "Alone", "With reconciler")
+
+
+def test_a_source_can_be_indexed_again_and_another_collection_keeps_its_chunks(rig):
+    def search(*arguments):
+        return {store: sorted(texts) for store, texts in json.loads(rig.program("langchain", *arguments)).items()}
+
+    rig.db.execute("CREATE TABLE document (id bigint PRIMARY KEY, path text); INSERT INTO document VALUES (1), (2)")
+    search("index", 1, 2)
+    before = search("other", 1, 3)
+    install(rig, "langchain")
+    # Only the short period has passed, so the ledger must go as early as the vectors do.
+    rig.reconciler("policy", "set", "--grace", "1d", "--derived", "0s")
+    rig.db.execute("DELETE FROM document WHERE id = 1")
+    rig.reconciler("run", "--once")
+    rest = ["2-0", "2-1", "2-2"]
+    assert search("search") == {"PGVector": rest, "PGVectorStore": rest, "other": before["other"]}
+    assert rig.db.execute("SELECT count(*) FROM upsertion_record WHERE namespace = 'pgvector/other'").fetchone() == (6,)
+
+    rig.db.execute("INSERT INTO document VALUES (1)")
+    assert search("index", 1) == before
+    rig.reconciler("sweep")

@@ -14,7 +14,7 @@ from tests.support.steps import CLAIM, EXPLAIN, pages_in, work
 
 
 @pytest.mark.parametrize("encoded", [False, True])
-async def test_a_batch_costs_four_calls_and_one_request_and_a_look_up_for_each_escape(
+async def test_a_batch_costs_four_calls_and_two_requests_and_a_look_up_for_each_escape(
     world, bucket, proxy, link, encoded
 ):
     await add_documents(world.db, world.kb, [bucket.url(f"uploads/{n}{' ' * encoded}.pdf") for n in range(200)])
@@ -23,8 +23,8 @@ async def test_a_batch_costs_four_calls_and_one_request_and_a_look_up_for_each_e
     assert await world.events("status = 'succeeded'") == 200
     calls = {step: link.calls_of(step) for step in ("prepare", "check_sharing", "complete", "settle", "renew")}
     assert calls == {"prepare": 2, "check_sharing": 2, "complete": 2, "settle": 0, "renew": 0}
-    assert (proxy.count("delete_objects"), proxy.count("head_object")) == (2, 200 * encoded)
-    assert len(proxy.requests) <= 4 + 200 * encoded
+    assert (proxy.count("delete_objects"), proxy.count("head_object")) == (2, 2 + 200 * encoded)
+    assert len(proxy.requests) <= 6 + 200 * encoded
     assert len(proxy.marker_requests) <= 30, "a few for each batch, and none for an object"
 
 
@@ -34,8 +34,8 @@ async def test_a_batch_in_a_versioned_bucket_costs_one_listing_for_each_object_a
     await add_documents(world.db, world.kb, keys)
     await delete_each_document(world.org)
     await world.drain()
-    assert (proxy.count("list_versions"), proxy.count("delete_objects"), bucket.versions()) == (50, 1, [])
-    assert len(proxy.requests) <= 53
+    assert (proxy.count("list_versions"), proxy.count("delete_objects"), bucket.versions()) == (51, 1, [])
+    assert len(proxy.requests) <= 54
 
 
 async def without_autovacuum(db):
@@ -111,7 +111,7 @@ async def test_a_batch_reads_a_bounded_number_of_pages_for_each_document(world, 
     limits = {"rows": 16, "bytes": 4096, "longest": None}
     _, checking = await work(db, "check_sharing", **lease, items=items, prefixes=prefixes, **limits)
     removal = {"item_events": events, "items": items, "stamps": stamps, "outcomes": ["deleted"] * 100, "budget": 5000}
-    (done,), completing = await work(db, "complete", **lease, closing=claim["events"], **removal, objects=[])
+    (done,), completing = await work(db, "complete", **lease, closing=claim["events"], **removal, objects=[], stores=[])
     assert done["counts"]["documents_deleted"] == 100
     pages = (preparing / 100, checking / 100, completing / 100)
     assert all(read < most for read, most in zip(pages, PAGES[deletes], strict=True)), pages

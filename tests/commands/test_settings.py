@@ -81,6 +81,7 @@ def test_settings_as_people_type_them(monkeypatch, name, typed, clean):
         ("HTTP_PORT", "70000"),
         ("EVENT_TYPES", "document.purge,search.reindex"),
         ("EVENT_TYPES", ","),
+        ("JOURNAL", "s3://journal--usw2-az1--x-s3/reconciler/"),
         ("S3_PREFIX", "uploads/.."),
         ("LOCAL_ROOT", "//"),
         ("S3_ENDPOINT_URL", "https://key:hunter2@127.0.0.1"),

@@ -73,6 +73,7 @@ async def test_receipts_stay_30_days_then_go_in_pages_and_dead_letters_never(wor
 
 async def test_batches_in_flight_are_bounded(world, deleted, bucket, proxy):
     for n in range(30):
+        bucket.put(f"uploads/{n}.pdf")
         await deleted(bucket.url(f"uploads/{n}.pdf"), dependents=0)
     _, release = proxy.hold_deletes()
     drain = asyncio.create_task(world.drain(batch_size=4, concurrency=3, lease_seconds=3))

@@ -35,7 +35,9 @@ async def test_a_kill_between_any_two_steps_converges(world, host, bucket, proxy
 
     await world.expire_leases()
     await world.drain()
-    assert await world.receipt(event) == host.row_counts() | {"objects_deleted": 1}
+    # A host that looks a key up first finds that the earlier try has removed it.
+    names = ["objects_deleted", *["objects_missing"] * (after == "storage")]
+    assert await world.receipt(event) in [host.row_counts() | {name: 1} for name in names]
     assert (bucket.keys(), await host.rows_left(row)) == ({"uploads/live.pdf"}, 0)
 
 

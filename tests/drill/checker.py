@@ -51,5 +51,8 @@ async def check(site, host, bucket, findings, counts):
             with findings.surviving(name):
                 counts[name] = await db.fetchval(query)
         await db.execute("RESET ALL")
+        if check_proofs := getattr(host.checker, "check_proofs", None):
+            with findings.surviving("proofs"):
+                await check_proofs(db, findings, counts)
         for each in await verify(db, LIMIT_SECONDS):
             findings.add(_VERIFY, [f"{each.meaning} {each.causes or ''}"] if each.found else [], each.found)

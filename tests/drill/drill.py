@@ -60,7 +60,7 @@ async def drill(s3, plan, keep_failure=False):
         stops = Stops(host, site, faults, progress, findings)
         load = Load(site, host, writer, faults, stops, progress, findings)
 
-        for step in (load.run, load.drain, faults.stop_all):
+        for step in (load.run, load.restore, load.drain, faults.stop_all):
             with findings.surviving(step.__name__):
                 # A task group that fails can leave its task marked as cancelled.
                 await asyncio.create_task(step())

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
 from tests.drill.model import checker as model_checker
+from tests.drill.model import messages
 from tests.drill.model.writer import Writer as ModelWriter
 from tests.drill.nodease import checker as nodease_checker
 from tests.drill.nodease.writer import Writer as NodeaseWriter
@@ -53,7 +54,7 @@ HOSTS = {
         "SELECT knowledge_lifecycle.release_hold(id, created_by, NULL, NULL, 'a') FROM organization WHERE id = $1",
     ),
     "model": Host(
-        library.install,
+        messages.install,
         library.EVENTS,
         ModelWriter,
         model_checker,

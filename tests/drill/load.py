@@ -8,7 +8,8 @@ from datetime import UTC, datetime, timedelta
 
 from tests.drill.sessions import keep_trying
 from tests.drill.vacuum import Vacuum
-from tests.support.process import until
+from tests.support import backups
+from tests.support.process import run_command, until
 
 # The checker starts when no event is left, or when the backlog has not shrunk for this long.
 STALL_SECONDS = 90
@@ -32,6 +33,13 @@ class Load:
                 tasks.create_task(keep_trying(self.site, step, until=writing.done))
             guard = tasks.create_task(self.progress.fail_on_stall())
             writing.add_done_callback(lambda _: guard.cancel())
+
+    async def restore(self):
+        """Under the replicas, which go on during the dump. A host with a journal has a drill of its own for this."""
+        if not self.host.has_journal:
+            await backups.restore(self.site.dsn, await backups.dump(self.site.dsn))
+            done = await run_command("adopt-volume", "--take-over", **self.faults.settings)
+            assert done.code == 0, done.err
 
     async def drain(self):
         for step in (self.stops.lift, self.writer.finish):

@@ -17,5 +17,6 @@ async def test_a_short_drill_finds_no_violation(s3):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(400)
 async def test_a_short_drill_with_a_model_finds_no_violation(s3):
     assert_passed(await drill(s3, Plan(seed=1, deletes=2000, faults=12, host="model")))

@@ -13,6 +13,8 @@ from reconciler.sandbox.host import Organization
 from tests.support import host_rows
 from tests.support.docs import ROOT, snippets
 from tests.support.process import COMMAND, environment
+from tests.support.proofs import proof, reasons, row_reasons
+from tests.support.s3_proxy import error
 
 PROOFS = "knowledge_lifecycle.cleanup_proofs"
 TABLES = """
@@ -36,18 +38,6 @@ files = [{ at = "{path}", store = "local" }]
 [tables.preview]
 files = [{ at = "{path}", store = "local" }]
 """
-
-
-async def proof(db, kind, id):
-    return await proofs.read(db, kind, "prove($1, $2)", kind, id)
-
-
-async def reasons(db, kind, *ids):
-    return [set((await proof(db, kind, id))["reasons"]) for id in ids]
-
-
-async def row_reasons(app, table, *keys):
-    return [set((await proofs.read(app.db, "row", "prove_row($1, $2)", table, str(key)))["reasons"]) for key in keys]
 
 
 async def grow_old(world, days):
@@ -367,3 +357,16 @@ async def test_a_look_up_reads_few_of_many_proofs(world):
         ):
             assert await reasons(db, kind, id) == [set()]
         assert 50 <= await db.fetchval(read) - before < 200
+
+
+async def test_a_role_that_cannot_look_proves_nothing_of_a_url_with_two_readings(world, bucket, proxy):
+    async def refuse(request):
+        return error(403, "AccessDenied") if request.operation == "head_object" else None
+
+    bucket.put("uploads/a%20b.pdf", "uploads/c.pdf")
+    documents = [await world.document(bucket.url("uploads/") + name) for name in ("a%20b.pdf", "c.pdf")]
+    for document in documents:
+        await world.org.delete_document(document)
+    proxy.rule = refuse
+    await world.drain()
+    assert await reasons(world.db, "document", *documents) == [{"unverified"}, set()]

@@ -39,6 +39,7 @@ async def fail_in_every_way(own_server, world, bucket, proxy, delete_rows, key_p
         return replies[kind]() if kind else None
 
     proxy.rule = rule
+    bucket.put(f"uploads/{CANARY}-denied.pdf")
     (world.root / f"{CANARY}-link").symlink_to("/")
     locators = [
         *(bucket.url(f"uploads/{CANARY} {kind}.pdf") for kind in (*replies, "fine")),
@@ -107,7 +108,9 @@ async def test_no_failure_path_leaks(own_server, own_world, bucket, proxy):
             await world.org.delete_document(document)
 
     await fail_in_every_way(own_server, world, bucket, proxy, delete_rows)
-    assert await tables_with_the_canary(world.db, world.events_table, "audit_logs") == set()
+    assert await tables_with_the_canary(world.db, world.events_table, "audit_logs") == {
+        "knowledge_lifecycle.remembered"
+    }
 
 
 @pytest.mark.slow
@@ -147,6 +150,9 @@ async def test_a_models_values_stay_in_their_tables_and_go_when_cleanup_ends(own
     await world.make_due()
     await world.drain()
     assert await world.all_events("status = 'succeeded'")
+    assert await tables_with_the_canary(world.db) == {"knowledge_lifecycle.remembered"}
+    await world.db.execute("DELETE FROM file")
+    await world.drain()
     assert await tables_with_the_canary(world.db) == set()
 
 

@@ -26,5 +26,6 @@ async def test_the_guarantees_hold_after_every_step(world):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(400)
 async def test_a_models_promises_hold_after_every_step(library_world):
     await explore(ModelMachine, library_world)

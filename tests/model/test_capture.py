@@ -172,7 +172,8 @@ async def test_partitions_are_captured_whichever_table_the_statement_names(appli
 
 async def test_names_and_values_stay_text_and_private(application):
     app = application
-    login = await app.app.fetchval("SELECT current_user")
+    other = await app.connect(await app.login())
+    login = await other.fetchval("SELECT current_user")
     await app.db.execute(f"ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO {login}")
     await app.install(
         r"""[tables.'My $$ "s".a.b%s']
@@ -192,7 +193,7 @@ async def test_names_and_values_stay_text_and_private(application):
     await app.app.execute('DELETE FROM "My $$ ""s"""."a.b%s"')
     await app.clean()
     assert (app.files(), await app.values('SELECT t FROM "My $$ ""s""".t')) == ({"other"}, {"other"})
-    assert await app.app.fetchval(
+    assert await other.fetchval(
         "SELECT count(*) = 0 FROM information_schema.tables WHERE table_schema = 'knowledge_lifecycle'"
     )
 

@@ -142,13 +142,14 @@ async def test_doctor_and_verify_name_what_no_longer_matches(application):
     )
 
     async def found():
-        return {check.name: check.found for check in await verify(application.db, 60) if check.found}
+        checks = await verify(application.db, 60)
+        return {check.name: check.found for check in checks if check.found and not check.only_warns}
 
     counts = {each.check: each.counts for each in await examine(application.load(), 200)}
     assert counts["objects_local"] == {"sampled": 2, "found": 2}
     assert (set(await findings(application)), await found()) == ({"login"}, {})
     assert set(await findings(application, database_url=worker)) == {"locators"}
-    assert (await findings(application, database_url=application.app_dsn))["privileges"].level == "problem"
+    assert (await findings(application, database_url=await application.login()))["privileges"].level == "problem"
 
     for change, cause, undo in (
         ("ALTER TABLE file RENAME path TO url", "public.file.path", "ALTER TABLE file RENAME url TO path"),
@@ -163,7 +164,8 @@ async def test_doctor_and_verify_name_what_no_longer_matches(application):
         done = await application.cli("verify")
         assert done.code == 1 and cause in done.out
         await (application.app.execute(undo) if undo else application.install(None))
-        assert await found() == {}
+        assert await found() == ({"capture_gaps": 1} if "DISABLE" in change else {})
+    await application.db.execute("DELETE FROM knowledge_lifecycle.capture_gaps")
 
     await application.app.execute("INSERT INTO link VALUES (1, 1); INSERT INTO note VALUES (''); DELETE FROM link")
     repair = await application.add_trigger("knowledge_lifecycle.mention_questions", "true", on="UPDATE")

@@ -37,7 +37,7 @@ async def pages_of_a_chain(world, first):
         limits = {"rows": 16, "bytes": 4096, "longest": None}
         _, pages[name, "check"] = await work(db, "check_sharing", **lease, items=items, prefixes=prefixes, **limits)
         removal = {"item_events": events, "items": items, "stamps": stamps, "outcomes": ["missing"] * len(rows)}
-        removal["objects"] = []
+        removal["objects"] = removal["stores"] = []
         for number in range(rounds):
             (done,), pages[name, "complete", number] = await work(
                 db, "complete", **lease, closing=claim["events"], **removal, budget=5000

@@ -72,7 +72,11 @@ async def test_a_mentioned_row_is_remembered_until_it_is_gone_linked_or_no_longe
     kept = ("deleted", "linked", "released", "still")
     await unlink(app, "free", *kept, mentioned=kept)
     await app.clean()
-    assert app.files() == set(kept) == await app.values("SELECT key FROM knowledge_lifecycle.remembered")
+    assert (
+        app.files()
+        == set(kept)
+        == await app.values("SELECT key FROM knowledge_lifecycle.remembered WHERE key IS NOT NULL")
+    )
     assert await app.totals() == {"rows_deleted": 1, "rows_mentioned": 4, "objects_deleted": 1}
 
     await app.app.execute(
@@ -81,11 +85,24 @@ async def test_a_mentioned_row_is_remembered_until_it_is_gone_linked_or_no_longe
     )
     await app.clean()
     assert app.files() == {"linked", "still"}
-    assert await app.values("SELECT key FROM knowledge_lifecycle.remembered") == {"still"}
+    assert await app.values("SELECT key FROM knowledge_lifecycle.remembered WHERE key IS NOT NULL") == {"still"}
 
     await app.install(MODEL.replace("unless_mentioned", "# unless_mentioned"), accept=True)
     await app.clean()
-    assert (app.files(), await app.count("knowledge_lifecycle.remembered")) == ({"linked"}, 0)
+    assert (app.files(), await app.count("knowledge_lifecycle.remembered", "key IS NOT NULL")) == ({"linked"}, 0)
+
+
+@pytest.mark.parametrize("remembered", [False, True])
+async def test_rows_that_mention_only_each_other_go_together(app, remembered):
+    await unlink(app, "one", "two", "three", "four", mentioned=["three", *["one"] * remembered])
+    await app.app.execute(
+        "UPDATE file SET data = CASE id WHEN 'one' THEN 'two' WHEN 'two' THEN 'one' WHEN 'three' THEN 'four' END"
+    )
+    await app.clean()
+    assert len(app.files()) == (4 if remembered else 2)
+    await app.app.execute("DELETE FROM note WHERE data ->> 'id' = 'one'")
+    await app.clean()
+    assert app.files() == {"three", "four"}
 
 
 @pytest.mark.slow

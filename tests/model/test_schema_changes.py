@@ -129,6 +129,15 @@ async def test_any_other_change_stops_the_cleanup_until_migrate(app, change, fac
         assert await app.count("chunk") == 3
 
 
+@pytest.mark.slow
+async def test_verify_names_a_dropped_index_that_a_rule_uses_and_migrate_builds_another(app):
+    await app.app.execute("DROP INDEX by_doc")
+    done = await app.cli("verify")
+    assert done.code == 1 and "an index on (doc)" in done.out
+    await app.install(None)
+    assert await app.count("pg_indexes", "tablename = 'chunk'") == 1 and (await app.cli("verify")).code == 0
+
+
 async def test_an_index_is_rebuilt_after_a_label_is_renamed(app):
     await app.app.execute("ALTER TYPE shelf RENAME VALUE 'a' TO 'b'")
     app.put("b/1.pdf")

@@ -1,4 +1,6 @@
+import json
 import os
+import subprocess
 from datetime import timedelta
 from urllib.parse import urlsplit
 
@@ -9,7 +11,7 @@ from reconciler.hosts.nodease.schema import HOST_SCHEMA
 from reconciler.postgres.connection import connect
 from tests.support.host_rows import everything
 from tests.support.iam import role
-from tests.support.process import run_command
+from tests.support.process import COMMAND, environment, run_command
 
 
 def troubles(done, level="problem"):
@@ -90,13 +92,28 @@ async def test_a_missing_mount_shows_to_a_login_that_cannot_sample(world):
     assert "volume_not_trusted" in found["queue"]["detail"]
 
 
-async def test_dead_letters_and_the_owners_login_are_warnings(world):
+async def test_a_dead_letter_is_a_problem_and_the_owners_login_a_warning(world):
     await world.deleted("../a.pdf")
     await world.drain()
     as_owner = troubles(await world.cli("doctor", "--json"), "warning")
-    as_worker = troubles(await world.cli("doctor", "--json", database_url=await world.login("worker")), "warning")
-    assert "owner" in as_owner["login"]["detail"] and "login" not in as_worker
-    assert "dead" in as_worker["dead_letters"]["detail"]
+    as_worker = await world.cli("doctor", "--json", database_url=await world.login("worker"))
+    assert "owner" in as_owner["login"]["detail"] and "login" not in troubles(as_worker, "warning")
+    assert list(troubles(as_worker)) == ["dead_letters"]
+
+
+async def test_a_database_that_is_read_only_by_default_is_a_problem(world):
+    await world.db.execute(f"ALTER DATABASE {urlsplit(world.dsn).path[1:]} SET default_transaction_read_only = on")
+    assert list(troubles(await world.cli("doctor", "--json"))) == ["writes"]
+
+
+async def test_a_folder_that_the_daemons_user_cannot_write_is_found_among_the_samples(world):
+    await world.document(file := world.file("secret/a.pdf"))
+    file.parent.chmod(0o555)
+    unprivileged = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    command = [*unprivileged, *COMMAND, "doctor", "--json"]
+    done = subprocess.run(command, env=environment(world.settings), capture_output=True, text=True)
+    problems = [each["check"] for each in json.loads(done.stdout)["findings"] if each["level"] == "problem"]
+    assert (done.returncode, problems, "secret" in done.stdout) == (1, ["folders"], False)
 
 
 async def test_another_logins_open_transaction_is_named_once_it_is_older_than_the_limit(world):

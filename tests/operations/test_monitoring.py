@@ -57,3 +57,23 @@ async def test_every_dashboard_query_and_alert_finds_data_from_a_real_daemon(wor
     with servers.server(command, port, cwd=tmp_path):
         async with aiohttp.ClientSession() as session:
             await until(all_have_data)
+
+
+def test_every_alert_and_the_autoscaler_keep_installations_apart():
+    for rule in RULES:
+        assert re.findall(r"\b(?:max|min|sum|count)\b(?! by \(namespace, job\b)", rule["expr"]) == [], rule["alert"]
+    (trigger,) = yaml.safe_load(page("deploy/k8s/components/keda/scaledobject.yaml"))["spec"]["triggers"]
+    assert re.fullmatch(r'max\(reconciler_pending_rows\{namespace="\w+", job="\w+"\}\)', trigger["metadata"]["query"])
+
+
+async def test_the_backlog_counts_the_rows_of_one_large_delete(world, library_world):
+    kb = await world.org.add_kb()
+    for _ in range(3):
+        await world.org.add_document(kb)
+    await world.org.delete_kb(kb)
+    await library_world.db.execute("INSERT INTO file SELECT n, 'a', n FROM generate_series(1, 3) n; DELETE FROM file")
+    for each in (world, library_world):
+        async with each.queue() as queue:
+            assert (await queue.snapshot())[0].pending_rows == 3
+            await each.db.execute("SELECT knowledge_lifecycle.queue_status()")
+            assert (await queue.snapshot())[0].pending_rows == 3

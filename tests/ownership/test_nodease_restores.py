@@ -26,7 +26,7 @@ async def test_a_copy_with_its_own_volume_writes_nothing_to_the_journal(world, t
     async with backups.staging(world) as copy:
         production = world.root.rename(tmp_path / "production")
         world.root.mkdir()
-        adopted = await copy.cli("adopt-volume")
+        adopted = await copy.cli("adopt-volume", "--empty")
         assert adopted.code == 0 and "journal belongs to another database" in adopted.err
         for options in ((), ("--store", "journal")):
             done = await copy.cli("adopt-volume", "--take-over", *options)

@@ -86,7 +86,7 @@ async def test_a_live_bare_key_that_was_encoded_keeps_its_object(world, bucket):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("key", "unversioned", "versioned"), [("uploads/a b", 1, 2), (COMPOSED, 2, 2)])
+@pytest.mark.parametrize(("key", "unversioned", "versioned"), [("uploads/a b", 2, 3), (COMPOSED, 3, 3)])
 async def test_the_look_ups_that_an_encoded_url_costs(world, bucket, proxy, key, unversioned, versioned):
     bucket.put(key)
     await world.deleted(bucket.url(key))
@@ -95,8 +95,8 @@ async def test_the_look_ups_that_an_encoded_url_costs(world, bucket, proxy, key,
     assert bucket.versions() == []
 
 
-async def test_a_korean_key_that_exists_costs_one_look_up(world, bucket, proxy):
+async def test_a_korean_key_that_exists_costs_one_look_up_before_its_delete_and_one_after(world, bucket, proxy):
     bucket.put(COMPOSED)
     await world.deleted(COMPOSED)
     await world.drain()
-    assert (proxy.count("head_object") + proxy.count("list_versions"), bucket.versions()) == (1, [])
+    assert (proxy.count("head_object") + proxy.count("list_versions"), bucket.versions()) == (2, [])

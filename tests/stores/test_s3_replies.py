@@ -13,11 +13,12 @@ from tests.support.s3_proxy import error
 pytestmark = pytest.mark.slow
 
 
-async def test_an_unversioned_bucket_costs_one_request_a_batch_and_no_listing(world, bucket, proxy):
+async def test_an_unversioned_bucket_costs_one_delete_and_one_look_up_a_batch_and_no_listing(world, bucket, proxy):
     await deleted_kb(world, bucket, keys(2500), stored=[])
     await world.drain(batch_size=1000)
-    assert sorted(len(request.keys) for request in proxy.requests if request.keys) == [500, 1000, 1000]
-    assert {request.operation for request in proxy.requests} == {"get_versioning", "delete_objects"}
+    assert sorted(len(request.keys) for request in proxy.requests if request.keys)[-4:] == [1, 500, 1000, 1000]
+    assert {request.operation for request in proxy.requests} == {"get_versioning", "delete_objects", "head_object"}
+    assert proxy.count("head_object") == 3
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from tests.support.world import World
 
 
 class Application(World):
-    """`db` is the server's superuser. `app` is the application's own login, which owns the tables and has no grant."""
+    """`db` is the server's superuser. `app` is the application's own login, which owns the tables, and so ours."""
 
     async def __aenter__(self):
         self.root.mkdir(exist_ok=True)

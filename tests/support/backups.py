@@ -18,14 +18,18 @@ async def _run(program, *arguments, stdin=None):
     return done.stdout
 
 
-async def dump(dsn):
-    return await _run("pg_dump", "--format=custom", "--compress=0", dsn)
+async def dump(dsn, *options):
+    return await _run("pg_dump", "--format=custom", "--compress=0", *options, dsn)
+
+
+async def load(dsn, backup):
+    await _run("pg_restore", "--single-transaction", f"--dbname={dsn}", stdin=backup)
 
 
 async def restore(dsn, backup):
     """Replaces the database under whatever is connected to it."""
     server, _, name = dsn.rpartition("/")
-    async with connect(f"{server}/postgres") as db:
+    async with connect(f"{server}/template1") as db:
         await db.execute(f"CREATE DATABASE {name}_restored TEMPLATE template0")
         await _run("pg_restore", "--single-transaction", f"--dbname={dsn}_restored", stdin=backup)
         await db.execute(f"DROP DATABASE {name} WITH (FORCE)")
@@ -40,7 +44,7 @@ async def reconnect(world):
 async def staging(world):
     """A dump of the world's database that is restored beside it, with the same settings."""
     async with new_database(world.dsn.rpartition("/")[0], "template0") as dsn:
-        await _run("pg_restore", "--single-transaction", f"--dbname={dsn}", stdin=await dump(world.dsn))
+        await load(dsn, await dump(world.dsn))
         async with beside(world, dsn) as copy:
             yield copy
 

@@ -9,9 +9,11 @@ from collections.abc import Iterable
 from reconciler.engine.items import Item
 from reconciler.engine.part import Part
 from reconciler.engine.sharing import Candidate, Fenced
+from reconciler.engine.steps.look import look_up
 from reconciler.reasons import Reason
 from reconciler.stores.locators import Locator
-from reconciler.stores.store import Outcome
+from reconciler.stores.spellings import undecorated
+from reconciler.stores.store import Guessed, Outcome
 
 
 async def objects_to_delete(part: Part) -> set[Locator]:
@@ -21,11 +23,14 @@ async def objects_to_delete(part: Part) -> set[Locator]:
     for item, locator in part.locators.items():
         if isinstance(found := identified[locator], Locator):
             part.objects[item] = found
+        elif isinstance(found, Guessed):
+            part.objects[item] = found.found
+            part.guessed.add(item)
         else:
             part.results[item] = found
     kept, unshared = await _check_sharing(part, part.objects.items())
     part.fates |= kept
-    part.fates |= await _too_young(part, unshared)
+    await look_up(part, unshared)
     return unshared - part.fates.keys()
 
 
@@ -34,11 +39,17 @@ async def other_spellings(part: Part) -> None:
     misspelled = part.misspelled()
     kept, _ = await _check_sharing(part, ((item, found) for item in misspelled for found in misspelled[item].found))
     for item, result in misspelled.items():
-        answers = {kept.get(found) for found in result.found}
+        # A spelling that has just gone with a row of its own was that row's.
+        others = [found for found in result.found if part.fates.get(found) is not Outcome.DELETED]
+        answers = {kept.get(found) for found in others}
+        bare = {name for reading in part.locators[item].readings for name in undecorated(reading)}
         if Reason.AWAITING_SURVEY in answers:
             part.results[item] = Reason.AWAITING_SURVEY
+        elif answers == {Outcome.SHARED} and (same := [found for found in others if found.path in bare]):
+            # A fragment or a stray space makes no other name, so this is the row's own object.
+            part.objects[item], part.results[item] = same[0], Outcome.SHARED
         else:
-            part.results[item] = Outcome.MISSING if answers == {Outcome.SHARED} else Reason.OBJECT_MISSPELLED
+            part.results[item] = Outcome.MISSING if answers <= {Outcome.SHARED} else Reason.OBJECT_MISSPELLED
 
 
 async def _check_sharing(
@@ -47,17 +58,3 @@ async def _check_sharing(
     batch = part.batch
     candidates = [Candidate(item.id, found, batch.first_page(item).requested_at) for item, found in objects]
     return await batch.worker.sharing.check(part.store, candidates, Fenced(batch.lease, part.permit, part.events))
-
-
-async def _too_young(part: Part, objects: set[Locator]) -> dict[Locator, Reason]:
-    """An object that was just written may belong to a row that has not been committed yet."""
-    if not part.min_age:
-        return {}
-    waiting = {}
-    for found, age in (await part.store.objects.ages(objects, part.permit)).items():
-        if isinstance(age, Reason):
-            waiting[found] = age
-        elif age < part.min_age:
-            waiting[found] = Reason.OBJECT_TOO_YOUNG
-            part.batch.ripe_in[found] = min(part.min_age - age, part.min_age)
-    return waiting

@@ -14,6 +14,7 @@ from reconciler.bisection import bisect
 from reconciler.engine.batch import Batch
 from reconciler.engine.items import Item, Progress, State
 from reconciler.engine.queue import Completion, Removal
+from reconciler.engine.sightings import store_fingerprint
 from reconciler.engine.verdict import after_abandoning, reason_for, verdict
 from reconciler.postgres.pool import StatementFailed
 from reconciler.reasons import Action, Reason
@@ -43,6 +44,7 @@ class Purge:
         # What became of each item's object, or None if that stays and only the text is to go.
         self._outcomes: dict[Item, Outcome | None] = {}
         self._fingerprints: dict[Item, str] = {}
+        self._stores: dict[Item, str] = {}
         self._search_until: float | None = None
 
     @property
@@ -52,6 +54,7 @@ class Purge:
     def note_objects(self, store: Address, objects: Mapping[Item, Locator]) -> None:
         """Proofs know an object by its fingerprint, which is the same for every spelling of it."""
         self._fingerprints |= {item: store.fingerprint(found.path) for item, found in objects.items()}
+        self._stores |= dict.fromkeys((item for item in objects if item.rule), store_fingerprint(store))
 
     async def rehearse_if_in_doubt(self, items: list[Item]) -> dict[Item, State]:
         """While rows may not go, neither may their objects. Returns the states of the items that must wait."""
@@ -202,6 +205,7 @@ class Purge:
             outcomes=[outcome for _, outcome in real],
             budget=self._worker.rate_limiter.budget,
             objects=[self._fingerprints.get(item) for item, _ in real],
+            stores=[self._stores.get(item) for item, _ in real],
         )
 
 

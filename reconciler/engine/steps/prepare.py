@@ -75,7 +75,7 @@ def _pages_of(rows: Iterable[PageRow], parser: LocatorParser, asked_at: float) -
         obstacle = Reason.of(row.obstacle) if row.obstacle else None
         locator = parser.parse(as_written(row.locator or "", row.store)) if row.kind == "object" else None
         last_reason = row.last_reason or row.failure
-        item = Item(row.event, row.item, row.stamp, obstacle, locator, row.next_cursor is None, last_reason)
+        item = Item(row.event, row.item, row.stamp, obstacle, locator, row.next_cursor is None, last_reason, row.rule)
         pages[row.event].items.append(item)
     return list(pages.values())
 

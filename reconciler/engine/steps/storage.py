@@ -51,4 +51,8 @@ async def delete(part: Part, objects: set[Locator]) -> None:
     # The check may have taken long.
     await part.require_our_store()
     written_by = min(part.began, time.monotonic() - part.min_age)
-    await part.store.objects.delete(objects, part.permit, part.fates, written_by)
+    # A store that has once left an object in place may do so again, and for that object alone.
+    doubt = any(item.last_reason == Reason.OBJECT_FAILED for item in part.objects)
+    await part.store.objects.delete(objects, part.permit, part.fates, written_by, absent=part.absent, doubt=doubt)
+    # Old versions show only when they are erased.
+    await part.note_seen({found for found in objects if part.fate_of(found) is Outcome.DELETED})

@@ -63,7 +63,10 @@ BEGIN
             IF ARRAY(SELECT {values} FROM old_rows t LIMIT 2) = ARRAY(SELECT {bare_values} FROM new_rows LIMIT 1) THEN
                 RETURN NULL;
             END IF;
-            v_releases := EXISTS (SELECT {values} FROM old_rows t EXCEPT SELECT {values} FROM new_rows t)
+            -- EXCEPT would keep every row in memory, and a grouping spills to disk.
+            v_releases := EXISTS (
+                SELECT FROM (SELECT {values}, true FROM old_rows t UNION ALL SELECT {values}, false FROM new_rows t)
+                    r (texts, is_old) GROUP BY r.texts HAVING bool_and(r.is_old))
                 AND EXISTS (SELECT {columns} FROM old_rows t);
         END IF;
     EXCEPTION WHEN syntax_error_or_access_rule_violation THEN

@@ -47,7 +47,7 @@ async def begin(connection: Connection, revision: str, edits: Sequence[Edit], ta
         await replace_rows(connection, "model_edits", [edit._asdict() for edit in edits])
         for edit in edits:
             await connection.execute(
-                f"""UPDATE remembered m SET rule = $2, rendered = new.rendered FROM (
+                f"""UPDATE remembered m SET rule = $2, rendered = new.rendered, keepers = NULL FROM (
                         SELECT c.key_hash, {edit.rendered} AS rendered
                         FROM (SELECT *, NULL::jsonb AS fields FROM remembered WHERE rule = $1 AND $1 <> $2) c) new
                     WHERE m.rule = $1 AND m.key_hash = new.key_hash AND array_position(new.rendered, NULL) IS NULL""",
@@ -68,7 +68,7 @@ async def settle(connection: Connection) -> None:
     )
 
 
-async def finish(connection: Connection, report: Say) -> None:
+async def finish(connection: Connection, say: Say) -> None:
     """In short transactions, which the application never waits for. Cleanup is stopped until the last of them."""
 
     async def run(statement: str, *arguments: object) -> None:
@@ -85,20 +85,19 @@ async def finish(connection: Connection, report: Say) -> None:
         )
         for start in range(0, len(events), _EVENTS_AT_ONCE):
             refresh = "SELECT host_refresh(ARRAY(SELECT id FROM cleanup_events WHERE id = ANY ($1) FOR UPDATE))"
-            await between_host_writes(
-                connection, report, partial(run, refresh, events[start : start + _EVENTS_AT_ONCE])
-            )
+            await between_host_writes(connection, say, partial(run, refresh, events[start : start + _EVENTS_AT_ONCE]))
         edited -= await _count_items(connection, _EDITED)
         if edited > 0:
-            report(f"Pending items that now follow an edited rule: {edited:,}.")
+            say(f"Pending items that now follow an edited rule: {edited:,}.")
         if dropped := await _count_items(connection, "NOT IN (SELECT id FROM knowledge_lifecycle.model_rules)"):
-            report(
+            say(
                 f"Pending items that are dropped, because their rule has left the model: {dropped:,}. "
                 "An edited rule has left too if it reads a column that was not recorded. "
                 "Nothing is removed for them, unless the rule is back before their grace period ends."
             )
         done = "SELECT respell_records(); UPDATE declared_model SET carried_over = revision; SELECT unpark(NULL)"
-        await between_host_writes(connection, report, partial(run, done))
+        await between_host_writes(connection, say, partial(run, done))
+    await between_host_writes(connection, say, partial(run, "SELECT keep_no_tenant_statistics()"))
 
 
 async def _count_items(connection: Connection, rule: str) -> int:

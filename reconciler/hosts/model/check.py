@@ -16,6 +16,7 @@ from reconciler.hosts.model.rules import Model
 from reconciler.hosts.model.rules.rule import Look, Reach
 from reconciler.hosts.model.sampling import Sampler, sampling
 from reconciler.postgres.connection import Connection
+from reconciler.schema.replication import publications_of_all_tables
 from reconciler.settings import Settings
 
 SECONDS = 120
@@ -87,7 +88,7 @@ async def _publications(connection: Connection) -> list[Caution]:
             "Replication stops at the first of those that a subscriber lacks, and they hold deleted rows' values.",
             "Replace it with a publication that names the application's tables or, from PostgreSQL 15 on, its schemas.",
         )
-        for (name,) in await connection.fetch("SELECT pubname FROM pg_publication WHERE puballtables ORDER BY 1")
+        for name in await publications_of_all_tables(connection)
     ]
 
 

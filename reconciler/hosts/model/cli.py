@@ -1,12 +1,14 @@
 import sys
 from collections.abc import Awaitable, Callable
+from functools import partial
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated, TypeVar, cast
 
+import anyio
 import typer
 
-from reconciler.cli.common import AsJson, console, print_json, table, with_database
+from reconciler.cli.common import AsJson, console, print_json, table
 from reconciler.hosts import registry
 from reconciler.hosts.model import evidence, file
 from reconciler.hosts.model.check import Report
@@ -15,6 +17,7 @@ from reconciler.hosts.model.draft import draft as draft_model
 from reconciler.hosts.model.draft_text import NO_RULE, as_toml
 from reconciler.hosts.model.mistakes import printable
 from reconciler.postgres.connection import Connection
+from reconciler.postgres.long_reads import giving_way
 from reconciler.settings import Settings
 
 T = TypeVar("T")
@@ -99,7 +102,7 @@ def _unless_nodease(job: Callable[[Connection], Awaitable[T]]) -> T:
         )
         return await job(connection)
 
-    return with_database(guarded, primary=False)
+    return anyio.run(partial(giving_way, Settings.load().dsn, guarded, 60, primary=False))
 
 
 def _show(report: Report) -> None:

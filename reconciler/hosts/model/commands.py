@@ -7,7 +7,7 @@ from uuid import UUID
 from reconciler.durations import format_duration
 from reconciler.engine import policy, proofs
 from reconciler.errors import UsageError
-from reconciler.hosts.model import operations
+from reconciler.hosts.model import gaps, operations
 from reconciler.hosts.protocol import Data, Facts, Scope
 from reconciler.journal.faults import NOT_WITH_A_MODEL
 from reconciler.postgres.connection import Connection
@@ -18,6 +18,7 @@ _CAUSES = {
     "statement": "a statement deleted or changed the rows",
     "truncate": "the table was truncated",
     "chain": "a rule deleted the rows",
+    "recheck": "what had kept something seems to be gone",
     "last_mention": "remembered rows lost their last mention",
     "sweep": "`sweep --delete` listed them as orphans",
 }
@@ -97,6 +98,10 @@ def hold_facts(hold: Data) -> Facts:
     return [("Tenant", printable(hold["organization_id"] or "(all)")), ("Name", printable(hold["name"] or ""))]
 
 
+async def approve_truncate(db: Connection, organization: UUID | str | None, table: str) -> Data:
+    return await operations.approve_truncate(db, organization, table)
+
+
 async def change_policy(db: Connection, changes: dict[str, float | None], end_journal: bool) -> None:
     if end_journal:
         raise UsageError(NOT_WITH_A_MODEL)
@@ -117,10 +122,10 @@ async def read_policy(db: Connection) -> tuple[Data, list[str]]:
 
 async def prove(db: Connection, kind: str, subject: str, table: str | None) -> Data:
     if kind == "row":
-        return await proofs.read(db, kind, "prove_row($1, $2)", table, subject)
+        return await gaps.qualify(db, kind, await proofs.read(db, kind, "prove_row($1, $2)", table, subject))
     if kind != "organization":
         _refuse({f"--{kind.replace('_', '-')}": subject})
-    return await proofs.read(db, kind, "prove_tenant($1)", subject)
+    return await gaps.qualify(db, kind, await proofs.read(db, kind, "prove_tenant($1)", subject))
 
 
 async def check_grant(db: Connection, job: str, as_user: UUID | None) -> None:

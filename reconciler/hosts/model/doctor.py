@@ -80,7 +80,7 @@ def _evidence(status: ModelStatus) -> Iterator[Finding]:
         yield Finding("evidence", "problem", detail, fix)
     if status.unread_tables:
         detail = f"The look for references cannot read {printable(', '.join(status.unread_tables))}."
-        yield Finding("evidence", "warning", detail, "Let the login that ran `migrate` read all of their rows.")
+        yield Finding("evidence", "warning", detail, "Let the owner of the model's tables read all of their rows.")
     pieces: dict[tuple[bool, str], list[Caution]] = {}
     for each in status.evidence:
         pieces.setdefault((each["inherited"], each["entry"]), []).append(Caution.of(each))

@@ -1,5 +1,6 @@
 """Reading a model's file, and finding every mistake that can be seen without a database."""
 
+import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,8 +17,22 @@ from reconciler.hosts.model.rules.schema import Section, Text
 
 MAX_BYTES = 256 * 1024
 MAX_RULES = 500
+MAX_KEY_PARTS = 100
 
 _TOO_LARGE = f"the model is larger than the limit of {MAX_BYTES // 1024} KiB"
+# Strings and comments. None needs its end, so that each character is read once.
+_FREE_TEXT = re.compile(
+    "|".join(
+        [
+            r'"""(?:\\.|[^"\\]|"(?!""))*+"{0,5}',
+            r"'''(?:[^']|'(?!''))*+'{0,5}",
+            r'"(?:\\.|[^"\\\n])*+"?',
+            r"'[^'\n]*+'?",
+            r"#[^\n]*+",
+        ]
+    ),
+    re.DOTALL,
+)
 
 
 def _seconds(value: object) -> float:
@@ -69,9 +84,18 @@ def read(path: Path) -> str:
         raise UsageError(f"the model {name} is not UTF-8 text (line {line}): save it as UTF-8") from None
 
 
+def _refuse_long_keys(source: str) -> None:
+    """tomllib's time and memory grow with the square of a dotted key's parts."""
+    bare = _FREE_TEXT.sub(lambda text: "\n" * text[0].count("\n"), source)
+    for number, line in enumerate(bare.split("\n"), 1):
+        if any(key.count(".") >= MAX_KEY_PARTS for key in re.split("[=,]", line)):
+            raise UsageError(f"the model is nested too deeply: line {number} has a key of over {MAX_KEY_PARTS} parts")
+
+
 def parse(source: str) -> DeclaredModel:
     if len(source.encode()) > MAX_BYTES:
         raise UsageError(_TOO_LARGE)
+    _refuse_long_keys(source)
     try:
         declared = DeclaredModel.model_validate(tomllib.loads(source))
     except ValidationError as error:

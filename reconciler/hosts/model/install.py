@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reconciler.hosts.model import carry_over, sql, tenants
+from reconciler.hosts.model import carry_over, gaps, sql, tenants
 from reconciler.hosts.model.capture import Capture
 from reconciler.hosts.model.edits import Edit
 from reconciler.hosts.model.evidence import Caution
@@ -19,6 +19,7 @@ from reconciler.postgres.connection import Connection
 from reconciler.schema.ddl import Say
 from reconciler.schema.definitions import Index, Trigger
 from reconciler.schema.hosts import SQL, HostSchema
+from reconciler.text import printable
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,10 @@ class CompiledModel(HostSchema):
                SET source = $1, min_age_seconds = $2, revision = $3""",
             *(self.model.source, self.model.min_age_seconds, revision),
         )
+        # A schema-only dump keeps this, and `migrate` installs the model again from it.
+        await connection.execute(
+            f"COMMENT ON TABLE knowledge_lifecycle.declared_model IS {sql.literal(self.model.source)}"
+        )
         captures = [self._capture(table) for table in self.layouts]
         await carry_over.replace_rows(connection, "model_rules", [rule._asdict() for rule in self.rules])
         await carry_over.replace_rows(connection, "model_tables", self._table_rows(captures))
@@ -71,9 +76,14 @@ class CompiledModel(HostSchema):
             if any(trigger.name != "reconciler_note_truncate" for trigger in capture.triggers()):
                 await connection.execute(capture.function())
         await self._store_review(connection)
+        # Before the triggers are repaired.
+        await gaps.note(connection, by_name=True)
         await carry_over.settle(connection)
 
     async def finish(self, connection: Connection, say: Say) -> None:
+        await gaps.note(connection)
+        for gap in await gaps.still_open(connection):
+            say(f"warning: {printable(str(gap))} {gaps.REMEDY}")
         await carry_over.finish(connection, say)
 
     async def _store_review(self, connection: Connection) -> None:
@@ -153,7 +163,9 @@ async def host_for(connection: Connection, model: Model) -> CompiledModel:
 
 
 async def stored_source(connection: Connection) -> str:
-    return str(await connection.fetchval("SELECT source FROM knowledge_lifecycle.declared_model"))
+    query = """SELECT coalesce((SELECT source FROM knowledge_lifecycle.declared_model),
+                   obj_description('knowledge_lifecycle.declared_model'::regclass, 'pg_class'), '')"""
+    return str(await connection.fetchval(query))
 
 
 async def _layout(connection: Connection, table: Table) -> Layout:

@@ -9,9 +9,11 @@ from reconciler.hosts.model import operations as model_operations
 from reconciler.hosts.model.edits import edits
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.install import CompiledModel, host_for, stored_source
+from reconciler.hosts.model.lookout import look_once
 from reconciler.hosts.model.mistakes import printable
 from reconciler.hosts.model.resolve import installed_rules, resolve
 from reconciler.postgres.connection import Connection
+from reconciler.postgres.long_reads import giving_way
 from reconciler.schema.ddl import Say
 from reconciler.schema.hosts import SQL, HostSchema
 from reconciler.settings import Settings
@@ -24,7 +26,8 @@ async def plan(
 ) -> HostSchema:
     if model is not None:
         return await _new_model(connection, settings, say, model)
-    source = await stored_source(connection)
+    if not (source := await stored_source(connection)):
+        raise ReconcilerError("this database has lost its stored model, and nothing changed: pass --model FILE")
     try:
         host = await _compiled(connection, source, strict=False)
     except ReconcilerError as error:
@@ -34,7 +37,7 @@ async def plan(
         ) from None
     if await identities.can_read(connection, "model_evidence"):
         return host
-    found = await check.check(connection, settings, source, check.SECONDS, strict=False)
+    found = await _checked(settings, source, strict=False)
     # The look for references that follows finds the rest, and knows their columns.
     return replace(host, inherited=[each for each in found.evidence if " -> " not in str(each.ignore)])
 
@@ -42,7 +45,7 @@ async def plan(
 async def _new_model(connection: Connection, settings: Settings, say: Say, source: str) -> CompiledModel:
     # A login that cannot install it should not wait for the samples.
     await _compiled(connection, source, strict=True)
-    found = await check.check(connection, settings, source, check.SECONDS)
+    found = await _checked(settings, source, strict=True)
     if found.evidence:
         lines = evidence.explain(found.evidence, found.ignored)
         raise ReconcilerError(
@@ -51,6 +54,10 @@ async def _new_model(connection: Connection, settings: Settings, say: Say, sourc
     for subject, cause in found.skipped.items():
         say(f"Not examined: {printable(subject)}, because {cause}.")
     return replace(await _compiled(connection, source, strict=True), checked=True)
+
+
+async def _checked(settings: Settings, source: str, *, strict: bool) -> check.Report:
+    return await giving_way(settings.dsn, lambda db: check.check(db, settings, source, check.SECONDS, strict=strict))
 
 
 async def _compiled(connection: Connection, source: str, *, strict: bool) -> CompiledModel:
@@ -70,7 +77,8 @@ async def _compiled(connection: Connection, source: str, *, strict: bool) -> Com
 
 async def review(connection: Connection, settings: Settings, say: Say, installed: HostSchema) -> None:
     assert isinstance(installed, CompiledModel)
-    await model_operations.review_references(connection, settings)
+    await model_operations.review_references(settings)
+    await look_once(settings)
     status = await model_operations.status(connection)
     if status.review_failure:
         say(f"The look for references failed (SQLSTATE {status.review_failure}). The daemon repeats it first.")
@@ -112,7 +120,7 @@ async def farewell(connection: Connection) -> list[str]:
         f"{meaning}: {count}"
         for table, meaning in (
             ("cleanup_holds", "Holds that are no longer enforced"),
-            ("remembered", "Rows that only a mention kept, which now stay for good"),
+            ("remembered WHERE key IS NOT NULL", "Rows that only a mention kept, which now stay for good"),
         )
         if (count := await connection.fetchval(f"SELECT count(*) FROM knowledge_lifecycle.{table}"))
     ]

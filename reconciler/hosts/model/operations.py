@@ -9,8 +9,12 @@ import asyncpg
 from reconciler.engine.operations import call
 from reconciler.errors import ReconcilerError
 from reconciler.postgres.connection import Connection
+from reconciler.postgres.long_reads import giving_way, without_time_limits
 from reconciler.schema.catalog import SCHEMA_VERSION
 from reconciler.settings import Settings
+
+# A look reads bounded samples, so only a connection that died silently takes this long.
+_REVIEW_SECONDS = 1800
 
 
 class ModelStatus(NamedTuple):
@@ -50,16 +54,15 @@ def bases_of(settings: Settings) -> list[str]:
     return [*([f"{root}/"] if root else []), *([f"s3://{bucket}/"] if bucket else [])]
 
 
-async def review_references(connection: Connection, settings: Settings) -> None:
-    """It reads a bounded sample of each table, so the server's limits for one statement are lifted."""
-    async with connection.transaction(isolation="read_committed"):
-        await connection.execute(
-            """SELECT pg_catalog.set_config(name, '0', true) FROM pg_catalog.pg_settings
-               WHERE name IN ('statement_timeout', 'transaction_timeout')"""
-        )
-        await connection.execute(
-            "SELECT knowledge_lifecycle.review_references($1, $2)", SCHEMA_VERSION, bases_of(settings)
-        )
+async def review_references(settings: Settings) -> None:
+    async def look(connection: Connection) -> None:
+        async with connection.transaction(isolation="read_committed"):
+            await connection.execute(without_time_limits(connection))
+            await connection.execute(
+                "SELECT knowledge_lifecycle.review_references($1, $2)", SCHEMA_VERSION, bases_of(settings)
+            )
+
+    await giving_way(settings.dsn, look, _REVIEW_SECONDS)
 
 
 async def redrive(
@@ -85,6 +88,12 @@ async def place_hold(connection: Connection, tenant: str | None, name: str | Non
 async def release_hold(connection: Connection, tenant: str | None, name: str | None, request_id: str | None) -> bool:
     """Returns whether there was such a hold."""
     return bool(await call(connection, "SELECT knowledge_lifecycle.release_hold($1, $2, $3)", tenant, name, request_id))
+
+
+async def approve_truncate(connection: Connection, tenant: UUID | str | None, table: str) -> dict[str, Any]:
+    return dict(
+        json.loads(await call(connection, "SELECT knowledge_lifecycle.approve_truncate($1, $2)::text", tenant, table))
+    )
 
 
 async def tables_without_tenant(connection: Connection) -> list[str]:

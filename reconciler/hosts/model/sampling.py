@@ -13,6 +13,7 @@ from reconciler.hosts.model.relations import ForeignKey, Relation, read_foreign_
 from reconciler.hosts.model.sql import identifier, plain_text_of
 from reconciler.hosts.model.tables import Field, Table, Template, fields
 from reconciler.postgres.connection import Connection
+from reconciler.postgres.long_reads import without_time_limits
 from reconciler.schema.ddl import rolled_back
 
 ROWS = 200
@@ -163,6 +164,7 @@ class Sampler:
 @asynccontextmanager
 async def sampling(connection: Connection, seconds: float) -> AsyncIterator[Sampler]:
     async with connection.transaction(isolation="read_committed", readonly=True):
+        await connection.execute(without_time_limits(connection))
         # With row security off, a query fails where it would have left rows out.
         await connection.execute("SET LOCAL row_security = off; SET LOCAL lock_timeout = '1s'; SET LOCAL jit = off")
         tables = Tables(await read_relations(connection))

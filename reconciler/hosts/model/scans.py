@@ -1,12 +1,16 @@
 """Starts the scans that a model's `unless_mentioned` needs. The database runs one at a time, and rests between them."""
 
-from datetime import datetime
+import math
+import time
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import anyio
 
+from reconciler.engine.loops.recheck import SINGLE_RUN_SECONDS
 from reconciler.engine.queue import Queue
-from reconciler.postgres.connection import DatabaseError, connect, explain
+from reconciler.postgres.connection import DatabaseError, explain
+from reconciler.postgres.long_reads import giving_way, without_time_limits
 from reconciler.schema.catalog import SCHEMA_VERSION
 from reconciler.telemetry.logs import log
 
@@ -26,6 +30,7 @@ class Scans:
         self._queue = queue
         # Remembered rows that were last checked before this are due. If it is None, they are due after a day.
         self._before: datetime | None = None
+        self._until = math.inf
 
     async def one_pass(self) -> float:
         scan = await self._next()
@@ -37,8 +42,11 @@ class Scans:
         return 0
 
     async def finish_one(self) -> bool:
-        """For a single run, which checks every remembered row once. Returns False if no scan is wanted."""
-        self._before = self._before or (await self._next()).now
+        """For a single run, which checks each remembered row once while it has time. False if no scan is wanted."""
+        if not self._before:
+            self._before, self._until = (await self._next()).now, time.monotonic() + SINGLE_RUN_SECONDS
+        elif time.monotonic() > self._until:
+            self._before = datetime.fromtimestamp(0, UTC)
         scan = await self._next()
         if scan.seconds or scan.running:
             await anyio.sleep(min(scan.seconds or _IDLE_SECONDS, _IDLE_SECONDS))
@@ -72,10 +80,10 @@ class Scans:
 
     async def _scan_mentions(self, before: datetime | None) -> None:
         """It has no time limit, and so a connection of its own. The one message is one transaction."""
-        async with connect(self._queue.settings.dsn, None) as connection:
-            await connection.execute(
-                f"""SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-                    SELECT pg_catalog.set_config(name, '0', true) FROM pg_catalog.pg_settings
-                    WHERE name IN ('statement_timeout', 'transaction_timeout');
-                    SELECT knowledge_lifecycle.scan_mentions({SCHEMA_VERSION}, {f"'{before}'" if before else "NULL"})"""
-            )
+        scan = f"""SELECT knowledge_lifecycle.scan_mentions({SCHEMA_VERSION}, {f"'{before}'" if before else "NULL"})"""
+        await giving_way(
+            self._queue.settings.dsn,
+            lambda connection: connection.execute(
+                f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {without_time_limits(connection)}; {scan}"
+            ),
+        )

@@ -1,17 +1,15 @@
-"""Keeps up with the application's schema: new partitions, and references that the model lacks."""
+"""Keeps up with the application's schema: gaps in capture, new partitions, and references that the model lacks."""
 
 import time
 from typing import NamedTuple
 
 from reconciler.engine.queue import Queue
 from reconciler.hosts.model import operations as model_operations
-from reconciler.postgres.connection import DatabaseError, connect, explain
+from reconciler.postgres.connection import DatabaseError, explain
 from reconciler.telemetry.logs import log
 from reconciler.telemetry.metrics import Metrics
 
 _IDLE_SECONDS = 1
-# A look reads bounded samples, so only a connection that died silently takes this long.
-_REVIEW_SECONDS = 1800
 
 
 class _NextReview(NamedTuple):
@@ -27,14 +25,13 @@ class SchemaWatch:
         self._held = 0
 
     async def one_pass(self) -> float:
-        for step in ("adopt_partition", "forget_lost_references"):
+        for step in ("watch_capture", "adopt_partition", "forget_lost_references"):
             (more,) = await self._queue.call(step)
             if more:
                 return 0
         started, review = time.monotonic(), await self._next_review()
         if looks := review.due and not await self._queue.host_faults():
-            async with connect(self._queue.settings.dsn, _REVIEW_SECONDS) as connection:
-                await model_operations.review_references(connection, self._queue.settings)
+            await model_operations.review_references(self._queue.settings)
             review = await self._next_review()
         self._metrics.rules_in_review.set(review.held)
         if review.held > self._held:

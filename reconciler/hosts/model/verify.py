@@ -3,6 +3,7 @@
 from typing import Literal
 
 from reconciler.engine import operations
+from reconciler.hosts.model import gaps
 from reconciler.hosts.protocol import Check
 from reconciler.postgres.connection import Connection
 from reconciler.schema import catalog, drift
@@ -36,7 +37,19 @@ async def check_schema(connection: Connection) -> list[Check]:
         ("broken_indexes", "indexes that are missing, invalid or altered", await broken(connection, "index")),
         ("broken_functions", "functions that are missing or altered", await catalog.broken_routines(connection)),
     )
-    return [Check(name, len(causes), meaning, causes) for name, meaning, causes in found]
+    checks = [Check(name, len(causes), meaning, causes) for name, meaning, causes in found]
+    return checks + await _check_gaps(connection)
+
+
+async def _check_gaps(connection: Connection) -> list[Check]:
+    """Dropping old partitions is routine, so it only warns."""
+    found = await gaps.still_open(connection)
+    dropped = [str(gap) for gap in found if gap.kind == gaps.PARTITION_DROPPED]
+    others = [str(gap) for gap in found if gap.kind != gaps.PARTITION_DROPPED]
+    return [
+        Check("capture_gaps", len(others), "gaps in capture that no sweep has closed", others),
+        Check("dropped_partitions", len(dropped), "tables that lost a partition since their last sweep", dropped, True),
+    ]
 
 
 async def check_outside(connection: Connection, settings: Settings) -> list[Check]:

@@ -87,6 +87,10 @@ def hold_facts(hold: Data) -> Facts:
     ]
 
 
+async def approve_truncate(db: Connection, organization: UUID | str | None, table: str) -> Data:
+    raise UsageError("--table applies only with a model. Nothing changed.")
+
+
 async def change_policy(db: Connection, changes: dict[str, float | None], end_journal: bool) -> None:
     if "derived_seconds" in changes:
         raise UsageError("--derived applies only with a model. Nodease hides a deleted document's chunks at once.")

@@ -11,6 +11,7 @@ from reconciler.journal.standing import standing
 from reconciler.postgres.connection import Connection
 from reconciler.schema import catalog
 from reconciler.schema.hosts import SQL
+from reconciler.schema.replication import publications_of_all_tables
 from reconciler.settings import Settings
 from reconciler.stores.stores import Stores
 
@@ -34,7 +35,8 @@ class NodeaseExamination:
             return [Finding("database", "problem", detail, "Point RECONCILER_DATABASE_URL at the host's database.")]
         require_prefix(self._settings)
         keys = [finding async for finding in _foreign_keys(self._connection)]
-        return [Finding("database", "ok", f"PostgreSQL {postgres}, with the host's tables."), *keys]
+        published = map(_publication, await publications_of_all_tables(self._connection))
+        return [Finding("database", "ok", f"PostgreSQL {postgres}, with the host's tables."), *keys, *published]
 
     async def tables(self) -> tuple[list[str], list[str]]:
         return [f"public.{name}" for name in HOST_TABLES], ["public.document_chunks", "public.documents"]
@@ -71,6 +73,12 @@ class NodeaseExamination:
         if not found.in_use:
             return [Finding("journal", "ok", "It can be listed. Its use begins when a replica starts with it.")]
         return [Finding("journal", "ok", "It is complete, and the database knows all of it.")]
+
+
+def _publication(name: str) -> Finding:
+    detail = f"The publication {name!r} is for all tables, so replication stops at the first of reconciler's own."
+    fix = "Replace it with one that names its tables: see docs/guides/migrations-and-backups.md#logical-replication."
+    return Finding("publications", "warning", detail, fix)
 
 
 async def _foreign_keys(connection: Connection) -> AsyncIterator[Finding]:

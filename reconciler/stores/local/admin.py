@@ -1,7 +1,7 @@
 """What `doctor` and `adopt-volume` do with a volume and the mounts below its root."""
 
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from typing import NamedTuple
 
 from reconciler.errors import ReconcilerError
@@ -12,6 +12,7 @@ from reconciler.stores.local.address import MARKER
 from reconciler.stores.local.mounts import RECORDS
 from reconciler.stores.local.objects import VolumeObjects
 from reconciler.stores.local.volume import Volume
+from reconciler.stores.locators import Locator
 from reconciler.stores.markers import PREFIX
 from reconciler.stores.store import Adopted
 
@@ -44,8 +45,14 @@ class VolumeAdmin:
             if mounts:
                 yield _judge(mounts)
 
-    async def examine_look_ups(self) -> list[Finding]:
-        return []
+    async def examine_look_ups(self, found: Collection[Locator]) -> list[Finding]:
+        try:
+            folders = await self._objects.count_undeletable(found)
+        except Outage as outage:
+            return [outage.finding("folders")]
+        detail = f"Folders that hold sampled files, and in which this user may not delete them: {folders}."
+        fix = "Let the daemon's user write to each folder below the root. `find -type d ! -writable` lists the others."
+        return [Finding("folders", "problem", detail, fix)] if folders else []
 
     async def examine_ages(self) -> list[Finding]:
         return []

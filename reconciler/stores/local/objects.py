@@ -18,6 +18,7 @@ from reconciler.stores.local.names import MayBePath, linked_paths, named_files, 
 from reconciler.stores.local.threads import Threads
 from reconciler.stores.local.volume import Volume, outage
 from reconciler.stores.locators import Locator, Written
+from reconciler.stores.spellings import undecorated
 from reconciler.stores.store import Misspelled, Outcome, Result
 
 T = TypeVar("T")
@@ -90,12 +91,26 @@ class VolumeObjects:
             await self.run(look_at_some)
         return ages
 
+    async def count_undeletable(self, objects: Collection[Locator]) -> int:
+        """The folders in which this user may not delete one of these files."""
+
+        def look_at(some: list[Locator], volume: Volume) -> set[str]:
+            return {file.path.rpartition("/")[0] for file in some if volume.forbids_deleting(file)}
+
+        files, folders = list(objects), set[str]()
+        for start in range(0, len(files), _OPEN_FOLDERS):
+            folders |= await self.run(partial(look_at, files[start : start + _OPEN_FOLDERS]))
+        return len(folders)
+
     async def delete(
         self,
         objects: Collection[Locator],
         permit: Permit,
         results: dict[Locator, Result],
         written_by: float = math.inf,
+        *,
+        absent: Collection[Locator] = (),
+        doubt: bool = False,
     ) -> None:
         async def delete_share(files: deque[Locator]) -> None:
             while files:
@@ -175,8 +190,8 @@ class VolumeObjects:
 
     def _explain_absence(self, volume: Volume, file: Locator) -> Misspelled | Reason | None:
         """None if the file is really gone."""
-        paths = [file, *map(self._address.parse, respellings(self._root, file.path))]
-        forms = {form for path in paths if isinstance(path, Locator) for form in volume.unicode_forms(path)}
+        paths = [file, *map(self._address.parse, [*respellings(self._root, file.path), *undecorated(file.path)])]
+        forms = {form for path in paths if isinstance(path, Locator) for form in volume.forms(path)}
         others = {form: volume.find(form) for form in sorted(forms) if form.path != file.path}
         existing = tuple(form for form, found in others.items() if isinstance(found, tuple))
         for form in existing:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import cached_property
+from itertools import islice
 from typing import Self
 from unicodedata import normalize
 
@@ -15,11 +16,14 @@ from reconciler.stores.calls import Outage
 from reconciler.stores.local import mounts
 from reconciler.stores.local.address import MARKER
 from reconciler.stores.locators import Locator
+from reconciler.stores.spellings import usual_cases
 from reconciler.stores.store import Outcome, Result
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
 _DENIED = (errno.EACCES, errno.EPERM)
+# So much of a folder is read for a name in another letter case. More could pass for a volume that hangs.
+_NAMES_READ = 100_000
 
 
 def outage(error: OSError) -> Outage:
@@ -41,6 +45,10 @@ def _write_marker(folder: int) -> None:
     os.fsync(folder)
 
 
+def _fold(name: str) -> str:
+    return normalize("NFC", name).lower()
+
+
 def _try_unlink(folder: int) -> None:
     with suppress(FileNotFoundError):
         os.unlink(f".reconciler-probe-{os.urandom(16).hex()}", dir_fd=folder)
@@ -54,6 +62,7 @@ class Volume(ExitStack):
         self._path = root
         self._folders: dict[str, int | Reason] = {}
         self._vouched: set[str] = set()
+        self._cased: dict[str, dict[str, list[str]]] = {}
 
     def __enter__(self) -> Self:
         self._folders[""] = self._root = self._open(self._path, _FOLDER)
@@ -163,13 +172,29 @@ class Volume(ExitStack):
         except FileNotFoundError:
             return None
 
-    def unicode_forms(self, file: Locator) -> Iterator[Locator]:
-        """Each folder may have a form of its own. Only folders that exist are followed, which bounds the search."""
+    def forbids_deleting(self, file: Locator) -> bool:
+        if not isinstance(found := self.find(file), tuple):
+            return False
+        folder, name = found
+        if not os.access(".", os.W_OK | os.X_OK, dir_fd=folder):
+            return True
+        facts = os.fstat(folder)
+        with suppress(FileNotFoundError):
+            owners = (0, facts.st_uid, os.lstat(name, dir_fd=folder).st_uid)
+            return bool(facts.st_mode & stat.S_ISVTX) and os.geteuid() not in owners
+        return False
+
+    def forms(self, file: Locator) -> Iterator[Locator]:
+        """The path in other Unicode forms and letter cases, of which each folder may have its own.
+
+        Only folders that exist are followed, which bounds the search.
+        """
         pending = [("", file.path)]
         while pending:
             walked, rest = pending.pop()
             name, _, rest = rest.partition("/")
-            for form in dict.fromkeys((name, normalize("NFC", name), normalize("NFD", name))):
+            cases = self._other_cases(walked.removesuffix("/"), name)
+            for form in dict.fromkeys((name, normalize("NFC", name), normalize("NFD", name), *cases)):
                 if rest and self._is_folder(walked + form):
                     pending.append((f"{walked}{form}/", rest))
                 else:
@@ -193,6 +218,23 @@ class Volume(ExitStack):
             except OSError as error:
                 if error.errno != errno.EINVAL:  # The file system has no such thing for folders.
                     raise
+
+    def _other_cases(self, parent: str, name: str) -> list[str]:
+        """The names in a folder that differ from this one only in letter case."""
+        folder = self._folder(parent)
+        if isinstance(folder, Reason):
+            return []
+        if parent not in self._cased:
+            cased = self._cased[parent] = {}
+            with os.scandir(folder) as entries:
+                for entry in islice(entries, _NAMES_READ):
+                    # Names on the volume are UTF-8, whatever the locale of this process.
+                    found = os.fsencode(entry.name).decode(errors="replace")
+                    # Most names are in lower case. Those are asked for, and so need not be remembered.
+                    if found != found.lower():
+                        cased.setdefault(_fold(found), []).append(found)
+        usual = [each for each in usual_cases(name) if os.access(each.encode(), os.F_OK, dir_fd=folder)]
+        return [*self._cased[parent].get(_fold(name), ()), *usual]
 
     def _is_folder(self, path: str) -> bool:
         try:

@@ -7,10 +7,9 @@ from functools import cached_property
 from urllib.parse import unquote, urlsplit
 
 from reconciler.reasons import Reason
-from reconciler.stores.locators import URL, Declared, Locator, Written, fingerprint, text_of
+from reconciler.stores.locators import AMAZON, URL, Declared, Locator, Written, fingerprint, text_of
 from reconciler.stores.markers import is_owner_marker
 
-_AMAZON = re.compile(r"(?:(.+)\.)?s3(?:[.-][a-z0-9-]+){0,3}\.amazonaws\.com(?:\.cn)?")
 # A bare key is never decoded, and a name may hold a question mark; these can only be a URL's leftovers.
 _S3_QUERY = re.compile(r"\?(?:versionId|X-Amz-[\w-]+|AWSAccessKeyId)=")
 _MAX_KEY_BYTES = 1024
@@ -100,7 +99,7 @@ class BucketAddress:
             host = _without_default_port(scheme, host)
             if self._endpoint and (own := self._endpoint.fullmatch(f"{host}/{path}")):
                 bucket, path = own.groups()
-            elif amazon := _AMAZON.fullmatch(host):
+            elif amazon := AMAZON.fullmatch(host):
                 bucket = amazon[1]
             else:
                 return Reason.LOCATOR_OTHER_HOST

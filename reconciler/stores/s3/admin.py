@@ -1,6 +1,6 @@
 """What `doctor` and `adopt-volume` do with a bucket: its versioning, replication and trust, and our permissions."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 
 from reconciler.errors import ReconcilerError
@@ -8,6 +8,7 @@ from reconciler.finding import Finding
 from reconciler.postgres.connection import DatabaseError
 from reconciler.reasons import Reason
 from reconciler.stores.calls import Outage, always
+from reconciler.stores.locators import Locator
 from reconciler.stores.s3.bucket import Bucket
 from reconciler.stores.s3.client import S3Error
 from reconciler.stores.s3.presence import Presence, look_up_current
@@ -44,7 +45,7 @@ class BucketAdmin:
         with suppress(DatabaseError):
             yield await _trust(self._trust)
 
-    async def examine_look_ups(self) -> list[Finding]:
+    async def examine_look_ups(self, found: Collection[Locator]) -> list[Finding]:
         """The objects show replication to a role that may not read the bucket's rules."""
         return [_REPLICATED] if self._bucket.has_shown_replication and not await self._bucket.is_replicated() else []
 

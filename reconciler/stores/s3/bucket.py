@@ -4,6 +4,7 @@ Whatever fails is followed by a probe. If that fails too, the store has an outag
 between good probes is blamed on its object.
 """
 
+import re
 import time
 import uuid
 from collections.abc import Awaitable, Callable
@@ -17,14 +18,22 @@ from reconciler.stores.calls import Outage, Permit, Timer, always
 from reconciler.stores.s3.address import BucketAddress
 from reconciler.stores.s3.client import S3Client, S3Error, Unconfirmed
 from reconciler.stores.s3.deletes import Deleter, Entry, Replies
+from reconciler.stores.s3.neighbours import list_page
 from reconciler.stores.s3.versions import list_versions
-from reconciler.stores.store import Outcome
+from reconciler.stores.store import Begun, Outcome
 
 T = TypeVar("T")
 
 TRIES = 3
 _VERSIONING_SECONDS = 60
 _UNKNOWN_PARAMETER = ("InvalidArgument", "InvalidRequest", "BadRequest", "UnsupportedOperation", "NotSupported")
+
+
+def _age(now: float, written: float, etag: str) -> float | Begun:
+    # The times may be cut to whole seconds.
+    seconds = max(now - written - 1, 0)
+    # Amazon dates a multipart object by the start of its upload. Its ETag ends in the number of its parts.
+    return Begun(seconds, f"{written:.0f} {etag}") if re.search(r'-\d+"?$', etag) else seconds
 
 
 class Bucket:
@@ -37,6 +46,8 @@ class Bucket:
         self.probe_error: S3Error | None = None
         self.has_shown_an_object = False
         self.has_shown_replication = False
+        # Whether a key was still there after the store had confirmed its delete.
+        self.has_confirmed_falsely = False
         self._prefix = address.prefix
         self._versioning_known_until = 0.0
         self._probing = anyio.Lock()
@@ -101,14 +112,19 @@ class Bucket:
     async def confirm_look_ups_work(self, permit: Permit) -> None:
         await self.shows(self.impossible_key(), permit)
 
-    async def head(self, key: str, permit: Permit) -> float:
+    async def head(self, key: str, permit: Permit) -> float | Begun:
         """Returns the seconds since the object was written, by the store's own clock, or 0 if it does not say."""
-        headers = await self.client.head(key, permit)
+        try:
+            headers = await self.client.head(key, permit)
+        except S3Error as error:
+            # A look-up of an object that is encrypted with a customer's key would have to present that key.
+            if error.status == 400 and (age := await self._listed_age(key, permit)) is not None:
+                return age
+            raise
         self.has_shown_an_object = True
         self.has_shown_replication |= "x-amz-replication-status" in headers
         now, written = (parsedate_tz(headers.get(name, "")) for name in ("date", "last-modified"))
-        # Both times are cut to whole seconds.
-        return max(mktime_tz(now) - mktime_tz(written) - 1, 0) if now and written else 0
+        return _age(mktime_tz(now), mktime_tz(written), headers.get("etag", "")) if now and written else 0
 
     async def shows(self, key: str, permit: Permit) -> bool:
         """Whether this role can see the key. Any answer but yes or no is an outage."""
@@ -130,6 +146,12 @@ class Bucket:
 
     def impossible_key(self) -> str:
         return f"{self._prefix}.reconciler-probe-{uuid.uuid4().hex}"
+
+    async def _listed_age(self, key: str, permit: Permit) -> float | Begun | None:
+        page = await list_page(self.client, key, 1, permit)
+        if not page or not page.items or (item := page.items[0])["Key"] != key:
+            return None
+        return _age(page.now, item["LastModified"].timestamp(), item.get("ETag", "")) if page.now else 0
 
     async def _guess_versioning(self, permit: Permit) -> Literal["off", "unknown"]:
         """A store that has no version listing has no versions."""

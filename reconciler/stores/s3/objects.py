@@ -10,16 +10,17 @@ from reconciler.reasons import Reason
 from reconciler.stores.calls import Outage, PartialOutage, Permit, always, for_each
 from reconciler.stores.locators import Locator, Written
 from reconciler.stores.s3.address import BucketAddress
+from reconciler.stores.s3.ages import look_before_delete, when_hidden
 from reconciler.stores.s3.bucket import Bucket
 from reconciler.stores.s3.client import S3Error
 from reconciler.stores.s3.deletes import Entry
-from reconciler.stores.s3.presence import Presence, look_up, look_up_age, look_up_current
+from reconciler.stores.s3.presence import Presence, look_up, look_up_current
 from reconciler.stores.s3.readings import choose_reading, find_misspelled, look_up_readings, spellings_of
 from reconciler.stores.s3.removal import Removal
 from reconciler.stores.s3.trust import BucketTrust
 from reconciler.stores.s3.versions import Versions, list_versions
-from reconciler.stores.spellings import other_spellings
-from reconciler.stores.store import Misspelled, Outcome, Result
+from reconciler.stores.spellings import other_spellings, undecorated
+from reconciler.stores.store import Age, Guessed, Misspelled, Outcome, Result
 
 _HIDDEN_SECONDS = 60
 _ERASE_ROUNDS = 100
@@ -36,9 +37,12 @@ class BucketObjects:
         self._deletes_denied = False
         self._down = False
 
-    async def identify(self, locators: Collection[Locator], permit: Permit) -> dict[Locator, Locator | Result]:
+    async def identify(
+        self, locators: Collection[Locator], permit: Permit
+    ) -> dict[Locator, Locator | Guessed | Result]:
         objects: dict[Locator, Locator | Result] = {}
         absent: list[Locator] = []
+        hidden: list[Locator] = []
         seen = False
 
         async def identify_one(locator: Locator) -> None:
@@ -52,6 +56,8 @@ class BucketObjects:
                     or await find_misspelled(self._bucket, self._address, spellings_of(locator, found), permit)
                     or self._address.at(locator.path)
                 )
+                if set(found.values()) == {Presence.HIDDEN} and (locator.others or spellings_of(locator, found)):
+                    hidden.append(locator)
                 if must_see and found[locator.path] is Presence.ABSENT and isinstance(objects[locator], Locator):
                     absent.append(locator)
             except S3Error as error:
@@ -71,7 +77,8 @@ class BucketObjects:
         for locator, found in objects.items():
             if isinstance(found, Misspelled) and own.issuperset(found.found):
                 objects[locator] = self._address.at(locator.path)
-        return objects
+        unsure = () if self._bucket.has_shown_an_object else hidden
+        return objects | {each: Guessed(found) for each in unsure if isinstance(found := objects[each], Locator)}
 
     async def named_by(self, objects: Collection[Locator], live: Collection[Written], permit: Permit) -> set[Locator]:
         """A live locator also names its other spellings, unless it has an object under its own."""
@@ -91,13 +98,13 @@ class BucketObjects:
             await for_each(readings, add_spellings)
         return {found for found in objects if found.path in named}
 
-    async def ages(self, objects: Collection[Locator], permit: Permit) -> dict[Locator, float | Reason]:
-        ages: dict[Locator, float | Reason] = {}
+    async def ages(self, objects: Collection[Locator], permit: Permit) -> dict[Locator, Age]:
+        ages: dict[Locator, Age] = {}
         hidden: list[Locator] = []
 
         async def look_at(found: Locator) -> None:
             try:
-                age = await look_up_age(self._bucket, found.path, permit)
+                age = await look_before_delete(self._bucket, self._address, found.path, permit)
             except S3Error as error:
                 ages[found] = error.reason
             else:
@@ -107,20 +114,31 @@ class BucketObjects:
                     ages[found] = age
 
         with self._noting_outage():
+            await self._bucket.learn_versioning(permit)
             await for_each(objects, look_at)
-        # Only for a role that is shown the objects that exist does a refusal mean that there is none.
-        return ages if self._bucket.has_shown_an_object else ages | dict.fromkeys(hidden, Reason.S3_DENIED)
+        return ages | dict.fromkeys(hidden, when_hidden(self._bucket))
 
     async def delete(
-        self, objects: Collection[Locator], permit: Permit, results: dict[Locator, Result], written_by: float = math.inf
+        self,
+        objects: Collection[Locator],
+        permit: Permit,
+        results: dict[Locator, Result],
+        written_by: float = math.inf,
+        *,
+        absent: Collection[Locator] = (),
+        doubt: bool = False,
     ) -> None:
         written_by = min(written_by, time.monotonic())
         with self._noting_outage():
             await self._bucket.learn_versioning(permit)
+            if not self._bucket.versioned:
+                # A delete could only hit what has been uploaded since the look-up.
+                results.update(dict.fromkeys(absent, Outcome.MISSING))
+                objects = [found for found in objects if found not in absent]
             versioned = list(objects)
             if not self._bucket.erases_versions:
-                versioned = await self._delete_keys(objects, permit, results)
-            await self._erase_versions(versioned, permit, results, written_by)
+                versioned = await self._delete_keys(objects, permit, results, doubt)
+            await self._erase_versions(versioned, permit, results, written_by, doubt)
         ends = {results.get(found) for found in objects}
         if Reason.S3_DENIED in ends:
             self._deletes_denied = True
@@ -172,13 +190,15 @@ class BucketObjects:
         return True
 
     async def _delete_keys(
-        self, objects: Collection[Locator], permit: Permit, results: dict[Locator, Result]
+        self, objects: Collection[Locator], permit: Permit, results: dict[Locator, Result], doubt: bool
     ) -> list[Locator]:
         """Returns those that turn out to have versions to erase."""
         done: dict[Entry, Result] = {}
         versioned = []
         try:
-            await Removal(self._bucket, permit, done, confirm=self._confirm).run([Entry(each.path) for each in objects])
+            await Removal(self._bucket, permit, done, confirm=self._confirm, doubt=doubt).run(
+                [Entry(each.path) for each in objects]
+            )
         finally:
             for entry, result in done.items():
                 if result is Outcome.VERSION_KEPT and not self._bucket.keeps_versions:
@@ -191,7 +211,7 @@ class BucketObjects:
         return versioned
 
     async def _erase_versions(
-        self, objects: list[Locator], permit: Permit, results: dict[Locator, Result], written_by: float
+        self, objects: list[Locator], permit: Permit, results: dict[Locator, Result], written_by: float, doubt: bool
     ) -> None:
         """Delete markers go last: were they to go first, a failure would bring the object back.
 
@@ -217,7 +237,7 @@ class BucketObjects:
         async def delete_all(entries: list[Entry]) -> None:
             done: dict[Entry, Result] = {}
             confirm = self._confirm or self._bucket.client.lists_oddly
-            await Removal(self._bucket, permit, done, confirm=confirm).run(entries)
+            await Removal(self._bucket, permit, done, confirm=confirm, doubt=doubt).run(entries)
             for entry, result in done.items():
                 if isinstance(result, Reason):
                     results[self._address.at(entry.key)] = result
@@ -234,7 +254,8 @@ class BucketObjects:
                     if found not in results:
                         unlisted.append(found)
                     return
-                misspelled = await find_misspelled(self._bucket, self._address, other_spellings(found.path), permit)
+                spellings = [*other_spellings(found.path), *undecorated(found.path)]
+                misspelled = await find_misspelled(self._bucket, self._address, spellings, permit)
             except S3Error as error:
                 results[found] = error.reason
             else:
@@ -257,5 +278,5 @@ class BucketObjects:
                 break
         # A listing that misses an object cannot be used to erase it. In a bucket without versions, none is needed.
         if self._bucket.versioning == "unknown":
-            unlisted = await self._delete_keys(unlisted, permit, results)
+            unlisted = await self._delete_keys(unlisted, permit, results, doubt)
         results.update(dict.fromkeys(objects + unlisted, Reason.OBJECT_FAILED))

@@ -7,6 +7,7 @@ from reconciler.stores.calls import Permit
 from reconciler.stores.s3.bucket import Bucket
 from reconciler.stores.s3.client import S3Error
 from reconciler.stores.s3.versions import list_versions
+from reconciler.stores.store import Begun
 
 
 class Presence(Enum):
@@ -41,10 +42,10 @@ async def look_up_current(bucket: Bucket, key: str, permit: Permit) -> Presence:
     return found if isinstance(found, Presence) else Presence.PRESENT
 
 
-async def look_up_age(bucket: Bucket, key: str, permit: Permit) -> float | Presence:
-    """The seconds since the key's current object was written, or what there is instead."""
+async def look_up_age(bucket: Bucket, key: str, permit: Permit) -> float | Begun | Presence:
+    """The seconds since the key's current object was written, or what is known instead."""
 
-    async def head() -> float | Presence:
+    async def head() -> float | Begun | Presence:
         try:
             return await bucket.head(key, permit)
         except S3Error as error:
@@ -59,10 +60,21 @@ async def look_up_age(bucket: Bucket, key: str, permit: Permit) -> float | Prese
     try:
         return await bucket.retry(head, permit)
     except S3Error as error:
+        if error.status == 400 and await _refuses_only_objects(bucket, permit):
+            return Presence.PRESENT
         if error.status != 403:
             await bucket.confirm_look_ups_work(permit)
             raise
         return Presence.HIDDEN
+
+
+async def _refuses_only_objects(bucket: Bucket, permit: Permit) -> bool:
+    """Whether an absent key gets no 400. If so, a 400 shows an object that is encrypted with a customer's key."""
+    try:
+        await bucket.client.head(bucket.impossible_key(), permit)
+    except S3Error as error:
+        return error.status in (403, 404)
+    return False
 
 
 def _cannot_exist(key: str, error: S3Error) -> bool:

@@ -1,6 +1,6 @@
 """Which key a locator means, out of the readings of a URL and the spellings of a name."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from reconciler.reasons import Reason
 from reconciler.stores.calls import Permit
@@ -8,7 +8,7 @@ from reconciler.stores.locators import Locator
 from reconciler.stores.s3.address import BucketAddress
 from reconciler.stores.s3.bucket import Bucket
 from reconciler.stores.s3.presence import Presence, look_up
-from reconciler.stores.spellings import other_spellings
+from reconciler.stores.spellings import other_spellings, undecorated
 from reconciler.stores.store import Misspelled
 
 
@@ -17,7 +17,10 @@ async def look_up_readings(bucket: Bucket, locator: Locator, permit: Permit, *, 
     found = {key: await look_up(bucket, key, permit) for key in locator.others}
     # Erasing lists the key's versions anyway, and tries its other spellings if there are none.
     spelled = locator.others if bucket.erases_versions else locator.readings
-    if must_see or locator.refusal or spellings_of(locator, spelled) or any(each.seen for each in found.values()):
+    # A refusal says nothing until the role has been shown an object.
+    blind = Presence.HIDDEN in found.values() and not bucket.has_shown_an_object
+    rival = blind or any(each.seen for each in found.values())
+    if must_see or locator.refusal or rival or spellings_of(locator, spelled):
         return {locator.path: await look_up(bucket, locator.path, permit), **found}
     return found
 
@@ -31,10 +34,11 @@ def choose_reading(locator: Locator, found: dict[str, Presence]) -> Locator | Re
     return locator.at(seen[0]) if seen else locator.refusal
 
 
-def spellings_of(locator: Locator, readings: Iterable[str]) -> list[str]:
+def spellings_of(locator: Locator, readings: Collection[str]) -> list[str]:
     """The other spellings of these readings. A URL's encoded text has none that its decoded reading lacks."""
     decoded = [key for key in readings if key == locator.path or "%" not in key or not key.isascii()]
     spellings = dict.fromkeys(spelling for key in decoded for spelling in other_spellings(key))
+    spellings |= dict.fromkeys(bare for key in readings for bare in undecorated(key))
     return [spelling for spelling in spellings if spelling not in locator.readings]
 
 

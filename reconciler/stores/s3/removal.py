@@ -1,11 +1,12 @@
 """Deleting keys or versions until each one is known to be gone, or known to be the one at fault."""
 
+import random
 import time
 from contextlib import suppress
 from functools import partial
 
 from reconciler.reasons import Reason
-from reconciler.stores.calls import Permit, for_each
+from reconciler.stores.calls import NotPermitted, Outage, Permit, for_each
 from reconciler.stores.s3.bucket import TRIES, Bucket
 from reconciler.stores.s3.client import S3Error, Unconfirmed
 from reconciler.stores.s3.deletes import Entry, Replies
@@ -15,13 +16,20 @@ from reconciler.stores.store import Outcome, Result
 
 
 class Removal:
-    """Fills in `done` as it goes. With `confirm`, only a look-up shows that something is gone."""
+    """Fills in `done` as it goes.
 
-    def __init__(self, bucket: Bucket, permit: Permit, done: dict[Entry, Result], *, confirm: bool) -> None:
+    One delete that the store has confirmed is looked up, and all of them with `doubt` or once one was still there.
+    With `confirm` all are, and the store's word does not count even where the role may not look.
+    """
+
+    def __init__(
+        self, bucket: Bucket, permit: Permit, done: dict[Entry, Result], *, confirm: bool, doubt: bool
+    ) -> None:
         self._bucket = bucket
         self._permit = permit
         self._done = done
         self._confirm = confirm
+        self._doubt = doubt
         self._replies: Replies = {}
         self._singles: set[Entry] = set()
 
@@ -50,9 +58,33 @@ class Removal:
         try:
             await deleter.delete([entry for entry in entries if entry not in self._singles], self._permit, replies)
             await deleter.delete_singly([entry for entry in entries if entry in self._singles], self._permit, replies)
-        finally:
-            if not self._confirm:
-                self._done.update((entry, reply) for entry, reply in replies.items() if isinstance(reply, Outcome))
+        except Outage:
+            # A store that throttles every batch halfway would otherwise never see one finished.
+            with suppress(Outage, NotPermitted):
+                await self._accept_replies()
+            raise
+        await self._accept_replies()
+
+    async def _accept_replies(self) -> None:
+        """Takes the store's word for what it has confirmed, if one of those is really gone."""
+        if self._confirm or self._doubt or self._bucket.has_confirmed_falsely:
+            return
+        confirmed = {
+            entry: reply
+            for entry, reply in self._replies.items()
+            if isinstance(reply, Outcome) and entry not in self._done
+        }
+        with suppress(S3Error):
+            if confirmed and await self._is_there(random.choice(list(confirmed))):
+                self._bucket.has_confirmed_falsely = True
+            else:
+                self._done.update(confirmed)
+
+    async def _is_there(self, entry: Entry) -> bool:
+        if entry.version is None:
+            return await self._bucket.shows(entry.key, self._permit)
+        left = await list_versions(self._bucket.client, entry.key, self._permit)
+        return entry in left.objects or entry in left.markers
 
     async def _verify(self, entries: list[Entry]) -> None:
         """Looks up whatever may be gone, although no reply that we rely on says so."""
@@ -86,8 +118,11 @@ class Removal:
             self._done[entry] = Outcome.VERSION_KEPT
         elif presence is Presence.ABSENT:
             self._note_gone(entry)
+        elif presence is Presence.PRESENT and isinstance(reply, Outcome):
+            # It may be a new upload, so it must pass the checks again before another delete.
+            self._done[entry] = Reason.OBJECT_FAILED
         elif presence is Presence.HIDDEN and isinstance(reply, Outcome):
-            self._done[entry] = reply if self._bucket.has_shown_an_object else Reason.S3_DENIED
+            self._done[entry] = reply if self._bucket.has_shown_an_object or not self._confirm else Reason.S3_DENIED
         elif presence is Presence.HIDDEN and isinstance(reply, Unconfirmed):
             # The status of a single delete confirms it.
             self._singles.add(entry)

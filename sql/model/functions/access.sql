@@ -2,7 +2,9 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_name()
 RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT 'model' $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_steps()
-RETURNS text[] LANGUAGE sql IMMUTABLE AS $$ SELECT ARRAY['next_scan', 'next_review', 'adopt_partition', 'forget_lost_references'] $$;
+RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
+    SELECT ARRAY['watch_capture', 'next_scan', 'next_review', 'adopt_partition', 'forget_lost_references', 'rules_to_see', 'settle_unseen']
+$$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_routines(p_job text)
 RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
@@ -10,16 +12,19 @@ RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
         WHEN 'worker' THEN ARRAY['scan_mentions', 'review_references', 'model_status', 'count_without_derived']
         WHEN 'operator' THEN ARRAY[
             'tenant_of', 'short_tenant', 'model_status', 'count_without_derived', 'tables_without_tenant', 'prove_row',
-            'prove_tenant']
+            'prove_tenant', 'list_gaps', 'approve_truncate']
     END
+$$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_tables()
+RETURNS TABLE (name text, privileges text[]) LANGUAGE sql STABLE AS $$
+    SELECT t.name, t.privileges FROM knowledge_lifecycle.model_tables t
 $$;
 
 -- The application's login needs no grant. Its writes run the functions in our indexes, and its ALTER COLUMN looks
 -- them up by name.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.apply_host_grants()
 RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    v_role regrole;
 BEGIN
     GRANT USAGE ON SCHEMA knowledge_lifecycle TO PUBLIC;
     GRANT EXECUTE ON FUNCTION knowledge_lifecycle.as_text(anyelement), knowledge_lifecycle.as_text(bytea),
@@ -27,11 +32,4 @@ BEGIN
         knowledge_lifecycle.uuid_text, knowledge_lifecycle.number_text TO PUBLIC;
     -- Whoever adds a partition copies its trigger.
     GRANT EXECUTE ON FUNCTION knowledge_lifecycle.capture_row TO PUBLIC;
-    -- The owner's default privileges reach our tables too, which hold captured values and SQL that runs as the owner.
-    FOR v_role IN
-        SELECT DISTINCT a.grantee FROM pg_class c, aclexplode(c.relacl) a
-        WHERE c.relnamespace = 'knowledge_lifecycle'::regnamespace AND c.relkind = 'r' AND a.grantee NOT IN (0, c.relowner)
-    LOOP
-        EXECUTE format('REVOKE ALL ON ALL TABLES IN SCHEMA knowledge_lifecycle FROM %s CASCADE', v_role);
-    END LOOP;
 END $$;

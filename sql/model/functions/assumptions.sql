@@ -59,6 +59,9 @@ BEGIN
     IF v_now IS DISTINCT FROM t.assumed THEN
         RETURN QUERY
         SELECT was.key FROM jsonb_each(t.assumed) was
-        WHERE (v_now -> was.key >= was.value) IS NOT TRUE AND NOT EXISTS (SELECT FROM table_faults(t.name, '{}', t.columns));
+        WHERE (v_now -> was.key >= was.value) IS NOT TRUE AND CASE
+            -- A new owner is the cause of the privileges that table_faults() misses.
+            WHEN was.key ^@ 'was owned by' THEN to_regclass(t.name) IS NOT NULL
+            ELSE NOT EXISTS (SELECT FROM table_faults(t.name, '{}', t.columns)) END;
     END IF;
 END $$;

@@ -46,6 +46,6 @@ BEGIN
     UPDATE remembered m SET tenant = tenant_of(m.tenant) WHERE m.tenant <> tenant_of(m.tenant);
     UPDATE lost_references l SET tenant = tenant_of(l.tenant) WHERE l.tenant <> tenant_of(l.tenant);
     UPDATE cleanup_events e SET organization_id = tenant_of(e.organization_id) WHERE e.organization_id <> tenant_of(e.organization_id);
-    UPDATE proof_pages p SET organization = tenant_of(p.organization) WHERE p.organization <> tenant_of(p.organization);
-    UPDATE cleanup_proofs p SET organization = tenant_of(p.organization) WHERE p.organization <> tenant_of(p.organization);
+    UPDATE proof_pages p SET organization = tenant_hash(tenant_of(p.organization)) WHERE NOT is_tenant_hash(p.organization);
+    UPDATE cleanup_proofs p SET organization = tenant_hash(tenant_of(p.organization)) WHERE NOT is_tenant_hash(p.organization);
 END $$;

@@ -15,6 +15,10 @@ BEGIN
     SELECT format('The model was compiled when %s %s, and that has changed.', t.name, fact)
     FROM model_tables t, broken_assumptions(t) fact;
 
+    RETURN QUERY
+    SELECT format('The foreign table %s is a part of %s, and its deletes cannot be seen.', part, t.name)
+    FROM model_tables t, foreign_parts(to_regclass(t.name)) part;
+
     RETURN QUERY SELECT * FROM trigger_faults();
 
     RETURN QUERY

@@ -20,5 +20,10 @@ RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
     END
 $$;
 
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_tables()
+RETURNS TABLE (name text, privileges text[]) LANGUAGE sql IMMUTABLE AS $$
+    SELECT 'public.' || name, '{INSERT,UPDATE,DELETE}'::text[] FROM unnest('{@tables@}'::text[]) name
+$$;
+
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.apply_host_grants()
 RETURNS void LANGUAGE sql AS $$ $$;

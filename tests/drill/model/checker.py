@@ -1,4 +1,6 @@
-"""Compares rows and receipts with the ledger. Uses none of the product's SQL."""
+"""Compares rows and receipts with the ledger. Only the check of proofs uses the product's SQL."""
+
+from tests.drill.model.proofs import check as check_proofs  # noqa: F401
 
 ALWAYS = {
     "succeeded events with work left": """
@@ -23,13 +25,18 @@ _PROOFS = """(
     UNION ALL SELECT l.subject, g.event, CASE l.missing WHEN true THEN 'missing' WHEN false THEN 'deleted' END, g.at
     FROM knowledge_lifecycle.proof_lines l JOIN knowledge_lifecycle.proof_pages g ON g.id = l.page) proofs"""
 _FILES = """(
-    SELECT l.*, f.id IS NOT NULL AS present, coalesce(c.chunks, 0) AS chunks_left, coalesce(c.needed, 0) AS needed_left
+    SELECT l.*, f.id IS NOT NULL AS present, coalesce(c.chunks, 0) AS chunks_left, coalesce(c.needed, 0) AS needed_left,
+        coalesce(c.late, 0) AS late
     FROM drill.files l LEFT JOIN file f USING (id) LEFT JOIN (
-        SELECT file_id, count(*), count(*) FILTER (WHERE content <> 'earlier life') FROM chunk GROUP BY 1
-    ) c (id, chunks, needed) USING (id)) files"""
+        SELECT file_id, count(*), count(*) FILTER (WHERE content <> 'earlier life'),
+            count(*) FILTER (WHERE content = 'late')
+        FROM chunk GROUP BY 1
+    ) c (id, chunks, needed, late) USING (id)) files"""
 
 AT_THE_END = {
-    "orphaned rows": f"SELECT id FROM {_FILES} WHERE fate <> 'live' AND (present OR chunks_left > 0)",
+    "orphaned rows": f"SELECT id FROM {_FILES} WHERE fate <> 'live' AND (present OR chunks_left > late)",
+    "orphaned previews": "SELECT message FROM preview WHERE NOT kept EXCEPT SELECT id FROM message",
+    "live previews lost": "SELECT id FROM message EXCEPT SELECT message FROM preview",
     "live rows lost": f"SELECT id FROM {_FILES} WHERE fate = 'live' AND (NOT present OR needed <> needed_left)",
     "captured values left": """
         SELECT event::text FROM knowledge_lifecycle.captured_items
@@ -39,14 +46,17 @@ AT_THE_END = {
             WHERE key NOT IN (SELECT jsonb_array_elements_text(body) FROM note)""",
     "objects with two proofs from one event": f"""
         SELECT subject FROM {_PROOFS} WHERE outcome IN ('deleted', 'missing', 'shared')
-        GROUP BY subject, event HAVING count(*) > 1""",
+        GROUP BY subject, event HAVING count(subject) > 1""",
     # The events of a chain share its rows between them, so each tenant's receipts are added up.
     "false receipts": f"""
         WITH claimed AS (
             SELECT organization_id AS tenant, sum(c.value::int) FILTER (WHERE c.key = 'rows_deleted') AS rows,
-                sum(c.value::int) FILTER (WHERE c.key ~ '^objects_(deleted|missing|shared)$') AS objects,
-                sum(c.value::int) FILTER (WHERE c.key = 'objects_shared') AS shared
-            FROM knowledge_lifecycle.cleanup_events, jsonb_each_text(safe_metadata) c GROUP BY 1
+                -- What was remembered has been counted once already.
+                sum(c.value::int) FILTER (
+                    WHERE c.key ~ '^objects_(deleted|missing|shared)$' AND cause <> 'recheck') AS objects,
+                sum(c.value::int) FILTER (WHERE c.key = 'objects_shared' AND cause <> 'recheck') AS shared
+            FROM knowledge_lifecycle.cleanup_events, jsonb_each_text(safe_metadata) c
+            WHERE source <> 'public.message' GROUP BY 1
         ), removed AS (
             SELECT tenant, sum(chunks - chunks_left + (fate <> 'deleted' AND NOT present)::int) AS rows
             FROM {_FILES} GROUP BY 1

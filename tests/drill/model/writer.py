@@ -4,10 +4,12 @@ A lost connection can end a scene after any transaction, so each transaction not
 add a case, write a method and list it in SCENES.
 """
 
+from tests.drill.model import messages
 from tests.drill.uploader import Uploader, is_key
 
 CHUNKS = 3
 SCENES = ("bulk", "single", "cascade", "update", "shared", "comes_back", "chain", "rollback", "passing")
+SCENES += ("late_writer", "partitions")
 _END = "ended AS (UPDATE drill.files SET fate = $3 WHERE id = ANY ($1))"
 _RELEASE = "UPDATE drill.names SET released_by = $2 WHERE file = ANY ($1) AND released_by IS NULL"
 
@@ -17,6 +19,7 @@ class Writer(Uploader):
         super().__init__(*arguments)
         self.tenants = [f"tenant {n}" for n in range(20)]
         self.held = None
+        self.ingesting = []
 
     async def cycle(self, db):
         for scene in self.random.sample(SCENES, len(SCENES)):
@@ -103,6 +106,25 @@ class Writer(Uploader):
                 await db.execute("DELETE FROM note WHERE body ? $1", old[0])
                 await self.note_end(db, old, "chain", "unlinked")
 
+    async def late_writer(self, db, tenant):
+        """An ingestion ends a whole cycle after its file was deleted, so its chunk may well come after the cleanup."""
+        late, self.ingesting = self.ingesting, []
+        await db.execute(
+            """WITH ledger AS (UPDATE drill.files SET chunks = chunks + 1 WHERE id = ANY ($1))
+               INSERT INTO chunk SELECT unnest($1::text[]), 'late'""",
+            late,
+        )
+        files = await self.upload(db, tenant, 2)
+        await self.delete(db, files, "late_writer")
+        self.ingesting = files
+
+    async def partitions(self, db, _tenant):
+        if self.cycles % 4 == 0:
+            await messages.drop_old_partitions(db)
+            await messages.one_partition(
+                db, self.new_id().hex, rename=self.random.random() < 0.5, drop_rows=self.random.random() < 0.5
+            )
+
     async def rollback(self, db, tenant):
         files = await self.upload(db, tenant, 10)
         await db.execute("INSERT INTO link SELECT unnest($1::text[]), $2", files[5:], tenant)
@@ -172,8 +194,10 @@ class Writer(Uploader):
         )
 
     async def let_a_day_pass(self, db, locking=""):
-        """Remembered rows are checked again once a day."""
+        """Remembered rows are checked again once a day. All the rest has its turn only at the end."""
         await db.execute(
             f"""UPDATE knowledge_lifecycle.remembered SET checked_at = now() - interval '2 days'
-                WHERE key_hash IN (SELECT key_hash FROM knowledge_lifecycle.remembered FOR UPDATE {locking})"""
+                WHERE key_hash IN (
+                    SELECT key_hash FROM knowledge_lifecycle.remembered WHERE key IS NOT NULL OR {not locking}
+                    FOR UPDATE {locking})"""
         )

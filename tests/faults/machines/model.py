@@ -1,10 +1,12 @@
 """The writes of tests/support/library.py's application, and what must hold for its rows. Ids and names are reused."""
 
+import json
 from collections import Counter
 
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, rule
 
+from reconciler.engine import proofs
 from reconciler.schema.catalog import SCHEMA_VERSION
 from reconciler.stores.keys import name_prefixes
 from tests.faults.machines.owners import Owners
@@ -22,6 +24,8 @@ class ModelMachine(Owners):
         # The ids that have ever lost a link, and those whose present row has.
         self.ever_unlinked, self.unlinked = set(), set()
         self.paths_released = self.rows_removed = 0
+        # The ids that got a chunk when they may have had no row.
+        self.late = set()
 
     def everything(self):
         tables = (*library.TABLE_NAMES, *library.VALUE_TABLES, library.EVENTS)
@@ -110,6 +114,23 @@ class ModelMachine(Owners):
         self.write("RELEASE application" if commits else "ROLLBACK TO application")
 
     @rule(id=ids)
+    def application_writes_late(self, id):
+        self.write("INSERT INTO chunk VALUES ($1, 'late')", id)
+        self.late.add(id)
+
+    @rule(some=st.lists(ids, min_size=1, max_size=2))
+    def application_deletes_under_another_name(self, some):
+        self.write("ALTER TABLE file RENAME path TO place")
+        self.application_deletes(some, commits=True)
+        self.write("ALTER TABLE file RENAME place TO path")
+
+    @rule(id=ids)
+    def auditor_asks(self, id):
+        (proof,) = self.write("SELECT knowledge_lifecycle.prove_row('file', $1)::text", id)[0]
+        if not proofs.reasons_against("row", json.loads(proof)):
+            assert id not in self.files() and id not in self.chunks(), "a proof shows an erasure, and rows are left"
+
+    @rule(id=ids)
     def application_links(self, id):
         self.write("INSERT INTO link VALUES ($1, 'tenant 0')", id)
 
@@ -164,7 +185,10 @@ class ModelMachine(Owners):
         self.receipts_are_true()
         if self.run(self.world.all_events("status = 'succeeded'")):
             files, kept = self.files(), self.kept()
-            assert (self.objects, self.chunks().keys()) == (set(files.values()), files.keys()), "an orphan is left"
+            assert self.objects == set(files.values()), "an object is left"
+            assert files.keys() <= self.chunks().keys() <= files.keys() | self.late, "a chunk is left"
+            for id in IDS:
+                self.auditor_asks(id)
             assert self.unlinked & files.keys() <= kept, "a file that nothing keeps is left"
             assert not self.column("SELECT key FROM knowledge_lifecycle.mention_questions")
-            assert set(self.column("SELECT key FROM knowledge_lifecycle.remembered")) <= kept
+            assert set(self.column("SELECT key FROM knowledge_lifecycle.remembered WHERE key IS NOT NULL")) <= kept

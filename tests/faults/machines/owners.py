@@ -153,7 +153,7 @@ class Owners(RuleBasedStateMachine):
         before = self.everything() if stopped == set(claim.events) else None
         outcomes = self.remove_objects(claim.prepared, checked, set(check["locators"]), storage_works)
         removal = {"item_events": events, "items": items, "stamps": stamps, "outcomes": outcomes, "objects": []}
-        self.step("complete", claim, closing=claim.events, **removal, budget=budget)
+        self.step("complete", claim, closing=claim.events, **removal, stores=[], budget=budget)
         assert before is None or self.everything() == before, "a row was changed behind a barrier"
 
     @precondition(lambda self: self.claims)

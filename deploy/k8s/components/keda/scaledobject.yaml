@@ -12,5 +12,7 @@ spec:
       metadata:
         serverAddress: http://prometheus-operated.monitoring:9090
         # Events that wait for a store or a retry are left out: more replicas would not help them.
-        query: sum(max by (event_type) (reconciler_events{status="pending"}))
+        query: max(reconciler_pending_rows{namespace="reconciler", job="reconciler"})
+        # A query that names the wrong namespace is then an error, and does not pass for an empty queue.
+        ignoreNullValues: "false"
         threshold: "20000"

@@ -1,6 +1,6 @@
 """A `files` rule: each row owns the object whose locator a template renders."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
@@ -16,7 +16,7 @@ from reconciler.hosts.model.rules.files_trial import FilesTrial
 from reconciler.hosts.model.rules.rule import Json, Look, Model, Reach, Rule, RuleRow, TextOf
 from reconciler.hosts.model.rules.schema import Section, Site, Text
 from reconciler.hosts.model.sampling import Sampler
-from reconciler.hosts.model.tables import Field, Table, Template, fields
+from reconciler.hosts.model.tables import Field, Template, fields
 
 # The names by which another column could refer to an object: its locator, the column's value, or its path in a store.
 _OBJECT_NAMES = """
@@ -84,7 +84,9 @@ class FilesRule(Rule):
 
     def compile(self, model: Model, lookups: Lookups) -> RuleRow:
         locator = lookups.by_locator(self.table, self.at, f"finds the live rows that name an object, for {self.place}")
-        return RuleRow(self.id, self.table.sql, store=self.store or "", keep=self.keep, locator=locator)
+        return RuleRow(
+            self.id, self.table.sql, store=self.store or "", keep=self.keep, locator=locator, optional=self.optional
+        )
 
     async def trial(self, model: Model, sampler: Sampler, objects: Objects) -> tuple[Reach, list[Caution]]:
         return await FilesTrial(self, model.of(FilesRule), sampler, objects).run(sampler.relation(self.table))
@@ -125,6 +127,6 @@ class FilesRule(Rule):
         return f"""SELECT right(concat({", ".join(parts)}), {length})
             FROM {self.table.sql} t WHERE {sql.rendered(self.at, "t.")} IS NULL"""
 
-    def owned_objects(self, pieces: RuleRow, owned_by: Callable[[Table], str | None]) -> str:
+    def owned_objects(self) -> str:
         locator, keep = sql.locator(self.at, "t."), sql.array(map(sql.literal, self.keep))
         return f"SELECT {locator}, {sql.literal(self.store or '')} WHERE {locator} <> ALL ({keep})"

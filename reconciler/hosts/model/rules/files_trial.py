@@ -107,7 +107,8 @@ class FilesTrial:
             # If the store gives no answer, the object may well be there.
             exists = await self._objects.existing([placed]) != set()
         else:
-            exists = placed in (Reason.VOLUME_NOT_CONFIGURED, Reason.S3_NOT_CONFIGURED) and "." in locator
+            unset = placed in (Reason.VOLUME_NOT_CONFIGURED, Reason.S3_NOT_CONFIGURED)
+            exists = (unset or (placed is Reason.LOCATOR_OTHER_HOST and not self._objects.stores)) and "." in locator
         if exists:
             yield self._evidence(
                 "default_locator",

@@ -1,6 +1,6 @@
 """A `rows` rule: each row owns the rows of a target table whose columns equal what templates render."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
@@ -199,6 +199,11 @@ class RowsRule(Rule):
             tenant=tenants.tenant(field, "t.") if (field := model.tenants.get(self.target)) else None,
             guards=sorted({column.table.sql for column in (*self.unless, *self.unless_mentioned)}),
             derived=self.derived,
+            values_of=sql.array(
+                comparisons.of(self.target, field).fold(sql.text_of(field, "t.")) for field, _ in self.compared
+            ),
+            by_key=self._rendered_from(Field(name) if (name := model.keys.get(self.table)) else None),
+            by_tenant=self._rendered_from(model.tenants.get(self.table)),
         )
         if not self.key:
             return row
@@ -219,6 +224,11 @@ class RowsRule(Rule):
         purpose = f"finds a mentioned row, for {self.place}"
         has_key = lookups.equal(self.target, "t.", {Field(self.key): Wanted("i.key")}, purpose)
         return row._replace(key=key, has_key=has_key, mentions=" UNION ALL ".join([*sorted(texts), lost]))
+
+    def _rendered_from(self, only: Field | None) -> str | None:
+        if any(only not in (field, field._replace(basename=False)) for field in self.reads):
+            return None
+        return sql.array(self.values(lambda field: sql.filtered(field, "$1::text")))
 
     def _co_owners(self, model: Model) -> list["RowsRule"]:
         """The rules that find their rows by the same columns, with this one first.
@@ -307,8 +317,6 @@ class RowsRule(Rule):
         patterns = (sql.pattern(template, types) for _, template in self.compared)
         return " AND ".join(f'i.rendered[{number}] COLLATE "C" ~ {each}' for number, each in enumerate(patterns, 1))
 
-    def owned_objects(self, pieces: RuleRow, owned_by: Callable[[Table], str | None]) -> str | None:
-        if not (below := owned_by(self.target)):
-            return None
+    def owned_rows(self, pieces: RuleRow) -> str:
         return f"""SELECT f.* FROM (SELECT {sql.array(self.values())}) i (rendered), LATERAL (
-            SELECT f.* FROM {self.target.sql} t, LATERAL ({below}) f (locator, store) WHERE {pieces.matches}) f"""
+            SELECT t.tableoid, t.ctid FROM {self.target.sql} t WHERE {pieces.matches} OFFSET 0) f"""

@@ -56,6 +56,13 @@ class RuleRow(NamedTuple):
     derived: bool = False
     # Why `t` must wait for a link that was deleted, or NULL.
     lost_link: str | None = None
+    # The values by which it finds `t`.
+    values_of: str | None = None
+    # What it renders from the text $1, if it reads nothing but its table's key, or nothing but the tenant.
+    by_key: str | None = None
+    by_tenant: str | None = None
+    # Whether an absent object counts as gone although none of the rule's has been seen.
+    optional: bool = False
 
 
 class Reach(NamedTuple):
@@ -190,9 +197,13 @@ class Rule(ABC):
         """A query for the end of each locator that it does not render, because a part of that is NULL or empty."""
         return None
 
-    @abstractmethod
-    def owned_objects(self, pieces: RuleRow, owned_by: Callable[[Table], str | None]) -> str | None:
-        """A query for the locators and stores that go with `t`. `owned_by` gives that for a row further down."""
+    def owned_objects(self) -> str | None:
+        """A query for the locators and stores that go with `t`."""
+        return None
+
+    def owned_rows(self, pieces: RuleRow) -> str | None:
+        """A query for the `tableoid` and `ctid` of the rows that go with `t`."""
+        return None
 
 
 Kind = TypeVar("Kind", bound=Rule)

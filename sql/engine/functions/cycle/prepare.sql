@@ -9,11 +9,12 @@
 --   min_age      the seconds that must have passed since the object was written
 --   stamp        must come back unchanged for the item's rows to go
 --   kind         'object' if the item has one to remove, or else 'rows'
+--   rule         what rendered the locator, if a template did: its object is then looked up before its delete
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.prepare(
     p_owner text, p_fence text, p_events uuid[], p_size integer, p_cursors jsonb)
 RETURNS TABLE (
     event uuid, event_type text, age float8, abandon boolean, failure text, last_reason text,
-    next_cursor text, item text, obstacle text, locator text, store text, min_age float8, stamp text, kind text)
+    next_cursor text, item text, obstacle text, locator text, store text, min_age float8, stamp text, kind text, rule text)
 LANGUAGE plpgsql AS $$
 DECLARE
     v_now timestamptz := clock_timestamp();
@@ -27,11 +28,11 @@ BEGIN
         v_reasons ->> p.event::text, p.next_cursor,
         p.item, p.obstacle,
         -- No store has a name this long, and the daemon refuses what is longer than 8,192 characters.
-        left(p.locator, 8193), p.store, p.min_age, p.stamp, p.kind
+        left(p.locator, 8193), p.store, p.min_age, p.stamp, p.kind, p.rule
     FROM host_pages(v_events, p_size, p_cursors) p;
     IF cardinality(v_events) < cardinality(p_events) THEN
         RETURN QUERY
-        SELECT e.id, e.event_type::text, 0::float8, false, NULL, NULL, NULL, NULL, b.reason, NULL, NULL, 0::float8, NULL, 'rows'
+        SELECT e.id, e.event_type::text, 0::float8, false, NULL, NULL, NULL, NULL, b.reason, NULL, NULL, 0::float8, NULL, 'rows', NULL
         FROM barriers(ARRAY(SELECT unnest(p_events) EXCEPT SELECT h.id FROM unnest(v_events) h)) b
         JOIN @events@ e ON e.id = b.event WHERE is_held(e, p_owner, p_fence);
     END IF;

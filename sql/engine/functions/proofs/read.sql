@@ -24,7 +24,10 @@ BEGIN
         SELECT NULL::text, o.requested_at, 0::bigint, NULL::text, NULL::timestamptz, o.children FROM own o WHERE o.children <> '{}'
         UNION
         SELECT next.* FROM followed parent, unnest(parent.children) child, LATERAL (
-            SELECT p.place, p.requested_at, p.rows, p.outcome, p.at, p.children FROM records_of(child) p
+            -- A list of rows that were left serves any number of requests, and has no time of its own.
+            SELECT p.place, coalesce(nullif(p.requested_at, 'infinity'), parent.requested_at), p.rows, p.outcome,
+                CASE WHEN p.kind <> 'left' THEN p.at END, p.children
+            FROM records_of(child) p
             WHERE p.requested_at >= parent.requested_at
                 AND (p.subject = p_subject OR p.organization = ANY (p_organizations)) IS NOT TRUE OFFSET 0) next
     ), every AS NOT MATERIALIZED (

@@ -8,7 +8,8 @@ BEGIN
             WHERE p.ctid = ANY (p_records)
             UNION
             SELECT next.* FROM reached parent, unnest(parent.children) child, LATERAL (
-                SELECT p.ctid, p.subject, p.requested_at, f.outcome, f.children FROM cleanup_proofs p, fate_of(p) f
+                SELECT p.ctid, p.subject, coalesce(nullif(p.requested_at, 'infinity'), parent.requested_at), f.outcome, f.children
+                FROM cleanup_proofs p, fate_of(p) f
                 WHERE p.subject = child AND p.requested_at >= parent.requested_at OFFSET 0) next
         ), links AS (
             SELECT r.place, r.subject, unnest(r.children) AS child FROM reached r
@@ -36,7 +37,8 @@ DECLARE
     v_expired tid[] := ARRAY(
         SELECT p.ctid FROM cleanup_proofs p WHERE can_expire(p.outcome) AND p.at < p_before ORDER BY p.at LIMIT p_size);
     -- What a chain has left may be of no tenant, so only these records lead to it. Their erasure has not finished yet.
-    v_open tid[] := open_chains(v_expired);
+    -- A list of rows that were left may serve a later record.
+    v_open tid[] := open_chains(v_expired) || ARRAY(SELECT p.ctid FROM cleanup_proofs p WHERE p.ctid = ANY (v_expired) AND p.kind = 'left');
 BEGIN
     UPDATE cleanup_proofs p SET at = statement_timestamp() WHERE p.ctid = ANY (v_open);
     v_expired := ARRAY(SELECT unnest(v_expired) EXCEPT SELECT unnest(v_open));

@@ -16,6 +16,7 @@ DECLARE
 BEGIN
     SELECT coalesce(json_agg(g), '[]') INTO groups FROM (
         SELECT e.event_type, s.status, s.reason, count(*) AS events,
+            sum(host_rows(e)) FILTER (WHERE s.status = 'pending') AS pending_rows,
             extract(epoch FROM v_now - min(s.due) FILTER (WHERE is_queued(e) AND s.due <= v_now AND isfinite(s.due)))
                 AS due_seconds,
             NULL AS last_success,
@@ -32,14 +33,14 @@ BEGIN
             AND (p_organizations IS NULL OR e.organization_id = ANY (p_organizations))
         GROUP BY 1, 2, 3
         UNION ALL
-        SELECT e.event_type, e.status, NULL, count(*), NULL,
+        SELECT e.event_type, e.status, NULL, count(*), NULL, NULL,
             CASE WHEN e.status = 'succeeded' THEN extract(epoch FROM least(greatest(max(e.updated_at), 'epoch'), v_now)) END,
             NULL, NULL
         FROM @events@ e
         WHERE is_receipt(e) AND (p_organizations IS NULL OR e.organization_id = ANY (p_organizations))
         GROUP BY 1, 2
         UNION ALL
-        SELECT (event_types())[1], 'pending', NULL, u.events, extract(epoch FROM v_now - u.since), NULL, NULL, NULL
+        SELECT (event_types())[1], 'pending', NULL, u.events, u.rows, extract(epoch FROM v_now - u.since), NULL, NULL, NULL
         FROM host_untaken() u WHERE u.since IS NOT NULL) g;
     net := safety_net(p_organizations);
     seconds := extract(epoch FROM clock_timestamp() - v_now);

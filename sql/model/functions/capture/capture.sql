@@ -60,6 +60,12 @@ BEGIN
         FROM unnest(array_remove(t.columns, t.key) || t.key) c WHERE c IS NOT NULL);
 END $$;
 
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.can_read_rows(p_relation oid)
+RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT has_table_privilege(p_relation, 'SELECT') AND (
+        SELECT has_schema_privilege(c.relnamespace, 'USAGE') FROM pg_class c WHERE c.oid = p_relation) IS NOT FALSE
+$$;
+
 -- The statement that captures a TRUNCATE, a change to a table whose columns are not the model's any more, or with
 -- `p_by_row` the change of the row $1 to $2.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.capture_statement(p_table text, p_relation oid, p_operation text, p_by_row boolean)
@@ -75,10 +81,15 @@ DECLARE
 BEGIN
     IF v_record IS NULL THEN
         RETURN 'SELECT';
+    ELSIF p_operation = 'TRUNCATE' AND NOT can_read_rows(p_relation) THEN
+        -- The table has a new owner, whose TRUNCATE must work although we cannot see what it removes.
+        v_select := 'SELECT ' || captured_columns(t, NULL);
+        v_old := '(SELECT WHERE false)';
     END IF;
     RETURN 'WITH ' || concat_ws(', ',
         format('old_rows AS (%s FROM %s t)', v_select, v_old),
         CASE WHEN p_operation = 'UPDATE' THEN format('new_rows AS (%s FROM %s t)', v_select, v_new) END,
+        CASE WHEN p_operation = 'TRUNCATE' THEN truncate_gap_clause(t, p_relation) END,
         format('cause (name, provisional) AS (SELECT %L::text, %s)',
             CASE p_operation WHEN 'TRUNCATE' THEN 'truncate' ELSE capture_cause() END,
             CASE WHEN p_by_row THEN format('(SELECT row_hash(%L, ROW(o.*)::text) FROM old_rows o)', p_table) ELSE 'NULL::uuid' END),
@@ -91,7 +102,8 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.note_truncate()
 RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
 DECLARE
     -- An older snapshot may not show the rows that are about to go.
-    v_loses_rows boolean := current_setting('transaction_isolation') <> 'read committed' OR row_security_active(TG_RELID);
+    v_loses_rows boolean := current_setting('transaction_isolation') <> 'read committed' OR row_security_active(TG_RELID)
+        OR NOT can_read_rows(TG_RELID);
 BEGIN
     IF TG_NARGS > 1 AND NOT is_part_of(TG_ARGV[0], TG_RELID) THEN
         RETURN NULL;

@@ -103,12 +103,16 @@ RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     v_new record;
 BEGIN
+    PERFORM make_way_for_foreign_parts();
     -- At random, so that one that is always in use does not keep the others waiting.
     SELECT * INTO v_new FROM new_partitions() ORDER BY random() LIMIT 1;
     IF NOT FOUND OR EXISTS (SELECT FROM host_faults()) THEN
         RETURN false;
     END IF;
+    -- An earlier TRUNCATE is a gap, and our own change of its triggers is none.
+    PERFORM note_gaps();
     PERFORM equip_partition(v_new.parent, v_new.part);
+    PERFORM remember_equipped(v_new.part);
     RETURN v_new.part NOT IN (SELECT n.part FROM new_partitions() n);
 EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
     RETURN false;

@@ -11,9 +11,9 @@ BEGIN
         'INSERT INTO mention_questions (event, number, rule, key, key_hash)
         SELECT i.event, i.number, i.rule, t.key, md5(t.key)::uuid
         FROM (SELECT * FROM unnest($1) i WHERE NOT %s OFFSET 0) i, LATERAL (
-            SELECT %s FROM %s t WHERE %s AND NOT %s AND %s = ''unasked'' OFFSET 0) t (key)
+            SELECT %s FROM %s t WHERE %s AND NOT %s AND %s = ''unasked'' AND %s IS NULL OFFSET 0) t (key)
         LIMIT $2 ON CONFLICT DO NOTHING',
-        owned_sql(r), r.key, r.target, r.matches, r.linked, answer_sql(r))
+        owned_sql(r), r.key, r.target, r.matches, r.linked, answer_sql(r), barrier_sql(r))
     USING p_items, p_limit;
 END $$;
 
@@ -37,40 +37,26 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.review_remembered(
     r knowledge_lifecycle.model_rules, p_rows knowledge_lifecycle.remembered[], p_mentioned text[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    v_seed text := gen_random_uuid();
     v_ownerless uuid[];
+    v_gone uuid[];
 BEGIN
+    p_rows := ARRAY(SELECT m FROM unnest(p_rows) m WHERE m.rule = r.id);
     EXECUTE format(
-        'SELECT array_agg(i.key_hash) FROM unnest($1) i
-        WHERE i.rule = $2 AND NOT %s AND EXISTS (SELECT FROM %s t WHERE %s AND (%s AND NOT %s) IS TRUE OFFSET 0)',
-        r.owned, r.target, coalesce(r.has_key, 'true'), r.matches, r.linked)
-    INTO v_ownerless USING p_rows, r.id;
+        'SELECT array_agg(i.key_hash) FILTER (
+                WHERE NOT %1$s AND EXISTS (SELECT FROM %2$s t WHERE %3$s AND (%4$s AND NOT %5$s) IS TRUE OFFSET 0)),
+            array_agg(i.key_hash) FILTER (WHERE NOT EXISTS (SELECT FROM %2$s t WHERE %4$s OFFSET 0))
+        FROM unnest($1) i', r.owned, r.target, coalesce(r.has_key, 'true'), r.matches, r.linked)
+    INTO v_ownerless, v_gone USING p_rows;
 
-    -- No rule will come back for rows that the application has deleted itself, and proofs are waiting for them.
-    EXECUTE format(
-        'INSERT INTO cleanup_proofs (requested_at, claimed_at, object, erased, kind, cause, organization, outcome)
-        SELECT DISTINCT now(), now(), item_key($3, i.rendered), false, ''row'', ''last_mention'', '''', ''rows_gone''
-        FROM unnest($1) i WHERE i.rule = $2 AND NOT EXISTS (SELECT FROM %s t WHERE %s OFFSET 0)',
-        r.target, r.matches)
-    USING p_rows, r.id, r.claim;
-
-    WITH reviewed AS (
-        SELECT i.key_hash, i.key_hash IN (SELECT unnest(v_ownerless)) AS ownerless,
-            i.key IN (SELECT unnest(p_mentioned)) AS mentioned
-        FROM unnest(p_rows) i WHERE i.rule = r.id
-    ), kept AS (
-        UPDATE remembered m SET checked_at = clock_timestamp() FROM reviewed v
-        WHERE m.rule = r.id AND m.key_hash = v.key_hash AND v.ownerless AND v.mentioned
-    ), forgotten AS (
-        DELETE FROM remembered m USING reviewed v
-        WHERE m.rule = r.id AND m.key_hash = v.key_hash AND NOT (v.ownerless AND v.mentioned)
-        RETURNING m.tenant, m.rendered, v.ownerless
-    ), released AS (
-        SELECT md5(v_seed || f.tenant)::uuid AS event, f.tenant, f.rendered, count(*) AS rows
-        FROM forgotten f WHERE f.ownerless GROUP BY f.tenant, f.rendered
-    ), items AS (
-        INSERT INTO captured_items (event, number, rule, rendered, key)
-        SELECT d.event, row_number() OVER (), r.id, d.rendered, item_key(r.claim, d.rendered) FROM released d)
-    INSERT INTO cleanup_events (id, organization_id, source, rows, items, cause)
-    SELECT d.event, d.tenant, r.source, sum(d.rows), count(*), 'last_mention' FROM released d GROUP BY d.event, d.tenant;
+    PERFORM record_gone(r, ARRAY(SELECT m FROM unnest(p_rows) m WHERE m.key_hash IN (SELECT unnest(v_gone))));
+    -- An owner or a link keeps these now.
+    PERFORM remember_values(ARRAY(
+        SELECT to_remember(r.id, item_key(r.claim, m.rendered), m.rendered, m.tenant) FROM unnest(p_rows) m
+        WHERE m.key_hash NOT IN (SELECT unnest(v_gone || v_ownerless))));
+    DELETE FROM remembered m
+    WHERE m.rule = r.id AND m.key_hash = ANY (ARRAY(SELECT o.key_hash FROM unnest(p_rows) o EXCEPT SELECT unnest(v_ownerless)));
+    PERFORM release_remembered(ARRAY(
+        SELECT m FROM unnest(p_rows) m WHERE m.key_hash IN (SELECT unnest(v_ownerless)) AND m.key NOT IN (SELECT unnest(p_mentioned))),
+        'last_mention');
+    UPDATE remembered m SET checked_at = clock_timestamp() WHERE m.rule = r.id AND m.key_hash = ANY (v_ownerless);
 END $$;

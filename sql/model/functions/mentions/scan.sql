@@ -13,7 +13,7 @@ BEGIN
     WHERE CASE WHEN r.target IS NULL THEN false
         WHEN EXISTS (SELECT FROM mention_questions q WHERE q.rule = r.id AND q.mentioned IS NULL OFFSET 0) OR EXISTS (
             SELECT FROM remembered m
-            WHERE m.rule = r.id AND m.checked_at < coalesce(p_before, now() - interval '24 hours') OFFSET 0)
+            WHERE m.rule = r.id AND m.key IS NOT NULL AND m.checked_at < coalesce(p_before, now() - interval '24 hours') OFFSET 0)
         THEN NOT awaits_approval(r) END;
 END $$;
 
@@ -42,16 +42,20 @@ DECLARE
         SELECT q FROM unnest(v_rules) r JOIN mention_questions q ON q.rule = r.id AND q.mentioned IS NULL LIMIT c_keys);
     v_remembered remembered[] := ARRAY(
         SELECT m FROM unnest(v_rules) r
-        JOIN remembered m ON m.rule = r.id AND m.checked_at < coalesce(p_before, now() - interval '24 hours') LIMIT c_keys);
-    v_mentioned text[] := mentioned_keys(
-        coalesce(p_mentions, 'SELECT NULL::text, NULL::text'),
-        ARRAY(SELECT q.key FROM unnest(v_questions) q UNION SELECT m.key FROM unnest(v_remembered) m));
+        JOIN remembered m ON m.rule = r.id AND m.key IS NOT NULL AND m.checked_at < coalesce(p_before, now() - interval '24 hours')
+        ORDER BY m.checked_at LIMIT c_keys);
+    -- The rows of an event that is held back stay for now, and so their mentions count.
+    v_barred uuid[] := ARRAY(SELECT b.event FROM barriers(ARRAY(SELECT DISTINCT q.event FROM unnest(v_questions) q)) b);
+    v_asked text[] := keys_kept_by_mentions(p_mentions, ARRAY(SELECT DISTINCT q.key FROM unnest(v_questions) q WHERE q.event <> ALL (v_barred)));
+    v_mentioned text[] := keys_kept_by_mentions(p_mentions, ARRAY(SELECT DISTINCT m.key FROM unnest(v_remembered) m));
     v_rule model_rules;
 BEGIN
     -- The tables are still locked, so whatever could have hidden rows from the scan shows now.
     PERFORM require_no_fault();
     IF NOT EXISTS (SELECT FROM unnest(v_rules) r WHERE awaits_approval(r)) THEN
-        PERFORM answer_questions(ARRAY(SELECT q.id FROM unnest(v_questions) q), v_mentioned);
+        -- They ask again when their barrier is lifted.
+        DELETE FROM mention_questions q WHERE q.event = ANY (v_barred) AND q.mentioned IS NULL;
+        PERFORM answer_questions(ARRAY(SELECT q.id FROM unnest(v_questions) q), v_asked);
         FOREACH v_rule IN ARRAY v_rules LOOP
             PERFORM review_remembered(v_rule, v_remembered, v_mentioned);
         END LOOP;

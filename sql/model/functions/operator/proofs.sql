@@ -43,7 +43,8 @@ BEGIN
     INTO v_key, v_live USING p_key;
     v_subject := row_subject(t.identity, coalesce(v_key, p_key), NULL);
     v_read := read_proof(coalesce(v_subject, gen_random_uuid()), NULL, NULL);
-    RETURN v_read.proof || unfinished_for(v_read.chain || v_subject, NULL) || jsonb_build_object('live', v_live);
+    RETURN v_read.proof || unfinished_for(v_read.chain || v_subject, NULL)
+        || jsonb_build_object('live', v_live, 'rules_finding_rows', rules_finding_rows(t.name, coalesce(v_key, p_key), NULL));
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.tenant_proof(p_tenant text)
@@ -63,8 +64,9 @@ BEGIN
         EXECUTE format('SELECT count(*) FROM %s t WHERE %s', t.name, t.of_tenant) INTO v_rows USING v_tenant, p_tenant;
         v_live := v_live + v_rows;
     END LOOP;
-    v_read := read_proof(NULL, ARRAY[v_tenant], NULL);
-    RETURN v_read.proof || unfinished_for(v_read.chain, v_tenant) || jsonb_build_object('live', v_live);
+    v_read := read_proof(NULL, hashes_of_tenant(v_tenant), NULL);
+    RETURN v_read.proof || unfinished_for(v_read.chain, v_tenant)
+        || jsonb_build_object('live', v_live, 'rules_finding_rows', rules_finding_rows(NULL, NULL, p_tenant));
 END $$;
 
 -- What the commands call. A proof is read in one snapshot, once the captures have their events.

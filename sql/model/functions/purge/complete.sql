@@ -26,6 +26,7 @@ BEGIN
     PERFORM record_proofs(v_results, v_items, v_objects);
     PERFORM settle_derived_removals(v_results);
     PERFORM forget_items(v_results);
+    PERFORM remember_kept(v_results, v_items, v_objects);
 
     -- Of two transactions that finish an event between them, the later one must see that nothing is left.
     PERFORM FROM cleanup_events e WHERE e.id = ANY (ARRAY(SELECT unnest(v_events) INTERSECT SELECT unnest(p_closing)))
@@ -71,6 +72,7 @@ BEGIN
             RETURN QUERY
             SELECT (i.item).event, (i.item).number, NULL,
                 jsonb_build_object(CASE o.outcome WHEN 'skipped' THEN 'items_skipped' WHEN 'keep' THEN 'objects_shared'
+                    WHEN 'never_seen' THEN 'objects_missing' WHEN 'unverified' THEN 'objects_deleted'
                     ELSE 'objects_' || o.outcome END, 1), NULL::uuid[], o.outcome
             FROM (SELECT unnest(g.items), unnest(g.outcomes)) i (item, outcome), LATERAL (
                 SELECT CASE WHEN r.id IS NULL AND i.outcome = 'none' THEN 'skipped'

@@ -13,7 +13,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_pages(
     p_events knowledge_lifecycle.cleanup_events[], p_limit integer, p_cursors jsonb)
 RETURNS TABLE (
     event uuid, event_type text, created_at timestamptz, metadata jsonb,
-    next_cursor text, item text, obstacle text, locator text, store text, min_age float8, stamp text, kind text)
+    next_cursor text, item text, obstacle text, locator text, store text, min_age float8, stamp text, kind text, rule text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     c_small CONSTANT integer := 8;
@@ -29,7 +29,9 @@ BEGIN
     SELECT e.id, e.event_type, e.created_at, e.safe_metadata, e.id || '/' || c.following, e.id || '/' || c.number,
         CASE WHEN c.rule = ANY (v_in_doubt) THEN 'needs_review' WHEN c.rule IS NOT NULL AND NOT v_reviewed THEN 'awaiting_scan' END,
         CASE WHEN r.store IS NOT NULL AND c.rendered[1] <> ALL (r.keep) THEN c.rendered[1] END, r.store, v_min_age, NULL,
-        CASE WHEN r.store IS NOT NULL AND c.rendered[1] <> ALL (r.keep) THEN 'object' ELSE 'rows' END
+        CASE WHEN r.store IS NOT NULL AND c.rendered[1] <> ALL (r.keep) THEN 'object' ELSE 'rows' END,
+        -- A sweep's objects were listed, and no template rendered them.
+        CASE WHEN r.store IS NOT NULL AND e.cause <> 'sweep' THEN c.rule END
     FROM unnest(p_events) e LEFT JOIN LATERAL (
         SELECT page.*, nth_value(page.number, v_size + 1) OVER () AS following
         FROM (

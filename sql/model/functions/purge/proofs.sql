@@ -8,20 +8,38 @@ RETURNS text LANGUAGE sql STABLE AS $$
     FROM knowledge_lifecycle.model_tables t WHERE t.name = p_table AND t.declared
 $$;
 
--- The subjects of the rows that an item leaves, so that its proof follows them whenever they go.
+-- The subjects of the rows that an item leaves, so that its proof follows them whenever they go. Many are gathered
+-- under one subject, which all items share that leave the same rows.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.subjects_left(r knowledge_lifecycle.model_rules, p_item knowledge_lifecycle.captured_items)
 RETURNS uuid[] LANGUAGE plpgsql AS $$
 DECLARE
     v_subject text := subject_sql(r.target);
     v_left uuid[];
+    v_group uuid;
 BEGIN
     IF v_subject IS NOT NULL THEN
         EXECUTE format('SELECT array_agg(%s) FROM unnest($1) i, LATERAL (SELECT * FROM %s t WHERE %s OFFSET 0) t',
             v_subject, r.target, r.matches)
         INTO v_left USING ARRAY[p_item];
     END IF;
-    RETURN v_left;
+    IF (cardinality(v_left) > 8) IS NOT TRUE THEN
+        RETURN v_left;
+    END IF;
+    v_group := md5(ARRAY(SELECT unnest(v_left) ORDER BY 1)::text);
+    INSERT INTO cleanup_proofs (requested_at, claimed_at, subject, erased, kind, cause, organization, children)
+    SELECT 'infinity', now(), v_group, false, 'left', 'chain', '', v_left
+    WHERE NOT EXISTS (SELECT FROM cleanup_proofs p WHERE p.subject = v_group);
+    RETURN ARRAY[v_group];
 END $$;
+
+-- Rules that find the same table's rows by other columns will find nothing of a row that this rule has deleted. This gives
+-- what such a rule's item would have claimed of `t`, as an expression.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.other_claims_sql(r knowledge_lifecycle.model_rules)
+RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT format('ARRAY[%s]::uuid[]', string_agg(DISTINCT format('item_key(%L, %s)', u.claim, u.values_of), ', '))
+    FROM knowledge_lifecycle.model_rules u
+    WHERE u.target = r.target AND u.claim <> r.claim AND knowledge_lifecycle.subject_sql(r.target) IS NOT NULL
+$$;
 
 -- Our deletes can set off the application's cascades and triggers, and nothing says for which item a row went then. So
 -- what was captured since the last call, apart from `p_known`, is gathered under one new subject that all of the items
@@ -63,14 +81,16 @@ BEGIN
         FROM worked d WHERE d.outcome IS NOT NULL OR d.rows > 0
     ), events AS MATERIALIZED (
         SELECT e.id AS event, e.created_at, e.updated_at, e.erases, CASE e.cause WHEN 'statement' THEN 'request' ELSE e.cause END AS cause,
-            e.organization_id, e.actor
+            tenant_hash(e.organization_id) AS organization_id, e.actor
         FROM cleanup_events e WHERE e.id = ANY (ARRAY(SELECT DISTINCT d.event FROM done d))
     ), records AS (
         INSERT INTO cleanup_proofs (
             requested_at, claimed_at, rows, subject, event, object, erased, kind, cause, organization, actor, outcome, children)
         SELECT e.created_at, e.updated_at, d.rows, d.subject, event, d.object, e.erases, 'row', e.cause, e.organization_id, e.actor,
             d.outcome, d.children
-        FROM done d JOIN events e USING (event) WHERE d.short IS NOT TRUE
+        FROM done d JOIN events e USING (event)
+        -- What is spared again has its record already.
+        WHERE d.short IS NOT TRUE AND (e.cause IN ('recheck', 'last_mention') AND is_spared(d.outcome) AND d.rows = 0) IS NOT TRUE
     ), pages AS (
         INSERT INTO proof_pages (requested_at, claimed_at, event, erased, kind, cause, organization, actor)
         SELECT e.created_at, e.updated_at, e.event, e.erases, 'row', e.cause, e.organization_id, e.actor FROM events e

@@ -19,15 +19,15 @@ RETURNS text LANGUAGE sql STABLE AS $$
         CASE WHEN knowledge_lifecycle.may_hold_back() THEN r.lost_link END, 'NULL::text'))
 $$;
 
--- Whether `i` must leave its rows, as an expression: a live row owns them, or another item that is held back claims them.
+-- Whether `i` must leave its rows, as an expression: a live row owns them, or an item that is held back claims them.
+-- The statement has all its items as $1, so that each value is looked up once.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.owned_sql(r knowledge_lifecycle.model_rules)
 RETURNS text LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN knowledge_lifecycle.may_hold_back() THEN format(
-        '(%s OR EXISTS (
-            SELECT FROM (
-                SELECT DISTINCT c.event, c.rule FROM captured_items c
-                WHERE c.key = i.key AND (c.event, c.rule) <> (i.event, i.rule) OFFSET 0) other
-            WHERE is_held_back(other.event, other.rule))
+        '(%s OR i.key IN (
+            SELECT wanted.key FROM (SELECT DISTINCT o.key FROM unnest($1) o) wanted WHERE EXISTS (
+                SELECT FROM (SELECT DISTINCT c.event, c.rule FROM captured_items c WHERE c.key = wanted.key OFFSET 0) other
+                WHERE is_held_back(other.event, other.rule) OFFSET 0))
         OR i.key IN (SELECT item_key(u.claim, u.rendered) FROM items_in(few_captures()) u WHERE u.claim = %L))', r.owned, r.claim)
     ELSE r.owned END
 $$;
@@ -65,12 +65,18 @@ BEGIN
                 WHERE l.place IN (SELECT i.ordinality + $5 - 1 FROM unnest($1) WITH ORDINALITY i WHERE NOT %s OFFSET 0)
                 GROUP BY l.relation, l.row) l (place, relation, row)
             WHERE t.ctid = l.row AND t.tableoid = l.relation AND NOT %s
-            RETURNING l.place, %s AS subject)
+            RETURNING l.place, %s AS subject, %s AS claims
+        ), claimed AS (
+            INSERT INTO cleanup_proofs (requested_at, claimed_at, rows, object, erased, kind, cause, organization, children)
+            SELECT now(), now(), count(*), claim, false, ''side_effects'', ''chain'', '''', array_agg(gone.subject)
+            FROM gone, unnest(gone.claims) claim
+            WHERE EXISTS (SELECT FROM captured_items c WHERE c.key = claim OFFSET 0) OR EXISTS (SELECT FROM captures c WHERE c.cause <> ''chain'')
+            GROUP BY claim)
         SELECT c.place, count(*) FILTER (WHERE NOT c.gone)::integer, count(*) FILTER (WHERE c.gone)::integer,
             array_agg(c.subject) FILTER (WHERE c.subject IS NOT NULL)
         FROM (SELECT unnest($2), false, NULL::uuid UNION ALL SELECT gone.place, true, gone.subject FROM gone) c (place, gone, subject)
         GROUP BY c.place',
-        r.target, v_owned, r.linked, coalesce(subject_sql(r.target), 'NULL::uuid'))
+        r.target, v_owned, r.linked, coalesce(subject_sql(r.target), 'NULL::uuid'), other_claims_sql(r))
     USING p_items[p_first:(SELECT max(n) FROM unnest(v_places) n)], v_places, v_relations, v_rows, p_first;
 END $$;
 
@@ -148,6 +154,11 @@ BEGIN
     v_side_effects := gather_side_effects(ARRAY(SELECT unnest(subjects::uuid[]) FROM unnest(v_children) subjects));
 
     RETURN QUERY
+    WITH left_over AS MATERIALIZED (SELECT * FROM rows_left(r, p_items[:v_first - 1])), spared AS (
+        SELECT jsonb_object_agg(s.key, subjects_left(r, s.item)::text) AS subjects FROM (
+            SELECT DISTINCT ON (i.key) i.key, p_items[l.place] AS item
+            FROM left_over l, LATERAL (SELECT (p_items[l.place]).key) i
+            WHERE l.state IS NULL AND l.outcome <> 'rows_gone' AND i.key IS NOT NULL) s)
     SELECT i.event, i.number,
         CASE WHEN l.place IS NULL THEN 'more'
             -- We had its rows locked, and a trigger or rule of the application's kept them.
@@ -156,9 +167,9 @@ BEGIN
         v_deleted[i.ordinality]::bigint, CASE WHEN l.state IS NULL THEN l.counts END,
         v_children[i.ordinality]::uuid[]
             || CASE WHEN v_deleted[i.ordinality] > 0 AND v_side_effects IS NOT NULL THEN ARRAY[v_side_effects] END
-            || CASE WHEN l.state IS NULL AND l.outcome <> 'rows_gone' THEN subjects_left(r, p_items[i.ordinality]) END,
+            || CASE WHEN l.state IS NULL AND l.outcome <> 'rows_gone' THEN ((SELECT s.subjects FROM spared s) ->> i.key::text)::uuid[] END,
         CASE WHEN l.state IS NULL THEN l.outcome END
-    FROM unnest(p_items) WITH ORDINALITY i LEFT JOIN rows_left(r, p_items[:v_first - 1]) l ON l.place = i.ordinality;
+    FROM unnest(p_items) WITH ORDINALITY i LEFT JOIN left_over l ON l.place = i.ordinality;
 
     -- The statements above keep the tables locked. A TRUNCATE that came just before them has left its event by now, and
     -- a foreign key shows in the catalog.

@@ -50,8 +50,15 @@ BEGIN
         FROM unnest(p_lows, p_highs) WITH ORDINALITY r (low, high, n), LATERAL (
             SELECT CASE WHEN c.waits THEN c.rendered[1] END, c.store FROM (
                 SELECT c.rendered, (SELECT u.store FROM model_rules u WHERE u.id = c.rule),
-                    CASE WHEN c.event || '/' || c.number IN (SELECT unnest(p_items)) THEN false ELSE is_held_back(c.event, c.rule) END
-                FROM captured_items c WHERE c.key BETWEEN r.low AND r.high OFFSET 0) c (rendered, store, waits)
+                    CASE WHEN c.own THEN false ELSE is_held_back(c.event, c.rule) END
+                FROM (
+                    SELECT c.event, c.rule, c.rendered, c.event || '/' || c.number IN (SELECT unnest(p_items))
+                    FROM captured_items c WHERE r.low <> r.high AND c.key BETWEEN r.low AND r.high
+                    UNION ALL
+                    -- No limit cuts a single key short, so its equal items are judged once.
+                    SELECT DISTINCT c.event, c.rule, c.rendered, c.event || '/' || c.number IN (SELECT unnest(p_items))
+                    FROM captured_items c WHERE r.low = r.high AND c.key = r.low) c (event, rule, rendered, own)
+                OFFSET 0) c (rendered, store, waits)
             WHERE c.store IS NOT NULL AND (c.waits OR r.low <> r.high) LIMIT p_limit) found (locator, store);
         RETURN QUERY
         WITH untaken AS MATERIALIZED (

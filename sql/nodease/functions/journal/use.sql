@@ -27,7 +27,7 @@ BEGIN
         FROM public.knowledge_ingestion_outbox e,
             LATERAL (SELECT split_part(e.event_type, '.', 1), as_uuid(target_of(e)) OFFSET 0) t (kind, id)
         WHERE e.status IN ('pending', 'leased', 'retry_scheduled', 'dead_lettered')
-            AND e.event_type IN ('document.purge', 'knowledge_base.purge')
+            AND e.event_type IN ('document.purge', 'knowledge_base.purge') AND NOT is_recheck(e)
             -- An event whose target is live deletes nothing, and neither may its replay.
             AND CASE t.kind
                 WHEN 'document' THEN (SELECT d.status = 'delete_pending' FROM public.documents d WHERE d.id = t.id)

@@ -47,6 +47,9 @@ RETURNS uuid LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_target uuid := as_uuid(target_of(e));
 BEGIN
+    IF is_recheck(e) THEN
+        RETURN as_uuid(e.target_ref ->> 'knowledge_base_id');
+    END IF;
     RETURN CASE e.event_type
         WHEN 'knowledge_base.purge' THEN v_target
         WHEN 'document.purge' THEN (SELECT d.knowledge_base_id FROM public.documents d WHERE d.id = v_target)

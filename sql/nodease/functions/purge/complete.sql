@@ -12,14 +12,19 @@ RETURNS TABLE (event uuid, state text, items jsonb, counts jsonb) LANGUAGE sql A
         jsonb_strip_nulls(jsonb_build_object(
             'documents_deleted', nullif(sum(p.documents), 0),
             'chunks_deleted', nullif(sum(p.chunks), 0),
-            'objects_deleted', nullif(count(*) FILTER (WHERE p.outcome = 'deleted'), 0),
+            'objects_deleted', nullif(count(*) FILTER (WHERE p.outcome IN ('deleted', 'unverified')), 0),
             'objects_missing', nullif(count(*) FILTER (WHERE p.outcome = 'missing'), 0),
             'objects_shared', nullif(count(*) FILTER (WHERE p.outcome = 'shared'), 0),
             'objects_version_kept', nullif(count(*) FILTER (WHERE p.outcome = 'version_kept'), 0),
             'objects_abandoned', nullif(count(*) FILTER (WHERE p.outcome = 'abandoned'), 0),
             'target_missing', nullif(bool_or(p.state = 'target_missing'), false)))
-    FROM knowledge_lifecycle.purge_targets(
-        p_events, p_closing, p_item_events, p_items::uuid[], p_stamps::integer[], p_outcomes, p_budget, p_objects) p
+    FROM (
+        SELECT * FROM knowledge_lifecycle.purge_targets(
+            ARRAY(SELECT e FROM unnest(p_events) e WHERE NOT knowledge_lifecycle.is_recheck(e)),
+            p_closing, p_item_events, p_items::uuid[], p_stamps::integer[], p_outcomes, p_budget, p_objects)
+        UNION ALL
+        SELECT * FROM knowledge_lifecycle.purge_remembered(
+            ARRAY(SELECT e FROM unnest(p_events) e WHERE knowledge_lifecycle.is_recheck(e)), p_item_events, p_outcomes, p_objects::uuid[])) p
     GROUP BY p.event
 $$;
 

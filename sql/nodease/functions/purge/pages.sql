@@ -4,7 +4,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_pages(
     p_events public.knowledge_ingestion_outbox[], p_limit integer, p_cursors jsonb)
 RETURNS TABLE (
     event uuid, event_type text, created_at timestamptz, metadata jsonb,
-    next_cursor text, item text, obstacle text, locator text, store text, min_age float8, stamp text, kind text)
+    next_cursor text, item text, obstacle text, locator text, store text, min_age float8, stamp text, kind text, rule text)
 LANGUAGE plpgsql STABLE
 -- Or the planner may read and sort all of a KB for every page, by the host's index on the KB alone.
 SET enable_sort = off AS $$
@@ -18,8 +18,8 @@ BEGIN
         CASE WHEN t.state NOT IN ('ready', 'target_missing') THEN t.state
             WHEN d.status <> 'delete_pending' THEN 'live_document' END,
         d.file_path::text, NULL, 0::float8, hashtext(d.file_path)::text,
-        CASE WHEN d.file_path <> '' THEN 'object' ELSE 'rows' END
-    FROM event_targets(p_events) t LEFT JOIN LATERAL (
+        CASE WHEN d.file_path <> '' THEN 'object' ELSE 'rows' END, NULL
+    FROM event_targets(ARRAY(SELECT e FROM unnest(p_events) e WHERE NOT is_recheck(e))) t LEFT JOIN LATERAL (
         SELECT d.id, d.status, d.file_path, NULL::uuid FROM public.documents d
         WHERE t.state = 'ready' AND t.event_type = 'document.purge' AND d.id = t.target
         UNION ALL
@@ -32,5 +32,9 @@ BEGIN
                 AND d.knowledge_base_id <= t.target
             ORDER BY d.knowledge_base_id, d.id LIMIT v_size + 1) page
         LIMIT v_size)
-    ) d (id, status, file_path, following) ON true;
+    ) d (id, status, file_path, following) ON true
+    UNION ALL
+    SELECT e.id, e.event_type::text, e.created_at::timestamptz, e.safe_metadata, NULL, m.key_hash::text, NULL, m.rendered[1], NULL, 0,
+        NULL, CASE WHEN m.key_hash IS NULL THEN 'rows' ELSE 'object' END, NULL
+    FROM unnest(p_events) e LEFT JOIN LATERAL entry_of(e) m ON true WHERE is_recheck(e);
 END $$;

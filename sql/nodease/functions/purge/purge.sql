@@ -22,11 +22,16 @@ DECLARE
     v_chunks jsonb;
     v_emptied uuid[];
     v_gone uuid[];
+    v_shared remembered[];
+    v_removed uuid[];
 BEGIN
     SELECT array_agg(i.event), array_agg(i.id), array_agg(i.outcome), array_agg(d.id IS NOT NULL),
         array_agg(coalesce(d.file_path <> '', false)), array_agg(d.knowledge_base_id),
-        array_agg(i.object)
-    INTO v_events, v_documents, v_outcomes, v_locked, v_has_locator, v_kbs, v_objects
+        array_agg(i.object), array_agg(i.object) FILTER (WHERE is_removal(i.outcome)),
+        array_agg(to_remember('', i.object, ARRAY[d.file_path::text, d.id::text, d.knowledge_base_id::text],
+            (SELECT e.organization_id::text FROM public.knowledge_ingestion_outbox e WHERE e.id = i.event)))
+            FILTER (WHERE i.outcome = 'shared' AND d.file_path <> '')
+    INTO v_events, v_documents, v_outcomes, v_locked, v_has_locator, v_kbs, v_objects, v_removed, v_shared
     FROM (
         SELECT item.*, (p_targets ->> item.event::text)::uuid
         FROM unnest(p_events, p_documents, p_hashes, p_outcomes, p_objects) item (event) OFFSET 0
@@ -54,6 +59,7 @@ BEGIN
     WHERE d.id = ANY (ARRAY(
         SELECT i.id FROM unnest(v_documents, v_outcomes, v_has_locator) i (id, outcome, has_locator)
         WHERE i.outcome IS NOT NULL AND i.has_locator EXCEPT SELECT unnest(v_gone)));
+    PERFORM remember_objects(v_shared, v_removed);
 
     RETURN QUERY
     WITH purged (event, id, state, documents, chunks, outcome, kb, object) AS (

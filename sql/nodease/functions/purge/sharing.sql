@@ -1,7 +1,7 @@
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_lock_locators()
 RETURNS void LANGUAGE sql AS $$ LOCK public.documents IN ACCESS SHARE MODE $$;
 
--- Those of the items that are no longer hidden documents with a locator.
+-- Those of the items that are no longer hidden documents with a locator, or remembered objects.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_changed_items(p_items text[])
 RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -9,7 +9,8 @@ BEGIN
         SELECT item FROM unnest(p_items) item
         WHERE NOT EXISTS (
             SELECT FROM public.documents d
-            WHERE d.id = item::uuid AND (d.file_path IS NOT NULL AND d.status = 'delete_pending') IS TRUE OFFSET 0));
+            WHERE d.id = item::uuid AND (d.file_path IS NOT NULL AND d.status = 'delete_pending') IS TRUE OFFSET 0)
+            AND NOT EXISTS (SELECT FROM remembered m WHERE m.key_hash = item::uuid OFFSET 0));
 END $$;
 
 -- Up to `p_limit` documents, of any organization, from each range of locator keys; `n` is the range's position.

@@ -1,0 +1,49 @@
+"""What the stores have shown: of which rules an object has been seen, and where."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from reconciler.engine.queue import Queue
+from reconciler.stores.calls import always, for_each
+from reconciler.stores.locators import Locator, Written
+from reconciler.stores.store import Address, Store
+from reconciler.stores.stores import Stores
+
+
+def store_fingerprint(store: Address) -> str:
+    """What was seen under another root or in another bucket says nothing about this one."""
+    return store.fingerprint("")
+
+
+class Sightings:
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
+        self._noted: defaultdict[str, set[str]] = defaultdict(set)
+
+    async def note(self, rules: set[str], store: Address) -> None:
+        if new := rules - self._noted[store.name]:
+            await self._queue.note_seen(new, store_fingerprint(store))
+            self._noted[store.name] |= new
+
+
+def by_store(sample: Iterable[Written], stores: Stores) -> dict[str, list[Locator]]:
+    """Leaves out the locators that lead to no store."""
+    placed: defaultdict[str, list[Locator]] = defaultdict(list)
+    for locator in map(stores.parser.parse, sample):
+        if isinstance(locator, Locator):
+            placed[locator.store].append(locator)
+    return dict(placed)
+
+
+async def has_any(store: Store, locators: list[Locator]) -> bool:
+    """The first look-up usually settles it. Raises Outage."""
+    found = False
+
+    async def look(locator: Locator) -> None:
+        nonlocal found
+        if not found and await store.objects.exists(locator, always):
+            found = True
+
+    await for_each(locators[:1], look)
+    await for_each(locators[1:], look)
+    return found

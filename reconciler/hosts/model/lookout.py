@@ -1,0 +1,71 @@
+"""Looks for a live object of each rule of which none has been seen, and completes the proofs that waited for one.
+
+An application that deletes its files itself leaves cleanup none to see.
+"""
+
+import time
+from contextlib import suppress
+
+import anyio
+
+from reconciler.engine.queue import Queue, open_queue
+from reconciler.engine.sightings import by_store, has_any, store_fingerprint
+from reconciler.engine.trust import StoredTrust
+from reconciler.postgres.connection import DatabaseError
+from reconciler.postgres.pool import StatementFailed
+from reconciler.settings import Settings
+from reconciler.stores.calls import Outage
+from reconciler.stores.stores import Stores, open_stores
+from reconciler.telemetry.health import Health
+from reconciler.telemetry.metrics import Metrics
+
+_SAMPLE = 200
+_RECORDS = 1000
+_IDLE_SECONDS = 2
+_LONGEST_PAUSE = 600
+# A store that hangs must not hold up a command.
+_LOOKING_SECONDS = 10
+
+
+class Lookout:
+    def __init__(self, queue: Queue, stores: Stores) -> None:
+        self._queue = queue
+        self._stores = stores
+        # For each rule whose objects were looked for: the pause after that, and when it ends.
+        self._pauses: dict[str, tuple[float, float]] = {}
+
+    async def one_pass(self) -> float:
+        fingerprints = [store_fingerprint(store.address) for store in self._stores.values()]
+        rules = await self._queue.call("rules_to_see", stores=fingerprints)
+        with anyio.move_on_after(_LOOKING_SECONDS):
+            for rule in rules:
+                # A table that is locked, or a model that no longer matches, is met again by the next pass.
+                with suppress(StatementFailed):
+                    await self._look_for(rule)
+        (settled,) = await self._queue.call("settle_unseen", size=_RECORDS)
+        return 0 if settled == _RECORDS else max(_IDLE_SECONDS, self._queue.settings.poll_seconds)
+
+    async def finish(self) -> None:
+        while await self.one_pass() == 0:
+            pass
+
+    async def _look_for(self, rule: str) -> None:
+        pause, until = self._pauses.get(rule, (_IDLE_SECONDS, 0))
+        if time.monotonic() < until or not (sample := await self._queue.sample(_SAMPLE, rule)):
+            return
+        self._pauses[rule] = min(pause * 2, _LONGEST_PAUSE), time.monotonic() + pause
+        for name, locators in by_store(sample, self._stores).items():
+            with suppress(Outage):
+                if await has_any(self._stores[name], locators):
+                    await self._queue.note_seen([rule], store_fingerprint(self._stores[name].address))
+
+
+async def look_once(settings: Settings) -> None:
+    """For `migrate`, since every row could be deleted before a daemon starts. What fails is left to the daemon."""
+    async with (
+        open_queue(settings, Health(_LOOKING_SECONDS)) as queue,
+        open_stores(settings, Metrics(), StoredTrust(settings)) as stores,
+    ):
+        with suppress(DatabaseError):
+            if stores:
+                await Lookout(queue, stores).finish()

@@ -1,0 +1,94 @@
+-- A model's side of what is remembered. An entry is an object, a value whose rows an owner or a link has kept, or, with a
+-- `key`, one row that a mention has kept.
+
+-- For the items that are done. It comes after they are forgotten, so that they do not count among an object's keepers.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.remember_kept(
+    p_results knowledge_lifecycle.item_result[], p_items knowledge_lifecycle.captured_items[], p_objects uuid[])
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    v_objects remembered[];
+    v_values remembered[];
+    v_removed uuid[];
+BEGIN
+    IF NOT EXISTS (SELECT FROM remembered) AND NOT EXISTS (SELECT FROM unnest(p_results) r WHERE is_spared(r.outcome)) THEN
+        RETURN;
+    END IF;
+    SELECT array_agg(d.entry) FILTER (WHERE d.outcome = 'shared'), array_agg(d.entry) FILTER (WHERE d.has_rows_left),
+        array_agg(d.thing) FILTER (WHERE is_removal(d.outcome))
+    INTO v_objects, v_values, v_removed FROM (
+        SELECT r.outcome, thing, r.outcome = 'still_owned' OR r.counts -> 'rows_linked' <> '0' AS has_rows_left,
+            CASE WHEN is_spared(r.outcome) THEN
+                to_remember(c.rule, thing, c.rendered, (SELECT e.organization_id FROM cleanup_events e WHERE e.id = r.event)) END AS entry
+        FROM (SELECT * FROM unnest(p_results) r FULL JOIN (
+            SELECT (i.item).*, i.object FROM (SELECT unnest(p_items) AS item, unnest(p_objects) AS object) i) c USING (event, number)
+            OFFSET 0) r, LATERAL (SELECT r.rule, r.rendered) c,
+            LATERAL (SELECT CASE WHEN r.counts ? 'rows_deleted' THEN r.key ELSE r.object END) t (thing)
+        WHERE r.outcome IS NOT NULL) d;
+    PERFORM remember_objects(v_objects, v_removed);
+    PERFORM remember_values(v_values);
+END $$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.remember_values(p_entries knowledge_lifecycle.remembered[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO remembered SELECT * FROM unnest(p_entries) m WHERE m.key_hash IS NOT NULL ORDER BY m.rule, m.key_hash ON CONFLICT DO NOTHING;
+END $$;
+
+-- Those of a rule's values that have a row which nothing keeps, or which only a scan can judge.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.freed_values(r knowledge_lifecycle.model_rules, p_entries knowledge_lifecycle.remembered[])
+RETURNS SETOF knowledge_lifecycle.remembered LANGUAGE plpgsql AS $$
+DECLARE
+    v_gone uuid[];
+    v_free uuid[];
+BEGIN
+    EXECUTE format(
+        'SELECT array_agg(i.key) FILTER (WHERE NOT EXISTS (SELECT FROM %1$s t WHERE %2$s OFFSET 0)),
+            array_agg(i.key) FILTER (WHERE NOT %3$s AND EXISTS (
+                SELECT FROM %1$s t WHERE %2$s AND NOT %4$s
+                    AND NOT EXISTS (SELECT FROM remembered m WHERE m.rule = i.rule AND m.key_hash = md5(%5$s)::uuid OFFSET 0) OFFSET 0))
+        FROM unnest($1) i', r.target, r.matches, owned_sql(r), r.linked, coalesce(r.key, 'NULL::text'))
+    INTO v_gone, v_free
+    USING ARRAY(SELECT (NULL, NULL, m.rule, m.rendered, m.key_hash, NULL, NULL, false)::captured_items FROM unnest(p_entries) m);
+    PERFORM record_gone(r, ARRAY(SELECT m FROM unnest(p_entries) m WHERE m.key_hash = ANY (v_gone)));
+    PERFORM forget_remembered(v_gone);
+    RETURN QUERY SELECT * FROM unnest(p_entries) m WHERE m.key_hash = ANY (v_free);
+END $$;
+
+-- No rule will come back for rows that the application has deleted itself, and proofs are waiting for them.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.record_gone(r knowledge_lifecycle.model_rules, p_entries knowledge_lifecycle.remembered[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO cleanup_proofs (requested_at, claimed_at, object, erased, kind, cause, organization, outcome)
+    SELECT DISTINCT now(), now(), item_key(r.claim, m.rendered), false, 'row', 'recheck', '', 'rows_gone' FROM unnest(p_entries) m;
+END $$;
+
+-- Turns entries into events, one for each table and tenant, and returns how many.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.release_remembered(p_entries knowledge_lifecycle.remembered[], p_cause text)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    v_seed text := gen_random_uuid();
+    v_events integer;
+BEGIN
+    DELETE FROM remembered m USING unnest(p_entries) e WHERE m.rule = e.rule AND m.key_hash = e.key_hash;
+    WITH released AS (
+        SELECT md5(v_seed || r.source || ' ' || m.tenant)::uuid AS event, m.tenant, r.source, r.claim, m.rule, m.rendered, count(*) AS rows
+        FROM unnest(p_entries) m JOIN model_rules r ON r.id = m.rule GROUP BY m.tenant, r.source, r.claim, m.rule, m.rendered
+    ), items AS (
+        INSERT INTO captured_items (event, number, rule, rendered, key)
+        SELECT d.event, row_number() OVER (), d.rule, d.rendered, item_key(d.claim, d.rendered) FROM released d)
+    INSERT INTO cleanup_events (id, organization_id, source, rows, items, cause)
+    SELECT d.event, d.tenant, d.source, sum(d.rows), count(*), p_cause FROM released d GROUP BY d.event, d.tenant, d.source;
+    GET DIAGNOSTICS v_events = ROW_COUNT;
+    RETURN v_events;
+END $$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_recheck(p_entries knowledge_lifecycle.remembered[])
+RETURNS integer LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN release_remembered(ARRAY(
+        SELECT freed FROM (
+            SELECT r, array_agg(m) FROM unnest(p_entries) m JOIN model_rules r ON r.id = m.rule GROUP BY r.id) g (rule, entries), LATERAL (
+            SELECT f FROM freed_objects(g.entries) f WHERE (g.rule).target IS NULL
+            UNION ALL
+            SELECT f FROM freed_values(g.rule, g.entries) f WHERE (g.rule).target IS NOT NULL) f (freed)), 'recheck');
+END $$;
