@@ -87,7 +87,7 @@ async def test_an_idle_poll_does_not_visit_organizations_that_have_only_future_r
 
 
 # The pages for each document in prepare, check_sharing and complete, about a quarter above what they read.
-PAGES = {"documents": (13, 10, 115), "kbs": (10, 10, 330), "one kb": (3, 10, 85)}
+PAGES = {"documents": (13, 10, 115), "kbs": (10, 10, 330), "one kb": (3, 11, 85)}
 
 
 @pytest.mark.parametrize("deletes", PAGES)

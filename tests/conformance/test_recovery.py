@@ -44,6 +44,7 @@ async def test_a_kill_between_any_two_steps_converges(world, host, bucket, proxy
 @pytest.mark.parametrize("store_answers", [True, False])
 @pytest.mark.slow
 async def test_sigterm_finishes_or_releases_what_is_in_flight(world, deleted, bucket, proxy, store_answers):
+    bucket.put("uploads/a.pdf")
     event = await deleted(bucket.url("uploads/a.pdf"))
     arrived, release = proxy.hold_deletes()
     daemon = world.start(shutdown_seconds=20 if store_answers else 0.2)

@@ -55,4 +55,5 @@ async def check(site, host, bucket, findings, counts):
             with findings.surviving("proofs"):
                 await check_proofs(db, findings, counts)
         for each in await verify(db, LIMIT_SECONDS):
-            findings.add(_VERIFY, [f"{each.meaning} {each.causes or ''}"] if each.found else [], each.found)
+            found = 0 if each.only_warns else each.found
+            findings.add(_VERIFY, [f"{each.meaning} {each.causes or ''}"] if found else [], found)

@@ -161,3 +161,29 @@ async def test_a_gap_that_no_sweep_can_cover_is_accepted_and_proofs_say_so(app):
     assert await app.count("knowledge_lifecycle.cleanup_history", "action = 'gap.accept'") == 1
     await app.app.execute("DROP TABLE doc_0")
     assert await reasons(app) == {"capture_gap"}
+
+
+async def test_what_a_detached_row_has_kept_stays(app):
+    await app.app.execute("DELETE FROM doc WHERE id = 11; INSERT INTO doc VALUES (11, 'ann', '11.pdf')")
+    await app.clean()
+    await app.app.execute("ALTER TABLE doc DETACH PARTITION doc_1")
+    await app.clean()
+    assert "11.pdf" in app.files() and await app.count("chunk", "doc = 11")
+
+
+async def test_what_a_table_has_kept_stays_when_that_leaves_the_model(app):
+    await app.app.execute("CREATE TABLE archive AS SELECT * FROM doc WHERE id = 2")
+    await app.install(MODEL + MODEL.replace("tables.doc", "tables.archive"))
+    await app.app.execute("DELETE FROM doc WHERE id = 2")
+    await app.clean()
+    await app.install(MODEL)
+    await app.clean()
+    assert "2.pdf" in app.files() and await app.count("chunk", "doc = 2")
+
+
+async def test_a_row_has_no_proof_while_its_chain_has_a_gap(app):
+    await app.app.execute("CREATE TABLE person (name text PRIMARY KEY); INSERT INTO person VALUES ('ann')")
+    await app.install(MODEL + '[tables.person]\nrows = [{ table = "doc", where = { owner = "{name}" } }]')
+    await app.app.execute("DELETE FROM person; DROP TABLE doc_1")
+    await app.clean()
+    assert set((await commands.prove(app.db, "row", "ann", "person"))["reasons"]) == {"capture_gap"}

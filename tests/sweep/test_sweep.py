@@ -247,7 +247,7 @@ async def test_a_bucket_is_swept_page_by_page_inside_its_prefix(application, s3,
     await name(app, *named.values())
 
     assert (await app.cli("sweep")).code == 0
-    assert "s3:ListBucket" in (await app.cli("sweep", **role(bucket))).err
+    assert "s3:ListBucket" in (await app.cli("sweep", **role(bucket, without=["s3:ListBucket"]))).err
     done = await app.cli("sweep", "--list", *ANY_AGE)
     assert {each["locator"] for each in entries(done)} == {f"s3://{bucket.name}/{key}" for key in orphans}
     (tmp_path / "list").write_text(done.out)

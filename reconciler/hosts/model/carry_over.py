@@ -47,12 +47,23 @@ async def begin(connection: Connection, revision: str, edits: Sequence[Edit], ta
         await replace_rows(connection, "model_edits", [edit._asdict() for edit in edits])
         for edit in edits:
             await connection.execute(
-                f"""UPDATE remembered m SET rule = $2, rendered = new.rendered, keepers = NULL FROM (
+                f"""UPDATE remembered m SET rule = $2, rendered = new.rendered FROM (
                         SELECT c.key_hash, {edit.rendered} AS rendered
                         FROM (SELECT *, NULL::jsonb AS fields FROM remembered WHERE rule = $1 AND $1 <> $2) c) new
-                    WHERE m.rule = $1 AND m.key_hash = new.key_hash AND array_position(new.rendered, NULL) IS NULL""",
+                    WHERE m.rule = $1 AND m.key_hash = new.key_hash AND m.key IS NOT NULL
+                        AND array_position(new.rendered, NULL) IS NULL""",
                 *(edit.rule, edit.successor),
             )
+
+
+async def forget_what_leaving_rules_kept(connection: Connection, rules: Sequence[str]) -> None:
+    """The rows of a rule that is not among `rules` are still there, so what they may have kept stays for good."""
+    await connection.execute(
+        """DELETE FROM remembered m WHERE m.key IS NULL AND m.rule IN (
+               SELECT r.id FROM model_rules r JOIN model_rules leaving ON leaving.claim IS NOT DISTINCT FROM r.claim
+               WHERE leaving.id <> ALL ($1))""",
+        rules,
+    )
 
 
 async def settle(connection: Connection) -> None:

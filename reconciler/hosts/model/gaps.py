@@ -53,9 +53,10 @@ async def still_open(connection: Connection) -> list[Gap]:
 
 
 async def qualify(connection: Connection, kind: str, proof: dict[str, Any]) -> dict[str, Any]:
-    """Any tenant may have had rows in a gap. A single row that went in one has no record, and so no proof anyway."""
+    """Any tenant may have had rows in a gap. A row that went in one has no proof anyway, but its owner would."""
     gaps = await read(connection)
-    unsettled = [gap for gap in gaps if kind == "organization" and not gap.accepted_at]
+    chain = proof.pop("chain_tables", ())
+    unsettled = [gap for gap in gaps if (kind == "organization" or gap.table in chain) and not gap.accepted_at]
     if unsettled:
         reasons = proof["reasons"] | {"capture_gap": " ".join([*map(str, unsettled), REMEDY])}
         proof = proof | {"erased": False, "reasons": reasons, "finished_at": None}

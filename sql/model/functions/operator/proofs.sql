@@ -44,7 +44,12 @@ BEGIN
     v_subject := row_subject(t.identity, coalesce(v_key, p_key), NULL);
     v_read := read_proof(coalesce(v_subject, gen_random_uuid()), NULL, NULL);
     RETURN v_read.proof || unfinished_for(v_read.chain || v_subject, NULL)
-        || jsonb_build_object('live', v_live, 'rules_finding_rows', rules_finding_rows(t.name, coalesce(v_key, p_key), NULL));
+        || jsonb_build_object('live', v_live, 'rules_finding_rows', rules_finding_rows(t.name, coalesce(v_key, p_key), NULL),
+            'chain_tables', ARRAY(
+                WITH RECURSIVE reached (name) AS (
+                    SELECT r.target FROM model_rules r WHERE r.source = t.name
+                    UNION SELECT r.target FROM reached p JOIN model_rules r ON r.source = p.name)
+                SELECT p.name FROM reached p WHERE p.name IS NOT NULL));
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.tenant_proof(p_tenant text)

@@ -34,7 +34,8 @@ BEGIN
     INSERT INTO remembered SELECT * FROM unnest(p_entries) m WHERE m.key_hash IS NOT NULL ORDER BY m.rule, m.key_hash ON CONFLICT DO NOTHING;
 END $$;
 
--- Those of a rule's values that have a row which nothing keeps, or which only a scan can judge.
+-- Those of a rule's values that have a row which nothing keeps, or which only a scan can judge. Rows that are gone may
+-- be in the middle of a reload, so their value gets an event too, which looks again after its grace period.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.freed_values(r knowledge_lifecycle.model_rules, p_entries knowledge_lifecycle.remembered[])
 RETURNS SETOF knowledge_lifecycle.remembered LANGUAGE plpgsql AS $$
 DECLARE
@@ -42,13 +43,15 @@ DECLARE
     v_free uuid[];
 BEGIN
     EXECUTE format(
-        'SELECT array_agg(i.key) FILTER (WHERE NOT EXISTS (SELECT FROM %1$s t WHERE %2$s OFFSET 0)),
-            array_agg(i.key) FILTER (WHERE NOT %3$s AND EXISTS (
+        'SELECT array_agg(i.key) FILTER (WHERE i.owned AND i.gone),
+            array_agg(i.key) FILTER (WHERE NOT i.owned AND (i.gone OR EXISTS (
                 SELECT FROM %1$s t WHERE %2$s AND NOT %4$s
-                    AND NOT EXISTS (SELECT FROM remembered m WHERE m.rule = i.rule AND m.key_hash = md5(%5$s)::uuid OFFSET 0) OFFSET 0))
-        FROM unnest($1) i', r.target, r.matches, owned_sql(r), r.linked, coalesce(r.key, 'NULL::text'))
+                    AND NOT EXISTS (SELECT FROM remembered m WHERE m.rule = i.rule AND m.key_hash = md5(%5$s)::uuid OFFSET 0) OFFSET 0)))
+        FROM (SELECT i.*, %3$s AS owned, NOT EXISTS (SELECT FROM %1$s t WHERE %2$s OFFSET 0) AS gone FROM unnest($1) i OFFSET 0) i',
+        r.target, r.matches, owned_sql(r), r.linked, coalesce(r.key, 'NULL::text'))
     INTO v_gone, v_free
     USING ARRAY(SELECT (NULL, NULL, m.rule, m.rendered, m.key_hash, NULL, NULL, false)::captured_items FROM unnest(p_entries) m);
+    -- Whatever their owner gets from now on is its own.
     PERFORM record_gone(r, ARRAY(SELECT m FROM unnest(p_entries) m WHERE m.key_hash = ANY (v_gone)));
     PERFORM forget_remembered(v_gone);
     RETURN QUERY SELECT * FROM unnest(p_entries) m WHERE m.key_hash = ANY (v_free);
@@ -69,6 +72,15 @@ DECLARE
     v_seed text := gen_random_uuid();
     v_events integer;
 BEGIN
+    IF p_entries = '{}' THEN
+        RETURN 0;
+    END IF;
+    -- A keeper that went in a gap may be alive, as in a partition that was detached. What it kept is left to a sweep.
+    p_entries := ARRAY(
+        WITH blind AS MATERIALIZED (
+            SELECT r.id, max(g.last_at) AS until FROM model_rules r, model_rules keeper, list_gaps() g
+            WHERE keeper.claim IS NOT DISTINCT FROM r.claim AND g.table = ANY (r.guards || keeper.source) GROUP BY r.id)
+        SELECT m FROM unnest(p_entries) m WHERE NOT EXISTS (SELECT FROM blind b WHERE b.id = m.rule AND b.until >= m.since));
     DELETE FROM remembered m USING unnest(p_entries) e WHERE m.rule = e.rule AND m.key_hash = e.key_hash;
     WITH released AS (
         SELECT md5(v_seed || r.source || ' ' || m.tenant)::uuid AS event, m.tenant, r.source, r.claim, m.rule, m.rendered, count(*) AS rows
