@@ -76,6 +76,7 @@ async def test_a_link_that_is_made_while_the_daemon_runs_protects_later_deletes(
     assert file.exists()
 
 
+@pytest.mark.slow
 async def test_a_large_survey_is_not_repeated_for_each_delete_and_serves_only_older_ones(world):
     await namesakes(world, 10_000)
     await namesakes(world, 25, "{}/report.pdf")

@@ -55,6 +55,7 @@ async def test_a_marker_that_cannot_be_read_is_an_outage(world, bucket, proxy, s
 
 
 @pytest.mark.parametrize("stalled", ["a look-up", "a renewal"])
+@pytest.mark.slow
 async def test_a_take_over_stops_a_batch_that_is_under_way(world, bucket, proxy, stalled):
     arrived, release = asyncio.Event(), asyncio.Event()
 

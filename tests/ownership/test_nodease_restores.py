@@ -11,6 +11,7 @@ from tests.support.markers import WAITS, take_over
 
 
 @pytest.mark.parametrize("place", ["folder", "bucket"])
+@pytest.mark.slow
 async def test_a_copy_with_its_own_volume_writes_nothing_to_the_journal(world, tmp_path, s3, place):
     (folder := tmp_path / "journal").mkdir()
     bucket = Bucket(s3)

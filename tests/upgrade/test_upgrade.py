@@ -79,6 +79,7 @@ async def test_a_released_daemon_stops_on_the_new_schema_and_removes_nothing(rel
     assert file.exists() and await world.state(event) == ("pending", None)
 
 
+@pytest.mark.slow
 async def test_a_journal_its_holds_and_a_chosen_grace_period_are_carried_over(releases, empty_database, tmp_path):
     release = releases[6]
     await release.cli(empty_database, "migrate", "--with-host-schema")
