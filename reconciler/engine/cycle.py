@@ -71,12 +71,13 @@ async def _clean(batch: Batch, purge: Purge, items: list[Item]) -> dict[Item, St
     """Steps 3 to 5, for items of one store. Returns the state of each item that got anywhere."""
 
     async def check_and_delete(part: Part) -> None:
+        await part.note_identity()
         try:
             objects = await check.objects_to_delete(part)
             await storage.delete(part, objects)
             await check.other_spellings(part)
         finally:
-            purge.note_objects(part.store.address, part.objects)
+            purge.note_objects(part.store.address, part.identity, part.objects)
 
     held_back: dict[Item, State] = {item: item.obstacle for item in items if item.obstacle}
     held_back |= await purge.rehearse_if_in_doubt(items)

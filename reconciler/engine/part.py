@@ -5,9 +5,11 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import islice
+from uuid import uuid4
 
 from reconciler.engine.batch import Batch
 from reconciler.engine.items import Item
+from reconciler.engine.sightings import Identity, identity_of
 from reconciler.ownership.tables import Held
 from reconciler.reasons import Reason
 from reconciler.stores.breaker import Rejected
@@ -40,6 +42,8 @@ class Part:
         self.counts_as: dict[Locator, Outcome] = {}
         # The items whose object is only the likeliest that their locator can mean.
         self.guessed: set[Item] = set()
+        # Where the objects of rules were looked for.
+        self.identity: Identity | None = None
         self._owner = batch.worker.owners[store.name]
         self._permit = permit
         self._ours_until = 0.0
@@ -58,9 +62,20 @@ class Part:
             raise Rejected(Reason.STORE_NOT_OURS)
         self._ours_until = asked_at + _FRESH_SECONDS
 
+    async def note_identity(self) -> None:
+        if any(item.rule for item in self.locators):
+            self.identity = await identity_of(self.store)
+
     async def note_seen(self, objects: Collection[Locator]) -> None:
+        if not self.identity:
+            return
+        if not (now := await identity_of(self.store)).continues(self.identity):
+            # The mount has changed meanwhile, so no sighting can vouch for what was absent.
+            self.identity = Identity(uuid4().hex, "")
+            return
+        self.identity = now
         if rules := {item.rule for item, found in self.objects.items() if item.rule and found in objects}:
-            await self.batch.lease.retry(partial(self.batch.worker.sightings.note, rules, self.store.address))
+            await self.batch.lease.retry(partial(self.batch.worker.sightings.note, rules, now.fingerprint))
 
     def fate_of(self, found: Locator) -> Result | None:
         fate = self.fates.get(found)

@@ -2,17 +2,33 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from reconciler.engine.queue import Queue
 from reconciler.stores.calls import always, for_each
-from reconciler.stores.locators import Locator, Written
-from reconciler.stores.store import Address, Store
+from reconciler.stores.locators import Locator, Written, fingerprint
+from reconciler.stores.store import Store
 from reconciler.stores.stores import Stores
 
 
-def store_fingerprint(store: Address) -> str:
-    """What was seen under another root or in another bucket says nothing about this one."""
-    return store.fingerprint("")
+class Identity(NamedTuple):
+    """What was seen in another bucket, or on another volume at the same path, says nothing about this store."""
+
+    fingerprint: str
+    # What the fingerprint was before the store was trusted.
+    untrusted: str
+
+    def continues(self, earlier: "Identity") -> bool:
+        return earlier.fingerprint in self
+
+
+async def identity_of(store: Store) -> Identity:
+    """Raises Outage."""
+    address = store.address.fingerprint("")
+    if not store.mounts:
+        return Identity(address, address)
+    folder, trust = await store.mounts.identity()
+    return Identity(fingerprint(address + (trust or folder)), fingerprint(address + folder))
 
 
 class Sightings:
@@ -20,10 +36,10 @@ class Sightings:
         self._queue = queue
         self._noted: defaultdict[str, set[str]] = defaultdict(set)
 
-    async def note(self, rules: set[str], store: Address) -> None:
-        if new := rules - self._noted[store.name]:
-            await self._queue.note_seen(new, store_fingerprint(store))
-            self._noted[store.name] |= new
+    async def note(self, rules: set[str], store: str) -> None:
+        if new := rules - self._noted[store]:
+            await self._queue.note_seen(new, store)
+            self._noted[store] |= new
 
 
 def by_store(sample: Iterable[Written], stores: Stores) -> dict[str, list[Locator]]:

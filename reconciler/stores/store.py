@@ -205,6 +205,9 @@ class Mounts(Protocol):
     async def forget(self, folder: str) -> None:
         """Declares that the mount at this folder is gone for good. Raises ReconcilerError."""
 
+    async def identity(self) -> tuple[str, str | None]:
+        """What tells the mounted file systems from others at the same path: their folder, and their trust if any."""
+
 
 # Makes at most this many of the events that wait for these reasons due, and returns how many there were.
 Wake = Callable[[Collection[Reason], int], Awaitable[int]]

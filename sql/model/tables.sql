@@ -90,6 +90,7 @@ CREATE TABLE declared_model (
     scan_failure    text,
     revision        text,
     carried_over    text,
+    forgotten       bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (only_row),
     CHECK (only_row)
 );
@@ -221,6 +222,17 @@ CREATE TABLE model_tables (
     intake      jsonb,
     PRIMARY KEY (name)
 );
+
+CREATE TABLE second_runs (
+    id       bigint NOT NULL GENERATED ALWAYS AS IDENTITY,
+    since    timestamptz NOT NULL DEFAULT now(),
+    subject  uuid,
+    rule     text NOT NULL,
+    rendered text[] NOT NULL,
+    tenant   text NOT NULL,
+    PRIMARY KEY (id)
+);
+CREATE INDEX second_runs_since_idx ON second_runs (since);
 
 CREATE TABLE seen_rules (
     rule  text NOT NULL,

@@ -9,6 +9,7 @@ from aiohttp import web
 
 from reconciler.engine import proofs
 from reconciler.schema.migrate import migrate
+from reconciler.stores.local.address import MARKER
 from tests.stores.conformance.kinds import KINDS
 from tests.support.bucket import Bucket
 from tests.support.iam import role
@@ -121,6 +122,40 @@ async def test_what_was_seen_in_another_store_does_not_count(app, bucket):
     await erase(app, str(app.file()), absent := f"s3://{bucket.name}/uploads/a")
     await app.clean()
     assert await reasons(app, absent) == {"never_seen"}
+
+
+@pytest.mark.parametrize("seen_before", [False, True])
+async def test_what_was_seen_on_a_volume_says_nothing_of_its_empty_mount_point(app, seen_before):
+    await install(app, model("local"))
+    app.put("uploads/a", "uploads/live")
+    await add(app, "live")
+    if seen_before:
+        await app.clean()
+    volume = app.root.rename(app.root.with_name("volume"))
+    app.root.mkdir()
+    (app.root / MARKER).touch()
+    await erase(app, "a")
+    await app.clean()
+    assert await reasons(app, "a") == {"never_seen"}
+
+    app.root.rename(app.root.with_name("mount point"))
+    volume.rename(app.root)
+    await erase(app, "deleted by the application")
+    await app.clean()
+    assert (await reasons(app, "a"), await reasons(app, "deleted by the application")) == ({"never_seen"}, set())
+
+
+async def test_what_was_seen_on_a_volume_before_its_adoption_counts(app):
+    (app.root / MARKER).unlink()
+    await install(app, model("local"))
+    await add(app, "a")
+    file = app.file("uploads/a")
+    await migrate(app.load(), print)
+    file.unlink()
+    await app.app.execute("DELETE FROM doc")
+    (app.root / MARKER).touch()
+    await app.clean()
+    assert await reasons(app, "a") == set()
 
 
 async def test_an_object_counts_as_seen_although_its_cleanup_had_to_be_repeated(app):

@@ -1,9 +1,13 @@
 """A gap in capture is recorded, and stays open until a sweep or a person closes it."""
 
+from urllib.parse import urlsplit
+
 import pytest
 
 from reconciler.hosts.model import commands, gaps
+from reconciler.sandbox.postgres import Postgres
 from tests.support import backups
+from tests.support.application import Application
 
 TABLES = """
 CREATE TABLE doc (id int PRIMARY KEY, owner text, path text) PARTITION BY RANGE (id);
@@ -116,6 +120,49 @@ async def test_what_loses_no_row_is_no_gap(app):
     await app.db.execute("DROP TABLE doc_one")
     await app.install(None)
     assert await open_gaps(app) == {"partition_dropped"}
+
+
+@pytest.mark.slow
+async def test_a_change_of_owner_is_no_gap_and_hides_none(app):
+    first, second = (urlsplit(url).username for url in (app.app_dsn, await app.login()))
+    await app.db.execute(f"GRANT CREATE ON SCHEMA public TO {second}; REASSIGN OWNED BY {first} TO {second}")
+    await app.install(None)
+    assert await open_gaps(app) == set()
+    await app.db.execute(f"{UNSEEN}; ALTER TABLE doc_1 {ENABLE}; REASSIGN OWNED BY {second} TO {first}")
+    await app.install(None)
+    assert await open_gaps(app) == {"trigger_disabled"} and await reasons(app) == {"capture_gap"}
+
+
+@pytest.mark.slow
+async def test_a_look_that_was_stored_with_the_row_types_version_is_still_compared(app):
+    await app.db.execute(
+        """UPDATE knowledge_lifecycle.watched_relations SET epoch = concat_ws(' ', y.oid, y.xmin)
+           FROM pg_type y WHERE y.oid = 'knowledge_lifecycle.watched_relations'::regtype"""
+    )
+    await app.app.execute(f"ALTER TABLE doc_0 RENAME TO doc_zero; {UNSEEN}; ALTER TABLE doc_1 {ENABLE}")
+    await app.install(None)
+    assert await open_gaps(app) == {"trigger_disabled"}
+
+
+@pytest.mark.slow
+async def test_a_restore_does_not_hide_a_partition_that_was_made_anew(app):
+    await app.app.execute("DROP TABLE doc_1; CREATE TABLE doc_1 PARTITION OF doc FOR VALUES FROM (10) TO (20)")
+    await backups.restore(app.dsn, await backups.dump(app.dsn))
+    app.db = await app.connect()
+    assert await open_gaps(app) == {"partition_dropped"}
+
+
+@pytest.mark.slow
+async def test_pg_upgrade_is_no_gap(tmp_path):
+    with Postgres() as old:
+        async with Application(old.url(), tmp_path / "uploads") as app:
+            await app.install(MODEL, TABLES)
+        with backups.upgraded(old) as new:
+            async with Application(new.url(), tmp_path / "uploads") as app:
+                await gaps.note(app.db)
+                assert await open_gaps(app) == set()
+                await app.db.execute(f"{UNSEEN}; ALTER TABLE doc_1 {ENABLE}")
+                assert await open_gaps(app) == {"trigger_disabled"}
 
 
 @pytest.mark.slow

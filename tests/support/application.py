@@ -96,6 +96,7 @@ class Application(World):
                 UPDATE cleanup_events SET created_at = created_at - interval '{interval}',
                     next_retry_at = next_retry_at - interval '{interval}';
                 UPDATE lost_references SET at = at - interval '{interval}';
+                UPDATE second_runs SET since = since - interval '{interval}';
                 UPDATE model_review SET reviewed_at = reviewed_at - interval '{interval}',
                     due_at = due_at - interval '{interval}'"""
         )

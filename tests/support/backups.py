@@ -70,3 +70,23 @@ def clone(postgres, *options):
         yield copy
     finally:
         copy.__exit__()
+
+
+@contextmanager
+def upgraded(postgres):
+    """A running server that pg_upgrade has made from another, which it stops."""
+    new = Postgres()
+    new.password = postgres.password
+    try:
+        new.create()
+        postgres.stop()
+        for server in (postgres, new):
+            # pg_upgrade connects through a socket in the new server's private folder.
+            rules = server.data / "pg_hba.conf"
+            rules.write_text(f"local all postgres trust\n{rules.read_text()}")
+        folders = (f"--old-bindir={postgres.programs}", f"--old-datadir={postgres.data}", f"--new-datadir={new.data}")
+        new.run("pg_upgrade", *folders, "--username=postgres", "--link")
+        new.start()
+        yield new
+    finally:
+        new.__exit__()

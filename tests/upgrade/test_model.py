@@ -85,6 +85,24 @@ async def test_pending_items_proofs_holds_and_remembered_rows_are_carried_over(a
         assert await schema_of(app.db) == await schema_of(fresh.db)
 
 
+@pytest.mark.slow
+async def test_the_releases_proofs_show_their_erasures_as_soon_as_it_is_upgraded(app):
+    await app.old("hold", "release", "--organization", HELD.upper())
+    (app.root / "pending.pdf").unlink()
+    await app.old("run", "--once")
+    subjects = [
+        ("--table", "file", "--key", "erased"),
+        ("--table", "file", "--key", "pending"),
+        ("--organization", HELD),
+    ]
+    before = [(await app.old("proof", "--json", *subject)).json for subject in subjects]
+    await succeeds(app, "migrate")
+    for subject, was in zip(subjects, before, strict=True):
+        proof = (await succeeds(app, "proof", "--json", *subject)).json
+        for field in ("erased_rows", "dependent_rows", "outcomes", "finished_at"):
+            assert proof[field] == was[field]
+
+
 async def test_a_rename_and_an_edit_can_come_with_the_upgrade(app):
     await app.app.execute("ALTER TABLE file RENAME TO upload; ALTER TABLE upload RENAME path TO name")
     (app.root / "media").mkdir()

@@ -14,7 +14,7 @@ from reconciler.bisection import bisect
 from reconciler.engine.batch import Batch
 from reconciler.engine.items import Item, Progress, State
 from reconciler.engine.queue import Completion, Removal
-from reconciler.engine.sightings import store_fingerprint
+from reconciler.engine.sightings import Identity
 from reconciler.engine.verdict import after_abandoning, reason_for, verdict
 from reconciler.postgres.pool import StatementFailed
 from reconciler.reasons import Action, Reason
@@ -51,10 +51,11 @@ class Purge:
     def has_failed(self) -> bool:
         return self._search_until is not None
 
-    def note_objects(self, store: Address, objects: Mapping[Item, Locator]) -> None:
+    def note_objects(self, store: Address, identity: Identity | None, objects: Mapping[Item, Locator]) -> None:
         """Proofs know an object by its fingerprint, which is the same for every spelling of it."""
         self._fingerprints |= {item: store.fingerprint(found.path) for item, found in objects.items()}
-        self._stores |= dict.fromkeys((item for item in objects if item.rule), store_fingerprint(store))
+        if identity:
+            self._stores |= dict.fromkeys((item for item in objects if item.rule), identity.fingerprint)
 
     async def rehearse_if_in_doubt(self, items: list[Item]) -> dict[Item, State]:
         """While rows may not go, neither may their objects. Returns the states of the items that must wait."""

@@ -4,7 +4,9 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 
+from reconciler.hosts.model import remembered
 from reconciler.hosts.model.edits import Edit
+from reconciler.hosts.model.rules.rule import RuleRow
 from reconciler.hosts.model.tables import Table
 from reconciler.postgres.connection import Connection
 from reconciler.schema.ddl import Say, between_host_writes
@@ -23,7 +25,9 @@ async def replace_rows(connection: Connection, name: str, rows: Sequence[Mapping
     )
 
 
-async def begin(connection: Connection, revision: str, edits: Sequence[Edit], tables: Collection[Table]) -> None:
+async def begin(
+    connection: Connection, revision: str, rules: Sequence[RuleRow], edits: Sequence[Edit], tables: Collection[Table]
+) -> None:
     """While the installed model is still stored, in the transaction that replaces it. settle() must follow."""
     await connection.execute(_PATH)
     changed = await connection.fetchval("SELECT revision FROM declared_model") != revision
@@ -46,24 +50,9 @@ async def begin(connection: Connection, revision: str, edits: Sequence[Edit], ta
     if changed:
         await replace_rows(connection, "model_edits", [edit._asdict() for edit in edits])
         for edit in edits:
-            await connection.execute(
-                f"""UPDATE remembered m SET rule = $2, rendered = new.rendered FROM (
-                        SELECT c.key_hash, {edit.rendered} AS rendered
-                        FROM (SELECT *, NULL::jsonb AS fields FROM remembered WHERE rule = $1 AND $1 <> $2) c) new
-                    WHERE m.rule = $1 AND m.key_hash = new.key_hash AND m.key IS NOT NULL
-                        AND array_position(new.rendered, NULL) IS NULL""",
-                *(edit.rule, edit.successor),
-            )
-
-
-async def forget_what_leaving_rules_kept(connection: Connection, rules: Sequence[str]) -> None:
-    """The rows of a rule that is not among `rules` are still there, so what they may have kept stays for good."""
-    await connection.execute(
-        """DELETE FROM remembered m WHERE m.key IS NULL AND m.rule IN (
-               SELECT r.id FROM model_rules r JOIN model_rules leaving ON leaving.claim IS NOT DISTINCT FROM r.claim
-               WHERE leaving.id <> ALL ($1))""",
-        rules,
-    )
+            if edit.rule != edit.successor:
+                await remembered.follow(connection, edit, rules)
+    await remembered.forget_what_leaving_rules_kept(connection, [rule.id for rule in rules])
 
 
 async def settle(connection: Connection) -> None:
@@ -72,7 +61,6 @@ async def settle(connection: Connection) -> None:
         """UPDATE model_tables t SET assumed = (SELECT jsonb_object_agg(f.fact, f.width) FROM catalog_facts(t) f);
             -- An answer is only good for the lists that were scanned.
             DELETE FROM mention_questions;
-            DELETE FROM remembered WHERE rule NOT IN (SELECT id FROM model_rules);
             DELETE FROM derived_removals WHERE rule NOT IN (SELECT id FROM model_rules);
             SELECT respell_stops();
             SET LOCAL search_path = public"""
@@ -106,7 +94,13 @@ async def finish(connection: Connection, say: Say) -> None:
                 "An edited rule has left too if it reads a column that was not recorded. "
                 "Nothing is removed for them, unless the rule is back before their grace period ends."
             )
-        done = "SELECT respell_records(); UPDATE declared_model SET carried_over = revision; SELECT unpark(NULL)"
+        if forgotten := await connection.fetchval("SELECT forgotten FROM knowledge_lifecycle.declared_model"):
+            say(
+                "Remembered entries that are dropped, because their rule or one that may keep them has "
+                f"left the model or changed: {forgotten:,}. What they name stays until its last row goes, or a sweep."
+            )
+        done = """SELECT respell_records(); UPDATE declared_model SET carried_over = revision, forgotten = 0;
+                  SELECT unpark(NULL)"""
         await between_host_writes(connection, say, partial(run, done))
     await between_host_writes(connection, say, partial(run, "SELECT keep_no_tenant_statistics()"))
 

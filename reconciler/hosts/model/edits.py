@@ -43,8 +43,23 @@ def _columns(rule: Rule) -> set[str]:
     return {rule.table.lasting(field).column for field in rule.reads}
 
 
+def _split(rule: Rule) -> tuple[str, list[object], str]:
+    """A locator's template from its first field to its last, between the SQL for the fixed text around that."""
+    (template,) = rule.templates
+    first, *_, last = 2 * [place for place, part in enumerate(template) if isinstance(part, Field)]
+    core = rule.table.lasting_template(template[first : last + 1])
+    return sql.rendered(template[:first], ""), core, sql.rendered(template[last + 1 :], "")
+
+
 def _rendered(new: Rule, old: Rule) -> str:
     """What the new rule gives for an item `c` of the old one. It has a NULL if the item lacks one of the fields."""
+    if new.claim is None and len(fields(new.templates[0])) > 1:
+        (before, core, after), (old_before, old_core, old_after) = _split(new), _split(old)
+        # Several fields cannot be told apart in a locator, and need not be if only the text around them is new.
+        if core == old_core:
+            return sql.array(
+                [sql.bounded(f"{before} || {sql.between('c.rendered[1]', old_before, old_after)} || {after}")]
+            )
     # An item from before schema 8, and a remembered row, has only what was rendered.
     recoverable: dict[Field, str] = {}
     for number, template in enumerate(old.templates, 1):

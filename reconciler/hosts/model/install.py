@@ -58,8 +58,7 @@ class CompiledModel(HostSchema):
     async def install(self, connection: Connection) -> None:
         revision = self.revision
         await connection.execute(tenants.tenant_function(self.model.tenants))
-        await carry_over.begin(connection, revision, self.edits, self.layouts)
-        await carry_over.forget_what_leaving_rules_kept(connection, [rule.id for rule in self.rules])
+        await carry_over.begin(connection, revision, self.rules, self.edits, self.layouts)
         await connection.execute(
             """INSERT INTO knowledge_lifecycle.declared_model (source, min_age_seconds, revision) VALUES ($1, $2, $3)
                ON CONFLICT (only_row) DO UPDATE

@@ -9,7 +9,7 @@ from contextlib import suppress
 import anyio
 
 from reconciler.engine.queue import Queue, open_queue
-from reconciler.engine.sightings import by_store, has_any, store_fingerprint
+from reconciler.engine.sightings import Identity, by_store, has_any, identity_of
 from reconciler.engine.trust import StoredTrust
 from reconciler.postgres.connection import DatabaseError
 from reconciler.postgres.pool import StatementFailed
@@ -25,6 +25,7 @@ _IDLE_SECONDS = 2
 _LONGEST_PAUSE = 600
 # A store that hangs must not hold up a command.
 _LOOKING_SECONDS = 10
+_IDENTITY_SECONDS = 3
 
 
 class Lookout:
@@ -35,13 +36,13 @@ class Lookout:
         self._pauses: dict[str, tuple[float, float]] = {}
 
     async def one_pass(self) -> float:
-        fingerprints = [store_fingerprint(store.address) for store in self._stores.values()]
-        rules = await self._queue.call("rules_to_see", stores=fingerprints)
+        identities = await self._identities()
+        rules = await self._queue.call("rules_to_see", stores=[each.fingerprint for each in identities.values()])
         with anyio.move_on_after(_LOOKING_SECONDS):
             for rule in rules:
                 # A table that is locked, or a model that no longer matches, is met again by the next pass.
                 with suppress(StatementFailed):
-                    await self._look_for(rule)
+                    await self._look_for(rule, identities)
         (settled,) = await self._queue.call("settle_unseen", size=_RECORDS)
         return 0 if settled == _RECORDS else max(_IDLE_SECONDS, self._queue.settings.poll_seconds)
 
@@ -49,15 +50,28 @@ class Lookout:
         while await self.one_pass() == 0:
             pass
 
-    async def _look_for(self, rule: str) -> None:
+    async def _identities(self) -> dict[str, Identity]:
+        """Of the stores that answer."""
+        identities = {}
+        for name, store in self._stores.items():
+            with anyio.move_on_after(_IDENTITY_SECONDS), suppress(Outage, StatementFailed):
+                found = identities[name] = await identity_of(store)
+                # A stored sighting may know its volume by the path alone.
+                if former := list({found.untrusted, store.address.fingerprint("")} - {found.fingerprint}):
+                    await self._queue.call("inherit_sightings", former=former, store=found.fingerprint)
+        return identities
+
+    async def _look_for(self, rule: str, identities: dict[str, Identity]) -> None:
         pause, until = self._pauses.get(rule, (_IDLE_SECONDS, 0))
         if time.monotonic() < until or not (sample := await self._queue.sample(_SAMPLE, rule)):
             return
         self._pauses[rule] = min(pause * 2, _LONGEST_PAUSE), time.monotonic() + pause
         for name, locators in by_store(sample, self._stores).items():
             with suppress(Outage):
-                if await has_any(self._stores[name], locators):
-                    await self._queue.note_seen([rule], store_fingerprint(self._stores[name].address))
+                if name in identities and await has_any(self._stores[name], locators):
+                    now = await identity_of(self._stores[name])
+                    if now.continues(identities[name]):
+                        await self._queue.note_seen([rule], now.fingerprint)
 
 
 async def look_once(settings: Settings) -> None:

@@ -25,7 +25,7 @@ class SchemaWatch:
         self._held = 0
 
     async def one_pass(self) -> float:
-        for step in ("watch_capture", "adopt_partition", "forget_lost_references"):
+        for step in ("watch_capture", "adopt_partition", "forget_lost_references", "start_second_runs"):
             (more,) = await self._queue.call(step)
             if more:
                 return 0

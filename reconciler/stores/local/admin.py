@@ -79,6 +79,9 @@ class VolumeAdmin:
         except Outage as outage:
             raise ReconcilerError(f"cannot forget the mount. {outage.reason.remedy}") from None
 
+    async def identity(self) -> tuple[str, str | None]:
+        return await self._objects.run(Volume.identity)
+
     async def _examine_root(self) -> Finding:
         try:
             await self._objects.probe()

@@ -89,6 +89,12 @@ class Volume(ExitStack):
     def mount_points(self) -> set[str]:
         return self.mounted | self.recorded
 
+    def identity(self) -> tuple[str, str | None]:
+        """The marker's time is the same on every machine that mounts the volume, which the folder's ids need not be."""
+        points = sorted(self.mount_points)
+        folder = ascii((os.fstatvfs(self._root).f_fsid, os.fstat(self._root).st_ino, points))
+        return folder, ascii((os.lstat(MARKER, dir_fd=self._root).st_mtime_ns, points)) if self.trusted else None
+
     def record_mounts(self) -> None:
         for point in self.mounted - self.recorded:
             # A full disk must not stop the deletes that would make room. `doctor` reports what is unrecorded.

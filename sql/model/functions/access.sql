@@ -3,7 +3,9 @@ RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT 'model' $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_steps()
 RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
-    SELECT ARRAY['watch_capture', 'next_scan', 'next_review', 'adopt_partition', 'forget_lost_references', 'rules_to_see', 'settle_unseen']
+    SELECT ARRAY[
+        'watch_capture', 'next_scan', 'next_review', 'adopt_partition', 'forget_lost_references', 'start_second_runs',
+        'rules_to_see', 'settle_unseen', 'inherit_sightings']
 $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_routines(p_job text)

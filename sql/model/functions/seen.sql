@@ -83,3 +83,12 @@ BEGIN
         USING gen_random_uuid(), greatest(p_size / cardinality(v_rules), 1), r.keep || ''::text, r.store;
     END LOOP;
 END $$;
+
+-- A volume that has been adopted keeps what was seen and missed in its folder before.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.inherit_sightings(p_former uuid[], p_store uuid)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    WITH former AS (DELETE FROM seen_rules s WHERE s.store = ANY (p_former) RETURNING s.rule)
+    INSERT INTO seen_rules SELECT DISTINCT f.rule, p_store FROM former f ORDER BY 1 ON CONFLICT DO NOTHING;
+    UPDATE unseen_objects u SET store = p_store WHERE u.rule = ANY (ARRAY(SELECT r.id FROM model_rules r)) AND u.store = ANY (p_former);
+END $$;

@@ -1,25 +1,47 @@
-"""Asks for the proof of each subject of which something is left, and requires that none shows an erasure."""
+"""Requires that no subject of which something is left has a proof that shows an erasure.
 
+There are too many files to ask about one by one. So one query sets aside those whose proof must exit with 1, because
+the row is live or a record says that something was kept. The product is asked about all the others, and about a
+sample of those that were set aside.
+"""
+
+from reconciler.engine.proofs import KEPT
 from reconciler.hosts.model.commands import prove
 
-# Objects pass from row to row all the time, and always alike, so a few hundred of those rows will do.
-_FILES_WITH_SOMETHING_LEFT = """
-    SELECT id FROM drill.files WHERE fate <> 'live' INTERSECT (
-        SELECT id FROM file UNION SELECT file_id FROM chunk
-        UNION SELECT n.file FROM drill.names n JOIN drill.stored s USING (object) WHERE n.released_by <> 'passing'
-        UNION (SELECT file FROM drill.names WHERE released_by = 'passing' ORDER BY md5(file) LIMIT 200))"""
+SAMPLE = 200
+# A product that is this wrong need not be asked any further.
+ENOUGH = 100
+
+_FILES = """
+    SELECT l.id, l.live OR EXISTS (
+        SELECT FROM knowledge_lifecycle.records_of(knowledge_lifecycle.row_subject('public.file', l.id, NULL)) r
+        WHERE r.outcome = ANY ($1)) AS refuted
+    FROM (
+        SELECT id, bool_or(live) FROM (
+            SELECT id, true FROM file UNION ALL SELECT file_id, false FROM chunk
+            UNION ALL SELECT n.file, false FROM drill.names n JOIN drill.stored USING (object)) remains (id, live)
+        GROUP BY id) l (id, live)
+    ORDER BY md5(l.id)"""
+_MESSAGES = "SELECT id FROM message UNION SELECT message FROM preview"
+_TENANTS = """
+    SELECT tenant FROM preview UNION SELECT tenant FROM message UNION SELECT tenant FROM file
+    UNION SELECT tenant FROM drill.names JOIN drill.stored USING (object)
+    UNION SELECT f.tenant FROM drill.files f JOIN chunk c ON c.file_id = f.id WHERE c.content <> 'late'"""
 
 
 async def check(db, findings, counts):
-    false = []
-    subjects = {
-        ("row", "file"): _FILES_WITH_SOMETHING_LEFT,
-        ("row", "message"): "SELECT DISTINCT message FROM preview WHERE kept",
-        ("organization", None): "SELECT DISTINCT tenant FROM preview",
-    }
-    for (kind, table), query in subjects.items():
-        for (subject,) in await db.fetch(query):
-            counts["proofs compared"] = counts.get("proofs compared", 0) + 1
-            if (await prove(db, kind, subject, table))["erased"]:
-                false.append(subject)
+    files = await db.fetch(_FILES, list(KEPT))
+    set_aside = [id for id, refuted in files if refuted]
+    questions = [("row", id, "file") for id in [id for id, refuted in files if not refuted] + set_aside[:SAMPLE]]
+    questions += [("row", id, "message") for (id,) in await db.fetch(_MESSAGES)]
+    questions += [("organization", tenant, None) for (tenant,) in await db.fetch(_TENANTS)]
+    false, asked = [], 0
+    for kind, subject, table in questions:
+        asked += 1
+        if (await prove(db, kind, subject, table))["erased"]:
+            false.append(subject)
+        if len(false) == ENOUGH:
+            break
+    counts["proofs asked for"] = asked
+    counts["proofs compared"] = asked + len(set_aside[SAMPLE:])
     findings.add("false proofs", false)

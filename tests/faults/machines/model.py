@@ -1,12 +1,11 @@
 """The writes of tests/support/library.py's application, and what must hold for its rows. Ids and names are reused."""
 
-import json
 from collections import Counter
 
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, rule
 
-from reconciler.engine import proofs
+from reconciler.hosts.model.commands import prove
 from reconciler.schema.catalog import SCHEMA_VERSION
 from reconciler.stores.keys import name_prefixes
 from tests.faults.machines.owners import Owners
@@ -17,10 +16,17 @@ ids = st.sampled_from(IDS)
 paths = st.sampled_from(["a.pdf", "b.pdf", "c.pdf", "d.pdf"])
 
 
+def tenant_of(id):
+    return f"tenant {IDS.index(id) % 2}"
+
+
 class ModelMachine(Owners):
+    tables = library.TABLE_NAMES
+
     def __init__(self, world, run):
         super().__init__(world, run)
-        self.objects = set()
+        # Each stored object, with the ids that have named it since it was last absent.
+        self.objects = {}
         # The ids that have ever lost a link, and those whose present row has.
         self.ever_unlinked, self.unlinked = set(), set()
         self.paths_released = self.rows_removed = 0
@@ -28,7 +34,7 @@ class ModelMachine(Owners):
         self.late = set()
 
     def everything(self):
-        tables = (*library.TABLE_NAMES, *library.VALUE_TABLES, library.EVENTS)
+        tables = (*self.tables, *library.VALUE_TABLES, library.EVENTS)
         return self.run(self.db.fetch(" UNION ALL ".join(f"SELECT t::text FROM {t} t" for t in tables) + " ORDER BY 1"))
 
     def scopes(self):
@@ -80,7 +86,7 @@ class ModelMachine(Owners):
                 return None
             if row["locator"] in shared:
                 return "shared"
-            self.objects.discard(row["locator"])
+            self.objects.pop(row["locator"], None)
             return "deleted"
 
         return [outcome(row) for row in rows]
@@ -103,9 +109,9 @@ class ModelMachine(Owners):
             self.write("UPDATE file SET path = $2 WHERE id = $1", id, path)
             self.paths_released += old != path
         else:
-            self.run(library.add_file(self.db, id, f"tenant {IDS.index(id) % 2}", path, 3))
+            self.run(library.add_file(self.db, id, tenant_of(id), path, 3))
             self.unlinked.discard(id)
-        self.objects.add(path)
+        self.objects.setdefault(path, set()).add(id)
 
     @rule(some=st.lists(ids, min_size=1, max_size=3), commits=st.booleans())
     def application_deletes(self, some, commits):
@@ -124,11 +130,18 @@ class ModelMachine(Owners):
         self.application_deletes(some, commits=True)
         self.write("ALTER TABLE file RENAME place TO path")
 
-    @rule(id=ids)
-    def auditor_asks(self, id):
-        (proof,) = self.write("SELECT knowledge_lifecycle.prove_row('file', $1)::text", id)[0]
-        if not proofs.reasons_against("row", json.loads(proof)):
-            assert id not in self.files() and id not in self.chunks(), "a proof shows an erasure, and rows are left"
+    def subjects_with_remains(self):
+        """As the arguments of a proof. A tenant's proof is not promised to find a late chunk."""
+        ids = self.files().keys() | set(self.column("SELECT file_id FROM chunk WHERE content <> 'late'"))
+        ids = ids.union(*self.objects.values())
+        tenants = {*map(tenant_of, ids), *self.column("SELECT tenant FROM link")}
+        rows = {("row", id, "file") for id in ids | self.chunks().keys()}
+        return rows | {("organization", tenant, None) for tenant in tenants}
+
+    @rule()
+    def auditor_asks(self):
+        for subject in sorted(self.subjects_with_remains()):
+            assert not self.run(prove(self.db, *subject))["erased"], f"a proof shows an erasure of {subject}"
 
     @rule(id=ids)
     def application_links(self, id):
@@ -162,7 +175,7 @@ class ModelMachine(Owners):
 
     @invariant()
     def no_live_object_is_lost(self):
-        assert set(self.files().values()) <= self.objects
+        assert set(self.files().values()) <= self.objects.keys()
 
     @invariant()
     def receipts_are_true(self):
@@ -183,12 +196,11 @@ class ModelMachine(Owners):
     def check_the_end(self):
         self.no_live_object_is_lost()
         self.receipts_are_true()
+        self.auditor_asks()
         if self.run(self.world.all_events("status = 'succeeded'")):
             files, kept = self.files(), self.kept()
-            assert self.objects == set(files.values()), "an object is left"
+            assert self.objects.keys() == set(files.values()), "an object is left"
             assert files.keys() <= self.chunks().keys() <= files.keys() | self.late, "a chunk is left"
-            for id in IDS:
-                self.auditor_asks(id)
             assert self.unlinked & files.keys() <= kept, "a file that nothing keeps is left"
             assert not self.column("SELECT key FROM knowledge_lifecycle.mention_questions")
             assert set(self.column("SELECT key FROM knowledge_lifecycle.remembered WHERE key IS NOT NULL")) <= kept

@@ -75,6 +75,7 @@ class Owners(RuleBasedStateMachine):
         before = self.everything() if claim and claim.stale else None
         reply = self.run(call_step(self.db, step, **arguments))
         assert before is None or self.everything() == before, "a stale owner changed a row"
+        assert "result" in reply, f"{step} failed: {reply}"
         return reply["result"]
 
     def stopped(self, events):

@@ -1,11 +1,23 @@
 -- Rows can go without any trigger firing. That leaves traces in the catalog, so it is compared with its last state.
 -- Nothing here locks a table of the application's.
 
--- It changes with a restore or a major upgrade, after which oids and transaction ids cannot be compared.
+-- It changes with a restore or a major upgrade, after which oids and transaction ids cannot be compared. Nothing
+-- else rewrites the row that ties a table to its type, whereas the rows of both change with their owner.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.catalog_epoch()
 RETURNS text LANGUAGE sql STABLE AS $$
-    SELECT concat_ws(' ', y.oid, y.xmin) FROM pg_type y WHERE y.oid = 'knowledge_lifecycle.watched_relations'::regtype
+    SELECT concat_ws('/', c.system_identifier, d.objid, d.xmin) FROM pg_control_system() c, pg_depend d
+    WHERE d.classid = 'pg_type'::regclass AND d.objid = 'knowledge_lifecycle.watched_relations'::regtype AND d.deptype = 'i'
 $$;
+
+-- Whether the oids and transaction ids of the last look still hold. A stored look may name its epoch by our row type.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.same_epoch()
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_names text[] := ARRAY[catalog_epoch(), (
+        SELECT concat_ws(' ', y.oid, y.xmin) FROM pg_type y WHERE y.oid = 'knowledge_lifecycle.watched_relations'::regtype)];
+BEGIN
+    RETURN NOT EXISTS (SELECT FROM watched_relations w WHERE w.epoch <> ALL (v_names));
+END $$;
 
 -- Maps what each of these triggers does to the version of its row, which is new after it was disabled and enabled
 -- again. NULL unless all of them fire.
@@ -32,7 +44,7 @@ BEGIN
             OR NOT p_by_name AND trigger_versions(to_regclass(t.name), '{reconciler_capture_delete}') IS NULL)),
         to_regclass(t.name))
     FROM (SELECT m.identity, m.name FROM model_tables m WHERE m.declared) t
-    FULL JOIN (SELECT * FROM watched_relations r WHERE r.is_root AND r.epoch = catalog_epoch()) w ON w.source = t.identity;
+    FULL JOIN (SELECT * FROM watched_relations r WHERE r.is_root AND (SELECT same_epoch())) w ON w.source = t.identity;
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.relations_now(p_by_name boolean)
@@ -60,7 +72,7 @@ END $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.gaps_before(p_now knowledge_lifecycle.watched_relations[])
 RETURNS TABLE (source text, name text, kind text) LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    v_same_epoch boolean := NOT EXISTS (SELECT FROM watched_relations w WHERE w.epoch <> catalog_epoch());
+    v_same_epoch boolean := same_epoch();
 BEGIN
     RETURN QUERY
     WITH keyed AS (
@@ -73,6 +85,9 @@ BEGIN
             WHEN now.key IS NULL THEN 'partition_dropped'
             WHEN now.triggers IS NULL OR was.key IS NOT NULL AND was.triggers IS NULL OR v_same_epoch AND EXISTS (
                 SELECT FROM jsonb_each(was.triggers) g WHERE now.triggers -> g.key <> g.value) THEN 'trigger_disabled'
+            -- A dump carries triggers, so a partition that has lost its own is another of that name.
+            WHEN NOT v_same_epoch AND was.triggers::text LIKE '%"reconciler_capture_delete %'
+                AND now.triggers::text LIKE '%"reconciler_capture_row %' THEN 'partition_dropped'
             WHEN was.key IS NULL AND now.rewritten
                 OR v_same_epoch AND was.filenode <> (SELECT c.relfilenode FROM pg_class c WHERE c.oid = now.relation)
                 THEN 'truncate_missed'

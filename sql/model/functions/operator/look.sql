@@ -19,3 +19,46 @@ BEGIN
     END LOOP;
     RETURN v_rules;
 END $$;
+
+-- The hashes of the values by which rules have looked for rows, for these subjects or tenants.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.values_in_proofs(p_subjects uuid[], p_tenants text[])
+RETURNS SETOF uuid LANGUAGE sql STABLE AS $$
+    SELECT p.object FROM (
+        SELECT p.object, p.outcome FROM unnest(p_subjects) s (id) JOIN knowledge_lifecycle.cleanup_proofs p ON p.subject = s.id
+        UNION ALL
+        SELECT p.object, p.outcome FROM knowledge_lifecycle.cleanup_proofs p WHERE p.organization = ANY (p_tenants)) p
+    WHERE p.outcome IN ('rows_gone', 'linked', 'mentioned', 'still_owned')
+    UNION
+    SELECT l.found FROM unnest(p_subjects) s (id), LATERAL (
+        SELECT l.found FROM knowledge_lifecycle.proof_lines l WHERE knowledge_lifecycle.same_id(l.subject, s.id) OFFSET 0) l
+    WHERE l.found IS NOT NULL
+    UNION
+    SELECT l.found FROM knowledge_lifecycle.proof_pages g JOIN knowledge_lifecycle.proof_lines l ON l.page = g.id
+    WHERE g.organization = ANY (p_tenants) AND l.found IS NOT NULL
+$$;
+
+-- How many rules find rows that no live row owns, by one of those values. A hash renders nothing, so this reads each
+-- target whole and hashes its rows. With `p_table`, it takes only that table's rules that need more than the key.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.rules_finding_rows_by_hash(p_table text, p_subjects uuid[], p_tenants text[])
+RETURNS integer LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_values uuid[] := ARRAY(SELECT values_in_proofs(p_subjects, p_tenants));
+    r record;
+    v_found boolean;
+    v_rules integer := 0;
+BEGIN
+    FOR r IN
+        SELECT u.claim, u.target, u.values_of, string_agg(DISTINCT u.owned, ' OR ') AS owned FROM model_rules u
+        WHERE u.target IS NOT NULL AND (p_table IS NULL OR u.source = p_table AND u.by_key IS NULL)
+            AND v_values <> '{}' AND NOT EXISTS (SELECT FROM host_faults())
+        GROUP BY u.claim, u.target, u.values_of
+    LOOP
+        EXECUTE format(
+            'WITH recorded AS MATERIALIZED (
+                SELECT DISTINCT t.rendered FROM (SELECT %s FROM %s t OFFSET 0) t (rendered) WHERE item_key($1, t.rendered) = ANY ($2))
+            SELECT EXISTS (SELECT FROM recorded i WHERE NOT (%s))', r.values_of, r.target, r.owned)
+        INTO v_found USING r.claim, v_values;
+        v_rules := v_rules + v_found::integer;
+    END LOOP;
+    RETURN v_rules;
+END $$;

@@ -44,7 +44,9 @@ BEGIN
     v_subject := row_subject(t.identity, coalesce(v_key, p_key), NULL);
     v_read := read_proof(coalesce(v_subject, gen_random_uuid()), NULL, NULL);
     RETURN v_read.proof || unfinished_for(v_read.chain || v_subject, NULL)
-        || jsonb_build_object('live', v_live, 'rules_finding_rows', rules_finding_rows(t.name, coalesce(v_key, p_key), NULL),
+        || jsonb_build_object('live', v_live, 'rules_finding_rows', CASE WHEN v_live = 0 THEN coalesce(
+                nullif(rules_finding_rows(t.name, coalesce(v_key, p_key), NULL), 0),
+                rules_finding_rows_by_hash(CASE WHEN v_read.chain = '{}' THEN t.name END, v_read.chain || v_subject, NULL)) END,
             'chain_tables', ARRAY(
                 WITH RECURSIVE reached (name) AS (
                     SELECT r.target FROM model_rules r WHERE r.source = t.name
@@ -71,7 +73,9 @@ BEGIN
     END LOOP;
     v_read := read_proof(NULL, hashes_of_tenant(v_tenant), NULL);
     RETURN v_read.proof || unfinished_for(v_read.chain, v_tenant)
-        || jsonb_build_object('live', v_live, 'rules_finding_rows', rules_finding_rows(NULL, NULL, p_tenant));
+        || jsonb_build_object('live', v_live, 'rules_finding_rows', CASE WHEN v_live = 0 THEN coalesce(
+            nullif(rules_finding_rows(NULL, NULL, p_tenant), 0),
+            rules_finding_rows_by_hash(NULL, v_read.chain, hashes_of_tenant(v_tenant))) END);
 END $$;
 
 -- What the commands call. A proof is read in one snapshot, once the captures have their events.

@@ -25,6 +25,7 @@ BEGIN
     v_results := keep_for_second_run(v_results, v_early);
     PERFORM record_proofs(v_results, v_items, v_objects);
     PERFORM settle_derived_removals(v_results);
+    PERFORM plan_second_runs(v_results, p_events, v_derived);
     PERFORM forget_items(v_results);
     PERFORM remember_kept(v_results, v_items, v_objects);
 

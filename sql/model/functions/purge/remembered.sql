@@ -65,6 +65,14 @@ BEGIN
     SELECT DISTINCT now(), now(), item_key(r.claim, m.rendered), false, 'row', 'recheck', '', 'rows_gone' FROM unnest(p_entries) m;
 END $$;
 
+-- A keeper that went in a gap may be alive, as in a partition that was detached. What it may keep is left to a sweep.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.blind_rules()
+RETURNS TABLE (rule text, until timestamptz) LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY SELECT r.id, max(g.last_at) FROM model_rules r, model_rules keeper, list_gaps() g
+    WHERE keeper.claim IS NOT DISTINCT FROM r.claim AND g.table = ANY (r.guards || keeper.source) GROUP BY r.id;
+END $$;
+
 -- Turns entries into events, one for each table and tenant, and returns how many.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.release_remembered(p_entries knowledge_lifecycle.remembered[], p_cause text)
 RETURNS integer LANGUAGE plpgsql AS $$
@@ -75,12 +83,9 @@ BEGIN
     IF p_entries = '{}' THEN
         RETURN 0;
     END IF;
-    -- A keeper that went in a gap may be alive, as in a partition that was detached. What it kept is left to a sweep.
     p_entries := ARRAY(
-        WITH blind AS MATERIALIZED (
-            SELECT r.id, max(g.last_at) AS until FROM model_rules r, model_rules keeper, list_gaps() g
-            WHERE keeper.claim IS NOT DISTINCT FROM r.claim AND g.table = ANY (r.guards || keeper.source) GROUP BY r.id)
-        SELECT m FROM unnest(p_entries) m WHERE NOT EXISTS (SELECT FROM blind b WHERE b.id = m.rule AND b.until >= m.since));
+        WITH blind AS MATERIALIZED (SELECT * FROM blind_rules())
+        SELECT m FROM unnest(p_entries) m WHERE NOT EXISTS (SELECT FROM blind b WHERE b.rule = m.rule AND b.until >= m.since));
     DELETE FROM remembered m USING unnest(p_entries) e WHERE m.rule = e.rule AND m.key_hash = e.key_hash;
     WITH released AS (
         SELECT md5(v_seed || r.source || ' ' || m.tenant)::uuid AS event, m.tenant, r.source, r.claim, m.rule, m.rendered, count(*) AS rows
