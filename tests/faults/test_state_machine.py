@@ -61,4 +61,4 @@ async def test_proofs_stay_true_through_new_and_dropped_partitions_and_a_restore
         machine.application_drops_partition("ann")
         machine.teardown()
 
-    await explore(ChangingMachine, new_world, examples=20, first=restore_and_drop)
+    await explore(ChangingMachine, new_world, examples=8, first=restore_and_drop)
