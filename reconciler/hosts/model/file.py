@@ -13,6 +13,7 @@ from reconciler.durations import parse_duration
 from reconciler.errors import UsageError
 from reconciler.hosts.model.mistakes import Mistake, place, printable, quoted, refusal, suggestion
 from reconciler.hosts.model.rules import KINDS, Rule
+from reconciler.hosts.model.rules.condition_schema import DeclaredCondition
 from reconciler.hosts.model.rules.schema import Section, Text
 
 MAX_BYTES = 256 * 1024
@@ -47,6 +48,7 @@ def _entry(text: str) -> str:
 
 class _Table(Section):
     tenant: Text | None = None
+    deleted_when: DeclaredCondition | None = None
 
     def rules(self) -> Iterator[tuple[type[Rule], int, Section]]:
         """Each with its kind, and its number among those."""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from reconciler.hosts.model import carry_over, gaps, sql, tenants
+from reconciler.hosts.model import carry_over, conditions, gaps, sql, tenants
 from reconciler.hosts.model.capture import Capture
 from reconciler.hosts.model.edits import Edit
 from reconciler.hosts.model.evidence import Caution
@@ -140,6 +140,7 @@ class CompiledModel(HostSchema):
                 "on_update": capture.on_update(),
                 "intake": Intake(capture).stored(),
                 "key": capture.key,
+                "live": conditions.live(table),
                 "rendered": capture.rendered() if capture.rules else None,
                 "of_tenant": tenants.of_tenant(table, capture.tenant, self.layouts[table]),
                 "indexed": [{"columns": columns} for columns in sorted(self.lookups.borrowed[table])],
@@ -158,7 +159,7 @@ async def host_for(connection: Connection, model: Model) -> CompiledModel:
     layouts = {table: await _layout(connection, table) for table in model.used_columns()}
     lookups = Lookups(layouts)
     compiled = [(rule, rule.compile(model, lookups)) for rule in model.rules]
-    rules = [row._replace(id=id) for rule, row in compiled for id in rule.ids]
+    rules = [row._replace(id=id, applies=rule.applies()) for rule, row in compiled for id in rule.ids]
     return CompiledModel(**vars(MODEL), model=model, layouts=layouts, rules=rules, lookups=lookups)
 
 

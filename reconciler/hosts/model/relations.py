@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from reconciler.hosts.model.tables import Attribute, Table
+from reconciler.hosts.model.tables import Attribute, Condition, Table
 from reconciler.postgres.connection import Connection
 from reconciler.schema.hosts import SQL
 
@@ -27,6 +27,8 @@ class Relation:
     # As Table has them, if it or one of its columns has been renamed.
     identity: str | None = None
     identities: dict[str, str] = field(default_factory=dict)
+    # What the model says of it.
+    deleted_when: Condition = ()
 
     @property
     def label(self) -> str:
@@ -40,9 +42,8 @@ class Relation:
     @property
     def table(self) -> Table:
         parts = tuple(sorted({each.sql for each in self.descendants()}))
-        return Table(
-            self.sql, parts, self.label, self.kind == "p", self.columns, self.identity or self.sql, self.identities
-        )
+        lasting = self.identity or self.sql, self.identities
+        return Table(self.sql, parts, self.label, self.kind == "p", self.columns, *lasting, self.deleted_when)
 
     def descendants(self) -> Iterator["Relation"]:
         for child in self.children:

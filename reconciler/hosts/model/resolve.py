@@ -10,6 +10,7 @@ from reconciler.hosts.model.mistakes import KeyPath, Mistake, place, refusal
 from reconciler.hosts.model.names import BadName, Tables
 from reconciler.hosts.model.relations import read_foreign_keys, read_relations
 from reconciler.hosts.model.rules import Model, Rule
+from reconciler.hosts.model.rules.condition_schema import resolve_condition
 from reconciler.hosts.model.rules.schema import Site
 from reconciler.hosts.model.tables import Field, Table
 from reconciler.postgres.connection import Connection
@@ -58,6 +59,11 @@ class _Resolver:
         self._tables = tables
         self._declared = declared
         self._first_places: dict[Hashable, KeyPath] = {}
+        # First, because a rule can name a table that the file declares further down.
+        for name, table in declared.tables.items():
+            with suppress(BadName):
+                site, owner = Site(("tables", name), tables, self.mistakes), tables.table(name)
+                owner.deleted_when = resolve_condition(site, owner, table.deleted_when, "deleted_when")
         for name, table in declared.tables.items():
             self._add_table(name, table)
 
@@ -93,7 +99,9 @@ class _Resolver:
                 self._tenants[owner.table] = names.field(owner, declared.tenant) if declared.tenant else None
         for kind, number, section in declared.rules():
             path = (*site.path, kind.kind, number)
+            when = resolve_condition(replace(site, path=path), owner, getattr(section, "when", None), "when")
             if rule := kind.resolve(replace(site, path=path), owner, section):
+                rule = replace(rule, when=when)
                 self._once(path, "rule", rule.id)
                 self.rules.append(rule)
                 if reason := rule.refusal(self._tenants.get(rule.table)):

@@ -1,6 +1,6 @@
 """The tables, columns and templates of a model, once their names have been found in the database."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -20,6 +20,9 @@ class Attribute(NamedTuple):
     number: int = 0
     # Its default as it stands between SQL's quotes, if that is a constant.
     default: str | None = None
+    # An enum's labels, and the most characters that a text can have.
+    labels: Sequence[str] = ()
+    length: int | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Table:
     # What rules and proofs know it by, which a rename does not change. `identities` has that of each renamed column.
     identity: str = field(default="", compare=False)
     identities: Mapping[str, str] = field(default_factory=dict, compare=False)
+    # A row that meets this counts as deleted. conditions.live() has the SQL.
+    deleted_when: "Condition" = field(default=(), compare=False)
 
     def lasting(self, field: "Field") -> "Field":
         """The field under its column's identity."""
@@ -54,6 +59,17 @@ class Field(NamedTuple):
 
 # Literal text and fields, in their order.
 Template = tuple[str | Field, ...]
+
+
+class Term(NamedTuple):
+    """The field has one of these values."""
+
+    field: Field
+    values: tuple[str, ...]
+
+
+# All of its terms must hold. An empty one stands for a condition that the file does not give.
+Condition = tuple[Term, ...]
 
 
 class Column(NamedTuple):

@@ -35,7 +35,9 @@ SELECT c.attrelid, c.attname,
      WHERE l.oid = c.attcollation AND NOT l.collisdeterministic) AS collation,
     c.attnum,
     (SELECT substring(pg_get_expr(d.adbin, d.adrelid) FROM '^''((?:[^'']|'''')*)''(?:::[^'']+)?$') FROM pg_attrdef d
-     WHERE d.adrelid = c.attrelid AND d.adnum = c.attnum AND c.attgenerated = '') AS default
+     WHERE d.adrelid = c.attrelid AND d.adnum = c.attnum AND c.attgenerated = '') AS default,
+    ARRAY(SELECT n.enumlabel::text FROM pg_enum n WHERE n.enumtypid = t.oid ORDER BY n.enumsortorder) AS labels,
+    CASE WHEN t.oid IN ('varchar'::regtype, 'bpchar'::regtype) AND c.atttypmod > 4 THEN c.atttypmod - 4 END AS length
 FROM columns c
 JOIN bases b ON b.type = c.atttypid
 JOIN pg_type t ON t.oid = b.base AND t.typtype <> 'd'

@@ -12,6 +12,7 @@ from reconciler.hosts.model.lookups import Lookups
 from reconciler.hosts.model.mistakes import place
 from reconciler.hosts.model.objects import Objects
 from reconciler.hosts.model.relations import Relation
+from reconciler.hosts.model.rules.condition_schema import DeclaredCondition
 from reconciler.hosts.model.rules.files_trial import FilesTrial
 from reconciler.hosts.model.rules.rule import Json, Look, Model, Reach, Rule, RuleRow, TextOf
 from reconciler.hosts.model.rules.schema import Section, Site, Text
@@ -43,6 +44,14 @@ class DeclaredFiles(Section):
     store: Literal["local", "s3"] | None = None
     keep: list[Text] = []
     optional: bool = False
+    owns: bool = True
+    when: DeclaredCondition | None = None
+
+    @model_validator(mode="after")
+    def _has_a_use_for_when(self) -> Self:
+        if self.when and not self.owns:
+            raise ValueError("has `owns = false`, so it keeps for every live row and `when` has no effect; remove one")
+        return self
 
     @model_validator(mode="after")
     def _has_a_store(self) -> Self:
@@ -69,14 +78,22 @@ class FilesRule(Rule):
     def resolve(cls, site: Site, owner: Relation | None, declared: DeclaredFiles) -> Self | None:
         if not owner or not (at := site.template(owner, declared.at, "at")):
             return None
-        return cls(place(site.path), owner.table, at, declared.store, tuple(declared.keep), optional=declared.optional)
+        return cls(
+            place(site.path),
+            owner.table,
+            at,
+            declared.store,
+            tuple(declared.keep),
+            optional=declared.optional,
+            owns=declared.owns,
+        )
 
     @property
     def templates(self) -> Sequence[Template]:
         return [self.at]
 
     @property
-    def id(self) -> str:
+    def base_id(self) -> str:
         return sql.digest(self.table.identity, self.table.lasting_template(self.at), self.store)
 
     def values(self, text: TextOf = lambda field: sql.text_of(field, "t.")) -> list[str]:

@@ -14,6 +14,7 @@ from reconciler.hosts.model.names import BadName
 from reconciler.hosts.model.objects import Objects
 from reconciler.hosts.model.relations import ForeignKey, Relation
 from reconciler.hosts.model.rules import rows_lookups
+from reconciler.hosts.model.rules.condition_schema import DeclaredCondition
 from reconciler.hosts.model.rules.derived import is_derived
 from reconciler.hosts.model.rules.rule import LEAKS, Json, Look, Model, Reach, Rule, RuleRow, TextOf, places
 from reconciler.hosts.model.rules.schema import Section, Site, Text
@@ -70,6 +71,7 @@ class DeclaredRows(Section):
     sweep: bool = False
     derived: bool | None = None
     optional: bool = False
+    when: DeclaredCondition | None = None
 
 
 def _guards(site: Site, key: str, target: Relation | None, declared: list[str]) -> tuple[Column, ...]:
@@ -168,7 +170,7 @@ class RowsRule(Rule):
         yield from (Column(self.target, field.column) for field, _ in self.where)
 
     @property
-    def id(self) -> str:
+    def base_id(self) -> str:
         return sql.digest(self.table.identity, self.claim, list(map(self.table.lasting_template, self.templates)))
 
     @property

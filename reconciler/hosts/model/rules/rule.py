@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
-from reconciler.hosts.model import comparisons, sql
+from reconciler.hosts.model import comparisons, conditions, sql
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.lookups import Lookups
 from reconciler.hosts.model.mistakes import quoted
@@ -16,7 +16,7 @@ from reconciler.hosts.model.objects import Objects
 from reconciler.hosts.model.relations import ForeignKey, Relation
 from reconciler.hosts.model.rules.schema import Section, Site
 from reconciler.hosts.model.sampling import Sampler
-from reconciler.hosts.model.tables import Column, Field, Table, Template, fields
+from reconciler.hosts.model.tables import Column, Condition, Field, Table, Template, fields
 
 Json = dict[str, Any]
 # The SQL for a field's text.
@@ -63,6 +63,8 @@ class RuleRow(NamedTuple):
     by_tenant: str | None = None
     # Whether an absent object counts as gone although none of the rule's has been seen.
     optional: bool = False
+    # Whether it deletes for the row `t` of its own table.
+    applies: str = "true"
 
 
 class Reach(NamedTuple):
@@ -103,6 +105,9 @@ class Rule(ABC):
     optional: bool = field(default=False, kw_only=True)
     # Whether what it removes can be computed again, and so has the short grace period.
     derived: bool = field(default=False, kw_only=True)
+    # It deletes only for a row that meets `when`, and for none unless it `owns`. Every live row keeps what it renders.
+    when: Condition = field(default=(), kw_only=True)
+    owns: bool = field(default=True, kw_only=True)
     # The columns whose references keep what it would remove.
     unless: tuple[Column, ...] = field(default=(), kw_only=True)
     unless_mentioned: tuple[Column, ...] = field(default=(), kw_only=True)
@@ -147,14 +152,29 @@ class Rule(ABC):
 
     def columns(self) -> Iterator[Column]:
         """All that it uses, of any table."""
-        return (Column(self.table, each.column) for each in self.reads)
+        return (Column(self.table, each.column) for each in (*self.reads, *(term.field for term in self.when)))
 
     # Its compiler.
 
     @property
     @abstractmethod
+    def base_id(self) -> str:
+        """Its id without `when` and `owns`. Rules that share it render the same for every row."""
+
+    @property
     def id(self) -> str:
         """It is stored with every item, so it must stay the same across releases, renames and edits of lists."""
+        if self.owns and not self.when:
+            return self.base_id
+        return sql.digest(self.base_id, self.owns, conditions.lasting(self.table, self.when))
+
+    def applies(self, row: str = "t.", *, installed: bool = True) -> str:
+        """Whether it deletes for this row of its table."""
+        return conditions.met(self.table, self.when, row, installed=installed) if self.owns else "false"
+
+    def applies_by(self, text: TextOf) -> str:
+        """The same for a row's captured texts."""
+        return conditions.met_by(self.table, self.when, text) if self.owns else "false"
 
     @property
     def ids(self) -> list[str]:
@@ -229,8 +249,9 @@ class Model:
 
     def used_columns(self) -> dict[Table, set[str]]:
         tenants = (Column(table, tenant.column) for table, tenant in self.tenants.items() if tenant)
+        tested = (Column(table, term.field.column) for table in self.tenants for term in table.deleted_when)
         used: dict[Table, set[str]] = {}
-        for column in (*(each for rule in self.rules for each in rule.columns()), *tenants):
+        for column in (*(each for rule in self.rules for each in rule.columns()), *tenants, *tested):
             used.setdefault(column.table, set()).add(column.name)
         return used
 

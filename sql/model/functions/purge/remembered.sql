@@ -50,7 +50,7 @@ BEGIN
         FROM (SELECT i.*, %3$s AS owned, NOT EXISTS (SELECT FROM %1$s t WHERE %2$s OFFSET 0) AS gone FROM unnest($1) i OFFSET 0) i',
         r.target, r.matches, owned_sql(r), r.linked, coalesce(r.key, 'NULL::text'))
     INTO v_gone, v_free
-    USING ARRAY(SELECT (NULL, NULL, m.rule, m.rendered, m.key_hash, NULL, NULL, false)::captured_items FROM unnest(p_entries) m);
+    USING ARRAY(SELECT (NULL, NULL, m.rule, m.rendered, m.key_hash, NULL, NULL, false, NULL)::captured_items FROM unnest(p_entries) m);
     -- Whatever their owner gets from now on is its own.
     PERFORM record_gone(r, ARRAY(SELECT m FROM unnest(p_entries) m WHERE m.key_hash = ANY (v_gone)));
     PERFORM forget_remembered(v_gone);
