@@ -5,6 +5,7 @@ import pytest
 from reconciler.durations import parse_duration
 from reconciler.errors import ReconcilerError, UsageError
 from reconciler.hosts.model import file
+from reconciler.hosts.model.filters import BASENAME
 from reconciler.hosts.model.resolve import resolve
 from reconciler.hosts.model.rules import FilesRule, RowsRule
 from reconciler.hosts.model.tables import Column, Field, Table
@@ -76,7 +77,7 @@ async def test_a_model_saved_on_windows_resolves_to_exact_catalog_names(connecti
     by_path = ((Field("path"), (Field("a.b"), Field("a", ("c",)), Field("c|basename"))),)
     guards = (Column(odd, "a.b"),), (Column(chunk, "meta"),)
     assert model.rules == (
-        FilesRule("tables.file.files[0]", owner, ("{x}/", Field("path", basename=True)), "local", ("default.png",)),
+        FilesRule("tables.file.files[0]", owner, ("{x}/", Field("path", (), (BASENAME,))), "local", ("default.png",)),
         RowsRule("tables.file.rows[0]", owner, chunk, chunks, None, True),
         RowsRule(
             r'tables."My.App.100% \"$$\" x".rows[0]',
@@ -135,7 +136,7 @@ async def test_names_that_the_database_cannot_serve_are_refused(connection):
         (files(PATH, "upload"), 1, 'did you mean "My.App.upload"?'),
         (files('at = "{pth}"'), 1, 'has no column "pth"; did you mean "path"?'),
         (files('at = "{met.path}"'), 1, 'did you mean "meta"?'),
-        (files('at = "{meta.path|basenam}"'), 2, 'only "basename" may follow'),
+        (files('at = "{meta.path|basenam}"'), 2, 'no filter "basenam"; did you mean "basename"?'),
         (files('at = "{meta..a}"'), 2, "empty JSON key"),
         (files('at = "{size.a}"'), 1, "cannot hold JSON"),
         (files('at = "{seen}"'), 1, "depends on each session"),

@@ -116,13 +116,13 @@ class Capture:
 
     def inputs(self, *rules: Rule) -> list[Field]:
         """The columns and JSON keys that these rules read, or else all of the table's."""
-        found = (field._replace(basename=False) for rule in rules or self.rules for field in rule.reads)
+        found = (field.bare for rule in rules or self.rules for field in rule.reads)
         return list(dict.fromkeys(found))
 
     def fields(self, *, mentions: bool) -> list[Field]:
         """What a capture holds. That of an update has no `mentions`, which change all the time and can be large."""
         columns = [*self.links, *(self.mentions if mentions else ()), *filter(None, [self.key])]
-        tenant = [self.tenant._replace(basename=False)] if self.tenant else []
+        tenant = [self.tenant.bare] if self.tenant else []
         return list(dict.fromkeys([*self.inputs(), *map(Field, columns), *tenant]))
 
     def rendered(self, text: Callable[[Field], str] = lambda field: sql.text_of(field, "t.")) -> str:
@@ -217,7 +217,7 @@ class Capture:
 
     def _ids(self, fields: Sequence[Field]) -> str:
         """With their roles, so that a row keeps its key and its tenant if the model changes before it is taken in."""
-        roles = {"key": self.key and Field(self.key), "tenant": self.tenant and self.tenant._replace(basename=False)}
+        roles = {"key": self.key and Field(self.key), "tenant": self.tenant and self.tenant.bare}
         names = ([sql.field_id(self.table, each), *(role for role in roles if roles[role] == each)] for each in fields)
         return sql.array(f"'{' '.join(each)}'" for each in names)
 

@@ -7,7 +7,7 @@ value, as `Bob` and `bob` do in a citext column. A *fold* gives all such texts o
 from typing import Literal, NamedTuple
 
 from reconciler.hosts.model import sql
-from reconciler.hosts.model.tables import Field, Table, Template, fields
+from reconciler.hosts.model.tables import EACH, Field, Table, Template, fields
 
 Fold = Literal["uuid", "number", "case"]
 _FOLDS: dict[Fold, str] = {
@@ -35,6 +35,10 @@ class Comparison(NamedTuple):
         """What either takes for equal."""
         return Comparison(self.folds | other.folds, self.collation or other.collation)
 
+    def of_parts(self) -> "Comparison":
+        """What still holds of a text that was cut from a value, or that has one inside."""
+        return Comparison(self.folds & ANY_CASE.folds, self.collation)
+
     def fold(self, text: str) -> str:
         for name, template in _FOLDS.items():
             if name in self.folds:
@@ -57,29 +61,31 @@ ANY_CASE = Comparison(frozenset({"case"}))
 
 
 def of(table: Table, field: Field) -> Comparison:
-    if field.keys:
-        return EXACT
     column = table.columns[field.column]
-    fold = _FOLD_OF_TYPE.get(column.type)
-    return Comparison(frozenset([fold] if fold else []), column.collation)
+    is_element = column.kind == "array" and field.keys == (EACH,)
+    if field.keys and not is_element:
+        return EXACT
+    # An array's type is named after its elements'.
+    fold = _FOLD_OF_TYPE.get(column.type.removeprefix("_") if is_element else column.type)
+    whole = Comparison(frozenset([fold] if fold else []), column.collation)
+    return whole.of_parts() if field.filters else whole
 
 
 def of_whole(table: Table, template: Template) -> Comparison:
     """For a text that the template has rendered, in which its fields can no longer be told apart."""
     result = EXACT
     for field in fields(template):
-        each = of(table, field)
-        result |= Comparison(each.folds & ANY_CASE.folds, each.collation)
+        result |= of(table, field).of_parts()
     return result
 
 
 def is_folded(table: Table, field: Field) -> bool:
     """Whether no fold changes the field's text."""
-    return not field.keys and table.columns[field.column].kind in ("uuid", "integer", "bytea")
+    return field == Field(field.column) and table.columns[field.column].kind in ("uuid", "integer", "bytea")
 
 
 def folded_text(table: Table, field: Field, row: str, comparison: Comparison) -> str:
-    text = sql.text_of(field, row)
+    text = sql.value_of(field, row)
     return text if is_folded(table, field) else comparison.fold(text)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from reconciler.hosts.model import names, templates
+from reconciler.hosts.model.filters import BASENAME
 from reconciler.hosts.model.objects import NO_STORE, Objects, StoreName, is_relative, open_objects
 from reconciler.hosts.model.relations import Relation
 from reconciler.hosts.model.rules.files_trial import MANY_ROWS
@@ -121,7 +122,7 @@ def _readings(field: Field, values: list[str], prefix: str) -> Iterator[_Reading
     relative = list(filter(is_relative, values))
     basenames = [value.rpartition("/")[2] for value in values if "/" in value]
     yield _Reading("", field, None, [value for value in values if not is_relative(value)])
-    for each, rendered in ((field, relative), (field._replace(basename=True), basenames)):
+    for each, rendered in ((field, relative), (field._replace(filters=(BASENAME,)), basenames)):
         yield _Reading("", each, "local", rendered)
         for folder in dict.fromkeys(("", prefix)):
             yield _Reading(folder, each, "s3", rendered)

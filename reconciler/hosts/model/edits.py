@@ -68,7 +68,7 @@ def _rendered(new: Rule, old: Rule) -> str:
 
     def text(field: Field) -> str:
         lasting = new.table.lasting(field)
-        fallback = recoverable.get(lasting) or recoverable.get(lasting._replace(basename=False), "NULL")
+        fallback = recoverable.get(lasting) or recoverable.get(lasting.bare, "NULL")
         return sql.filtered(field, f"coalesce(c.fields ->> '{sql.field_id(new.table, field)}', {fallback})")
 
     return sql.array(new.values(text))

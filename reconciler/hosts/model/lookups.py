@@ -38,6 +38,18 @@ class Wanted(NamedTuple):
     comparison: Comparison = EXACT
 
 
+class Locators(NamedTuple):
+    """How a template's locators are found."""
+
+    # The locator of the row `t`, or of the current item of its list.
+    locator: str
+    # A query for the live ones whose keys lie in the ranges from $1 to $2, each after the number of its range. It gives
+    # all of a range, or else $3.
+    in_ranges: str
+    # A query for up to $1 live ones from a random place, none of which is among $2.
+    sample: str
+
+
 class Lookups:
     def __init__(self, layouts: Mapping[Table, Layout]) -> None:
         self._layouts = layouts
@@ -86,10 +98,18 @@ class Lookups:
             comparison |= ANY_CASE
         return self.equal(table, row, {link: Wanted(sql.text_of(field, "t."), comparison)}, purpose)
 
-    def by_locator(self, table: Table, at: Template, purpose: str) -> str:
-        """Returns the expression that gives the locator of the row `t`."""
+    def by_locator(self, table: Table, at: Template, purpose: str) -> Locators:
         self._need(table, [f"knowledge_lifecycle.locator_key({sql.locator(at, '')})"], purpose)
-        return sql.locator(at, "t.")
+        locator = sql.locator(at, "t.")
+        key, rows = f"knowledge_lifecycle.locator_key({locator})", f"SELECT {locator} FROM {table.sql} t WHERE"
+        in_ranges = f"""SELECT r.n, found.locator FROM unnest($1, $2) WITH ORDINALITY r (low, high, n), LATERAL (
+            {rows} {key} BETWEEN r.low AND r.high LIMIT $3) found (locator)"""
+        halves = (
+            f"({rows} {locator} <> ALL ($2) AND {key} {side} (TABLE start) ORDER BY {key} LIMIT $1)"
+            for side in (">=", "<")
+        )
+        sample = f"WITH start AS (SELECT gen_random_uuid()) {' UNION ALL '.join(halves)} LIMIT $1"
+        return Locators(locator, in_ranges, sample)
 
     def _indexed(self, table: Table, wanted: set[str], *, complete: bool) -> list[str]:
         """The columns through which an index of the application's leads to the wanted rows and no others."""

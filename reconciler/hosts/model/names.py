@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from reconciler.hosts.model import filters
 from reconciler.hosts.model.mistakes import quoted, suggestion
 from reconciler.hosts.model.relations import Relation
 from reconciler.hosts.model.tables import Attribute, Field
@@ -71,7 +72,15 @@ class Tables:
 
 
 def field(relation: Relation, name: str) -> Field:
-    """For `column` or `column.key`."""
+    """For `column` or `column.key`, where there must be a single value."""
+    if (found := _path(relation, name)).is_list:
+        raise BadName(f"{quoted(name)} is a list, which only a template can go through", in_file=True)
+    if found.keys and relation.columns[found.column].kind == "array":
+        raise BadName(f"the column {quoted(found.column)} is an array, so it has no key {quoted(found.keys[0])}")
+    return found
+
+
+def _path(relation: Relation, name: str) -> Field:
     if name in relation.columns:
         found = Field(name)
     else:
@@ -84,7 +93,7 @@ def field(relation: Relation, name: str) -> Field:
     subject = f"the column {quoted(column.name)} of {quoted(relation.label)}"
     if "" in found.keys:
         raise BadName(f"{quoted(name)} has an empty JSON key", in_file=True)
-    if found.keys and column.kind not in ("json", "text"):
+    if found.keys and column.kind not in ("json", "text", "array"):
         raise BadName(f"{subject} cannot hold JSON, so it has no key {quoted(found.keys[0])}")
     if column.depends_on_session:
         raise BadName(f"{subject} has a type whose text depends on each session's settings, so it cannot be compared")
@@ -95,14 +104,15 @@ def field(relation: Relation, name: str) -> Field:
 
 def placeholder(relation: Relation, name: str) -> Field:
     """For what stands between a template's braces."""
-    if name in relation.columns or "|" not in name:
-        return field(relation, name)
-    if any(column in relation.columns and "|" not in keys for column, keys in _splits(name)):
-        return field(relation, name)
-    column, modifier = name.rsplit("|", 1)
-    if modifier != "basename":
-        raise BadName(f'only "basename" may follow a |, not {quoted(modifier)}', in_file=True)
-    return field(relation, column)._replace(basename=True)
+    named = (column for column in relation.columns if f"{name}.".startswith((f"{column}.", f"{column}|")))
+    end = name.find("|", max(map(len, named), default=0))
+    if end < 0:
+        return _path(relation, name)
+    found = _path(relation, name[:end])
+    try:
+        return found._replace(filters=filters.parse(name[end + 1 :]))
+    except ValueError as error:
+        raise BadName(str(error), in_file=True) from None
 
 
 def _no_column(relation: Relation, name: str) -> BadName:

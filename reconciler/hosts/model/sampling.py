@@ -10,8 +10,8 @@ import asyncpg
 
 from reconciler.hosts.model.names import Tables
 from reconciler.hosts.model.relations import ForeignKey, Relation, read_foreign_keys, read_relations
-from reconciler.hosts.model.sql import identifier, plain_text_of
-from reconciler.hosts.model.tables import Field, Table, Template, fields
+from reconciler.hosts.model.sql import identifier, plain_items, plain_text_of
+from reconciler.hosts.model.tables import Field, Table, Template, fields, list_in
 from reconciler.postgres.connection import Connection
 from reconciler.postgres.long_reads import without_time_limits
 from reconciler.schema.ddl import rolled_back
@@ -59,14 +59,19 @@ class Sampler:
     async def rows(
         self, relation: Relation, wanted: Sequence[Field], limit: int = ROWS
     ) -> list[tuple[Any, ...]] | None:
-        """The text of the fields, from rows in which none of their columns is NULL."""
+        """The text of the fields, from rows in which none of their columns is NULL, and for each item of a list."""
         percent = await self._percent(relation)
         if percent is None:
             return None
         needed = ", ".join({identifier(field.column) for field in wanted})
-        present = " AND ".join(f"{identifier(field.column)} IS NOT NULL" for field in wanted)
+        present = [f"{identifier(field.column)} IS NOT NULL" for field in wanted]
+        order = ""
+        if listed := list_in(wanted):
+            present.append(f"""{identifier(listed.column)}::text COLLATE "C" NOT IN ('{{}}', '[]')""")
+            # One long list must not fill the sample.
+            order = "WHERE list.number <= $2 ORDER BY list.number LIMIT $2"
         texts = ", ".join(
-            f"left({plain_text_of(relation.columns, field, '')}, {_VALUE_CHARACTERS})" for field in wanted
+            f"left({plain_text_of(relation.columns, field, 't.')}, {_VALUE_CHARACTERS})" for field in wanted
         )
         rows = await self.fetch(
             relation.label,
@@ -74,8 +79,8 @@ class Sampler:
                     SELECT texts, sum(length(texts::text)) OVER (ROWS UNBOUNDED PRECEDING) AS size FROM (
                         SELECT ARRAY[{texts}] AS texts FROM (
                             SELECT {needed} FROM {relation.sql} TABLESAMPLE SYSTEM ($1) REPEATABLE (0)
-                            WHERE {present} ORDER BY md5(ctid::text) LIMIT $2
-                        ) chosen OFFSET 0
+                            WHERE {" AND ".join(present)} ORDER BY md5(ctid::text) LIMIT $2
+                        ) t, {plain_items(relation.columns, wanted, "t.")} {order} OFFSET 0
                     ) read
                 ) sized WHERE size <= {_SAMPLE_CHARACTERS}""",
             *(percent, limit),
@@ -85,7 +90,7 @@ class Sampler:
     async def rendered(
         self, relation: Relation, templates: Sequence[Template], limit: int = ROWS
     ) -> list[tuple[str, ...]] | None:
-        """What the templates give for each sampled row to which they all apply."""
+        """What the templates give for each sampled row to which they all apply, and for each item of its list."""
         wanted = [field for template in templates for field in fields(template)]
         rows = await self.rows(relation, wanted, limit=limit)
         if rows is None:

@@ -1,10 +1,20 @@
-"""Names, text and templates as SQL. Whatever a name or a text holds, it stays one."""
+"""Fields and templates as SQL.
 
+What renders a list speaks of `list.item`, and needs items() or plain_items() in its FROM clause.
+"""
+
+import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from hashlib import sha256
 
-from reconciler.hosts.model.tables import Attribute, Column, Field, Table, Template, fields
+from reconciler.hosts.model import filters
+from reconciler.hosts.model.quoting import identifier as identifier
+from reconciler.hosts.model.quoting import literal as literal
+from reconciler.hosts.model.tables import EACH, Attribute, Column, Field, Table, Template, fields, list_in
+
+ITEM = "list.item"
+_NO_LIST = "(SELECT 1) list (number)"
 
 # The daemon refuses a locator of more than 8,192 characters, and no longer one need be read or indexed.
 _LOCATOR_CHARACTERS = 8193
@@ -12,15 +22,6 @@ _LOCATOR_CHARACTERS = 8193
 _FORMS = {"uuid": "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"} | dict.fromkeys(
     ("int2", "int4", "int8"), "(?:0|-?[1-9][0-9]*)"
 )
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def literal(text: str) -> str:
-    """In the form that means the same under either setting of standard_conforming_strings."""
-    return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
 def array(expressions: Iterable[str]) -> str:
@@ -33,29 +34,77 @@ def digest(*parts: object) -> str:
 
 
 def text_of(field: Field, row: str) -> str:
-    """`row` is the alias of the field's table with its dot, or nothing in an index."""
+    """`row` is the alias of the field's table with its dot, or nothing in an index. A list is one text here."""
     column = row + identifier(field.column)
     text = f"knowledge_lifecycle.as_text({column})"
-    if field.keys:
+    if field.is_list:
+        text = f"nullif({list_of(field, row)}::text, '{{}}')"
+    elif field.keys:
         text = f"knowledge_lifecycle.json_text({column}, {array(map(literal, field.keys))})"
     return filtered(field, text)
 
 
+def value_of(field: Field, row: str) -> str:
+    """The field's text, or that of its list's current item."""
+    return filtered(field, ITEM) if field.is_list else text_of(field, row)
+
+
+def list_of(field: Field, row: str) -> str:
+    """The texts of a list's items, as an array."""
+    return f'(knowledge_lifecycle.list_items({row}{identifier(field.column)}, {_json_path(field.keys)}) COLLATE "C")'
+
+
+def unnested(texts: str) -> str:
+    return f"LATERAL unnest({texts}) WITH ORDINALITY list (item, number)"
+
+
+def items(parts: Iterable[str | Field], row: str) -> str:
+    """For a FROM clause: a row for each item of the list among these parts, or just one if there is no list."""
+    field = list_in(parts)
+    return unnested(list_of(field, row)) if field else _NO_LIST
+
+
+def _json_path(keys: Iterable[str]) -> str:
+    steps = (".**{1}" if key == EACH else f".{json.dumps(key, ensure_ascii=False)}" for key in keys)
+    return f"{literal('strict $' + ''.join(steps))}::jsonpath"
+
+
 def plain_text_of(columns: Mapping[str, Attribute], field: Field, row: str) -> str:
-    """The same without our functions, for a database that lacks them. It fails on a text that only starts as JSON."""
+    """value_of() without our functions, for a database that lacks them. It fails on a text that only starts as JSON."""
     column = row + identifier(field.column)
-    if not field.keys:
+    if field.is_list:
+        return filtered(field, ITEM)
+    if not field.keys or columns[field.column].kind == "array":
         return filtered(field, f"{column}::text")
     if columns[field.column].kind == "text":
-        column = f"CASE WHEN {column}::text ~ '^[[:space:]]*[[{{]' THEN {column}::text::json END"
+        column = _plain_json(column, "json")
     return filtered(field, f"({column} #>> {array(map(literal, field.keys))})")
 
 
+def plain_items(columns: Mapping[str, Attribute], parts: Iterable[str | Field], row: str) -> str:
+    """items() without our functions."""
+    if not (field := list_in(parts)):
+        return _NO_LIST
+    column, attribute = row + identifier(field.column), columns[field.column]
+    if attribute.kind != "array":
+        source, document, keys = "", _plain_json(column, "jsonb"), field.keys
+    elif field.keys == (EACH,) and attribute.type not in ("_json", "_jsonb"):
+        return unnested(f'ARRAY(SELECT DISTINCT v COLLATE "C" FROM unnest({column}::text[]) v)')
+    else:
+        source, keys = f"unnest({column}) e (element), ", field.keys[1:]
+        document = _plain_json("e.element", "jsonb") if keys else "e.element::jsonb"
+    found = f"jsonb_path_query({document}, {_json_path(keys)}, '{{}}', true) v"
+    return unnested(f"""ARRAY(SELECT DISTINCT (v #>> '{{}}') COLLATE "C" FROM {source}{found})""")
+
+
+def _plain_json(value: str, type: str) -> str:
+    return f"""CASE WHEN {value}::text COLLATE "C" ~ '^[[:space:]]*[[{{]' THEN {value}::text::{type} END"""
+
+
 def filtered(field: Field, text: str) -> str:
-    """What the field gives, from the text of its column or JSON key."""
+    """What the field gives, from the text of its column, JSON key or item."""
     # The column's own collation may take different texts for equal.
-    text = f'({text} COLLATE "C")'
-    return f"split_part({text}, '/', -1)" if field.basename else text
+    return filters.as_sql(field.filters, f'({text} COLLATE "C")')
 
 
 def joined(template: Template, text: Callable[[Field], str]) -> str:
@@ -65,7 +114,7 @@ def joined(template: Template, text: Callable[[Field], str]) -> str:
 
 
 def rendered(template: Template, row: str) -> str:
-    return joined(template, lambda field: text_of(field, row))
+    return joined(template, lambda field: value_of(field, row))
 
 
 def bounded(locator: str) -> str:
@@ -87,7 +136,7 @@ def pattern(template: Template, types: Mapping[str, str]) -> str:
     def of(part: str | Field) -> str:
         if isinstance(part, str):
             return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", part)
-        return "[^/]+" if part.basename else _FORMS.get(types.get(part.column, ""), ".+")
+        return "[^/]+" if part.filters else _FORMS.get(types.get(part.column, ""), ".+")
 
     return literal(f"^{''.join(map(of, template))}$")
 
@@ -99,7 +148,7 @@ def place_id(column: Column) -> str:
 
 def field_id(table: Table, field: Field) -> str:
     """The key under which an item holds the field's text."""
-    return digest(*table.lasting(field)[:2])[:8]
+    return digest(*table.lasting(field)[:2], *[EACH] * field.is_list)[:8]
 
 
 def around(template: Template) -> tuple[str, str]:

@@ -1,8 +1,13 @@
 """The tables, columns and templates of a model, once their names have been found in the database."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+from reconciler.hosts.model.filters import BASENAME, Filter
+
+# Among a field's keys, it stands for each item of a list.
+EACH = "*"
 
 
 class Attribute(NamedTuple):
@@ -46,15 +51,30 @@ class Table:
         return field._replace(column=self.identities.get(field.column, field.column))
 
     def lasting_template(self, template: "Template") -> list[object]:
-        return [part if isinstance(part, str) else tuple(self.lasting(part)) for part in template]
+        return [part if isinstance(part, str) else self.lasting(part).stored for part in template]
 
 
 class Field(NamedTuple):
-    """`{column}`, `{column.key}` or `{column|basename}`. `keys` leads down through a JSON column."""
+    """`{column}`, `{column.key}`, `{column.*}` or `{column|filter}`. `keys` leads down through JSON or an array."""
 
     column: str
     keys: tuple[str, ...] = ()
-    basename: bool = False
+    filters: tuple[Filter, ...] = ()
+
+    @property
+    def bare(self) -> "Field":
+        return self._replace(filters=())
+
+    @property
+    def is_list(self) -> bool:
+        return EACH in self.keys
+
+    @property
+    def stored(self) -> tuple[object, ...]:
+        """As ids are made of it. Those must not change, and have a flag for `basename` or no filter."""
+        if self.filters in ((), (BASENAME,)):
+            return self.column, self.keys, bool(self.filters)
+        return self.column, self.keys, tuple(map(tuple, self.filters))
 
 
 # Literal text and fields, in their order.
@@ -83,3 +103,8 @@ class Column(NamedTuple):
 
 def fields(template: Template) -> list[Field]:
     return [part for part in template if isinstance(part, Field)]
+
+
+def list_in(parts: Iterable[str | Field]) -> Field | None:
+    """The list that a template or a rule goes through, without filters."""
+    return next((part.bare for part in parts if isinstance(part, Field) and part.is_list), None)

@@ -7,7 +7,9 @@ from reconciler.hosts.model.tables import Field, Template
 
 MAX_PLACEHOLDERS = 16
 
-_TOKEN = re.compile(r"(?P<brace>\{\{|\}\})|\{(?P<name>[^{}]*)\}|(?P<text>[^{}]+)|(?P<stray>.)")
+# In a filter's text, a backslash escapes the brace that would end the placeholder.
+_NAME = r"(?>[^{}]*?\|[a-z]+:)(?:\\.|[^\\}])*+|[^{}]*+"
+_TOKEN = re.compile(rf"(?P<brace>\{{\{{|\}}\}})|\{{(?P<name>{_NAME})\}}|(?P<text>[^{{}}]+)|(?P<stray>.)", re.DOTALL)
 
 
 class Placeholder(NamedTuple):
@@ -24,14 +26,14 @@ def split(template: str) -> tuple[str | Placeholder, ...]:
             raise ValueError("{} names no column")
         if token["name"]:
             parts.append(Placeholder(token["name"]))
+            if sum(isinstance(part, Placeholder) for part in parts) > MAX_PLACEHOLDERS:
+                raise ValueError(f"a template may name at most {MAX_PLACEHOLDERS} columns")
             continue
         text = token["text"] or token["brace"][0]
         if parts and isinstance(parts[-1], str):
             parts[-1] += text
         else:
             parts.append(text)
-    if sum(isinstance(part, Placeholder) for part in parts) > MAX_PLACEHOLDERS:
-        raise ValueError(f"a template may name at most {MAX_PLACEHOLDERS} columns")
     return tuple(parts)
 
 
@@ -50,4 +52,4 @@ def written(template: Template) -> str:
 
 
 def name_of(field: Field) -> str:
-    return ".".join((field.column, *field.keys)) + "|basename" * field.basename
+    return ".".join((field.column, *field.keys)) + "".join(f"|{each.written}" for each in field.filters)

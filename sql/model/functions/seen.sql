@@ -72,15 +72,11 @@ DECLARE
     v_rules model_rules[] := ARRAY(
         SELECT r FROM model_rules r WHERE r.locator IS NOT NULL AND r.optional IS NOT TRUE AND r.id = coalesce(p_rule, r.id));
     r model_rules;
-    v_live text;
 BEGIN
     PERFORM require_no_fault();
     FOREACH r IN ARRAY v_rules LOOP
-        v_live := format(
-            'SELECT left(%1$s, 8193) COLLATE "default", $4 FROM %2$s t WHERE %1$s <> ALL ($3) AND locator_key(%1$s)', r.locator, r.source);
-        RETURN QUERY EXECUTE format('(%1$s >= $1 ORDER BY %2$s LIMIT $2) UNION ALL (%1$s < $1 ORDER BY %2$s LIMIT $2) LIMIT $2',
-            v_live, format('locator_key(%s)', r.locator))
-        USING gen_random_uuid(), greatest(p_size / cardinality(v_rules), 1), r.keep || ''::text, r.store;
+        RETURN QUERY EXECUTE format('SELECT f.locator COLLATE "default", $3 FROM (%s) f (locator)', r.sample)
+        USING greatest(p_size / cardinality(v_rules), 1), r.keep || ''::text, r.store;
     END LOOP;
 END $$;
 

@@ -129,7 +129,7 @@ def _objection(column: Attribute, value: Value) -> str | None:
 
 
 def _integer_objection(column: Attribute, value: Value, never: str) -> str | None:
-    if isinstance(value, bool) or isinstance(value, str) and re.fullmatch("[+-]?[0-9]+", value):
+    if isinstance(value, bool) or (isinstance(value, str) and re.fullmatch("[+-]?[0-9]+", value)):
         return f"is an integer, and {never}; did you mean {int(value)}, without quotes?"
     if isinstance(value, str):
         return f"is an integer, and {never}; write a number without quotes"

@@ -96,14 +96,13 @@ class FilesRule(Rule):
     def base_id(self) -> str:
         return sql.digest(self.table.identity, self.table.lasting_template(self.at), self.store)
 
-    def values(self, text: TextOf = lambda field: sql.text_of(field, "t.")) -> list[str]:
+    def values(self, text: TextOf = lambda field: sql.value_of(field, "t.")) -> list[str]:
         return [sql.bounded(sql.joined(self.at, text))]
 
     def compile(self, model: Model, lookups: Lookups) -> RuleRow:
-        locator = lookups.by_locator(self.table, self.at, f"finds the live rows that name an object, for {self.place}")
-        return RuleRow(
-            self.id, self.table.sql, store=self.store or "", keep=self.keep, locator=locator, optional=self.optional
-        )
+        found = lookups.by_locator(self.table, self.at, f"finds the live rows that name an object, for {self.place}")
+        row = RuleRow(self.id, self.table.sql, store=self.store or "", keep=self.keep, optional=self.optional)
+        return row._replace(**found._asdict())
 
     async def trial(self, model: Model, sampler: Sampler, objects: Objects) -> tuple[Reach, list[Caution]]:
         return await FilesTrial(self, model.of(FilesRule), sampler, objects).run(sampler.relation(self.table))
@@ -114,7 +113,7 @@ class FilesRule(Rule):
         return {"files": True, "named": self._object_names(look), "advice": {"store": self.store, "around": around}}
 
     def own_names(self, look: Look) -> list[str]:
-        texts = (look.text(self.table, field._replace(basename=False)) for field in self.reads)
+        texts = (look.text(self.table, field.bare) for field in self.reads)
         return [look.rendered(self.table, self.at), *texts]
 
     def _object_names(self, look: Look) -> str:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from reconciler.hosts.model import sql, templates
+from reconciler.hosts.model import filters, sql, templates
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.mistakes import printable, quoted
 from reconciler.hosts.model.objects import NO_STORE, Objects, is_relative
@@ -152,7 +152,7 @@ def _default_of(rule: "FilesRule", field: Field) -> str:
     text = (rule.table.columns[field.column].default or "").replace("''", "'")
     if field.keys:
         text = dict(leaves(text)).get(field.keys, "")
-    return text.rpartition("/")[2] if field.basename else text
+    return filters.apply(field.filters, text)
 
 
 def _top_folders(locators: Iterable[Locator]) -> list[list[Locator]]:

@@ -184,9 +184,9 @@ class RowsRule(Rule):
 
     @property
     def claim(self) -> str:
-        return sql.digest(self.target.identity, [tuple(self.target.lasting(field)) for field, _ in self.compared])
+        return sql.digest(self.target.identity, [self.target.lasting(field).stored for field, _ in self.compared])
 
-    def values(self, text: TextOf = lambda field: sql.text_of(field, "t.")) -> list[str]:
+    def values(self, text: TextOf = lambda field: sql.value_of(field, "t.")) -> list[str]:
         return [comparisons.of(self.target, field).fold(sql.joined(each, text)) for field, each in self.compared]
 
     def compile(self, model: Model, lookups: Lookups) -> RuleRow:
@@ -228,7 +228,7 @@ class RowsRule(Rule):
         return row._replace(key=key, has_key=has_key, mentions=" UNION ALL ".join([*sorted(texts), lost]))
 
     def _rendered_from(self, only: Field | None) -> str | None:
-        if any(only not in (field, field._replace(basename=False)) for field in self.reads):
+        if any(only not in (field, field.bare) for field in self.reads):
             return None
         return sql.array(self.values(lambda field: sql.filtered(field, "$1::text")))
 

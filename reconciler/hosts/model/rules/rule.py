@@ -33,8 +33,10 @@ class RuleRow(NamedTuple):
     # The store of a relative locator, which is empty if the rule names none.
     store: str | None = None
     keep: tuple[str, ...] | None = None
-    # The locator of `t`.
+    # As lookups.Locators explains them.
     locator: str | None = None
+    in_ranges: str | None = None
+    sample: str | None = None
     target: str | None = None
     # The same for all rules that find their rows by the same columns of the same table.
     claim: str | None = None
@@ -86,7 +88,7 @@ class Look(NamedTuple):
     pending: str | None
 
     def text(self, table: Table, field: Field) -> str:
-        return sql.text_of(field, "t.") if self.installed else sql.plain_text_of(table.columns, field, "t.")
+        return sql.value_of(field, "t.") if self.installed else sql.plain_text_of(table.columns, field, "t.")
 
     def rendered(self, table: Table, template: Template) -> str:
         return sql.joined(template, lambda field: self.text(table, field))
@@ -187,7 +189,7 @@ class Rule(ABC):
         return None
 
     @abstractmethod
-    def values(self, text: TextOf = lambda field: sql.text_of(field, "t.")) -> list[str]:
+    def values(self, text: TextOf = lambda field: sql.value_of(field, "t.")) -> list[str]:
         """What an item holds."""
 
     @abstractmethod

@@ -36,11 +36,7 @@ BEGIN
     FROM unnest(p_lows, p_highs) WITH ORDINALITY r (low, high, n) JOIN kept ON kept.key BETWEEN r.low AND r.high;
 
     FOR v_rule IN SELECT * FROM model_rules r WHERE r.locator IS NOT NULL LOOP
-        RETURN QUERY EXECUTE format(
-            'SELECT r.n, found.locator COLLATE "default", $4
-            FROM unnest($1, $2) WITH ORDINALITY r (low, high, n), LATERAL (
-                SELECT %1$s FROM %2$s t WHERE knowledge_lifecycle.locator_key(%1$s) BETWEEN r.low AND r.high LIMIT $3
-            ) found (locator)', v_rule.locator, v_rule.source)
+        RETURN QUERY EXECUTE format('SELECT f.n, f.locator COLLATE "default", $4 FROM (%s) f (n, locator)', v_rule.in_ranges)
         USING p_lows, p_highs, p_limit, v_rule.store;
     END LOOP;
 
