@@ -13,6 +13,7 @@ from reconciler.hosts.model.mistakes import place
 from reconciler.hosts.model.objects import Objects
 from reconciler.hosts.model.relations import Relation
 from reconciler.hosts.model.rules.condition_schema import DeclaredCondition
+from reconciler.hosts.model.rules import folders
 from reconciler.hosts.model.rules.files_trial import FilesTrial
 from reconciler.hosts.model.rules.rule import Json, Look, Model, Reach, Rule, RuleRow, TextOf
 from reconciler.hosts.model.rules.schema import Section, Site, Text
@@ -40,7 +41,8 @@ def _locator_template(text: str) -> str:
 
 
 class DeclaredFiles(Section):
-    at: Annotated[Text, AfterValidator(_locator_template)]
+    at: Annotated[Text, AfterValidator(_locator_template)] | None = None
+    under: Annotated[Text, AfterValidator(folders.prefix_template)] | None = None
     store: Literal["local", "s3"] | None = None
     keep: list[Text] = []
     optional: bool = False
@@ -53,9 +55,19 @@ class DeclaredFiles(Section):
             raise ValueError("has `owns = false`, so it keeps for every live row and `when` has no effect; remove one")
         return self
 
+    @property
+    def template(self) -> str:
+        return self.at or self.under or ""
+
+    @model_validator(mode="after")
+    def _has_one_template(self) -> Self:
+        if bool(self.at) == bool(self.under):
+            raise ValueError("needs either `at`, for one object, or `under`, for a folder or a prefix")
+        return self
+
     @model_validator(mode="after")
     def _has_a_store(self) -> Self:
-        first = templates.split(self.at)[0]
+        first = templates.split(self.template)[0]
         if isinstance(first, str):
             relative = not first.startswith("/") and ":" not in first
         else:
@@ -73,6 +85,8 @@ class FilesRule(Rule):
     at: Template
     store: Literal["local", "s3"] | None
     keep: tuple[str, ...]
+    # With `under`, the last character of the template, which then renders a prefix.
+    ending: str | None = None
 
     @classmethod
     def resolve(cls, site: Site, owner: Relation | None, declared: DeclaredFiles) -> Self | None:
@@ -94,7 +108,7 @@ class FilesRule(Rule):
 
     @property
     def base_id(self) -> str:
-        return sql.digest(self.table.identity, self.table.lasting_template(self.at), self.store)
+        return sql.digest(self.table.identity, self.table.lasting_template(self.at), self.store, *(self.ending or ()))
 
     def values(self, text: TextOf = lambda field: sql.value_of(field, "t.")) -> list[str]:
         return [sql.bounded(sql.joined(self.at, text))]
