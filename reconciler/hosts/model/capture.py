@@ -6,7 +6,8 @@ They only append the texts that the model reads to the table `captures`. All els
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from reconciler.hosts.model import sql, tenants
+from reconciler.hosts.model import conditions, sql, tenants
+from reconciler.hosts.model.conditions import captured_text
 from reconciler.hosts.model.rules import Rule
 from reconciler.hosts.model.tables import Field, Table
 from reconciler.schema.definitions import Trigger
@@ -21,7 +22,7 @@ _INSERT = "INSERT INTO captures (statement, provisional, page, rows, erases, sou
 
 # It follows WITH, and needs the relation `cause`. A page has up to 1,000 rows, and fewer if they add up to 8 MB.
 _APPEND = """
-appended AS (
+{name} AS (
     {insert}
     SELECT (SELECT gen_random_uuid()), cause.provisional, p.page, p.rows, {erases}, {identity}, cause.name,
         {ids}, p.cells
@@ -29,15 +30,19 @@ appended AS (
         SELECT r.page, count(*), ARRAY[{lists}] FROM (
             SELECT r.*, (sum(r.size) OVER (ROWS UNBOUNDED PRECEDING) - r.size) / 1000000 AS page
             FROM (SELECT r.*, greatest({size}, 1000) AS size FROM ({rows} OFFSET 0) r) r) r
-        GROUP BY r.page) p (page, rows, cells))
-SELECT true"""
+        GROUP BY r.page) p (page, rows, cells))"""
 
 # A full join cannot be planned as a nested loop, which a session's first statement of one row would choose for good.
-_CHANGED_ROWS = """
-SELECT * FROM (
+_PAIRS = """(
     SELECT * FROM (SELECT row_number() OVER (), {applies}, {texts} FROM old_rows t) o (row, applies, {old})
-    FULL JOIN (SELECT row_number() OVER (), {texts} FROM new_rows t) n (row, {new}) USING (row) OFFSET 0) r
-WHERE r.applies AND ({changed})"""
+    FULL JOIN (SELECT row_number() OVER (), {texts} FROM new_rows t) n (row, {new}) USING (row) OFFSET 0) r"""
+
+# The update that makes a row count as deleted is captured as its delete. So is a value that such a row is given, as when
+# its file moves to a folder for deleted ones.
+_SOFT_DELETES = """
+SELECT v.* FROM {pairs}, LATERAL (
+    SELECT {old} WHERE r.applies AND {was_live} UNION ALL SELECT {new} WHERE {has_new_values}) v ({names})
+WHERE NOT {is_live} AND {any_deleted}"""
 
 # The first query only reads, so that its exception block needs no transaction id of its own. It fails if a column
 # is gone. Each is named in both ways, since `t.count` could also call a function, and `found` could be a variable.
@@ -66,10 +71,11 @@ BEGIN
             -- EXCEPT would keep every row in memory, and a grouping spills to disk.
             v_releases := EXISTS (
                 SELECT FROM (SELECT {values}, true FROM old_rows t UNION ALL SELECT {values}, false FROM new_rows t)
-                    r (texts, is_old) GROUP BY r.texts HAVING bool_and(r.is_old))
-                AND EXISTS (SELECT {columns} FROM old_rows t);
+                    r (texts, is_old) GROUP BY r.texts HAVING bool_and(r.is_old)){or_deletes};
+            v_releases := v_releases AND EXISTS (SELECT {columns} FROM old_rows t);
         END IF;
     EXCEPTION WHEN syntax_error_or_access_rule_violation THEN
+        v_releases := NULL;
     END;
     IF v_releases IS NULL THEN
         EXECUTE capture_statement({identity}, TG_RELID, TG_OP, false);
@@ -119,11 +125,16 @@ class Capture:
         found = (field.bare for rule in rules or self.rules for field in rule.reads)
         return list(dict.fromkeys(found))
 
+    def tested(self) -> list[Field]:
+        """What its conditions read."""
+        terms = (*(term for rule in self.rules for term in rule.when), *self.table.deleted_when)
+        return list(dict.fromkeys(term.field for term in terms))
+
     def fields(self, *, mentions: bool) -> list[Field]:
         """What a capture holds. That of an update has no `mentions`, which change all the time and can be large."""
         columns = [*self.links, *(self.mentions if mentions else ()), *filter(None, [self.key])]
         tenant = [self.tenant.bare] if self.tenant else []
-        return list(dict.fromkeys([*self.inputs(), *map(Field, columns), *tenant]))
+        return list(dict.fromkeys([*self.inputs(), *map(Field, columns), *tenant, *self.tested()]))
 
     def rendered(self, text: Callable[[Field], str] = lambda field: sql.text_of(field, "t.")) -> str:
         """All that the rules render for a row."""
@@ -132,22 +143,82 @@ class Capture:
     def on_delete(self) -> str:
         fields = self.fields(mentions=True)
         names = [f"o{number}" for number in range(len(fields))]
-        texts = ", ".join(f"{sql.text_of(field, 't.')} AS {name}" for field, name in zip(fields, names, strict=True))
+        texts = ", ".join(f"{captured_text(field, 't.')} AS {name}" for field, name in zip(fields, names, strict=True))
         rows = f"SELECT {texts} FROM old_rows t WHERE {self._applies(mentions=True)}"
-        return self._append(rows, fields, names, erases=True)
+        return f"{self._append(rows, fields, names, erases=True)} SELECT true"
 
     def on_update(self) -> str:
-        fields = self.fields(mentions=False)
-        old, new = ([f"{side}{number}" for number in range(len(fields))] for side in "on")
-        changed = (f"o{n} IS DISTINCT FROM n{n}" for n, field in enumerate(fields) if field in self._watched)
-        rows = _CHANGED_ROWS.format(
-            applies=self._applies(mentions=False),
-            texts=", ".join(sql.text_of(field, "t.") for field in fields),
-            old=", ".join(old),
-            new=", ".join(new),
-            changed=" OR ".join(changed),
+        appended = [self._changes(), self._soft_deletes()] if self.table.deleted_when else [self._changes()]
+        return f"{', '.join(appended)} SELECT true"
+
+    def _changes(self) -> str:
+        pairs, old, new = self._pairs(mentions=False)
+        rows = f"SELECT * FROM {pairs} WHERE r.applies AND ({self._differ(self._watched, old, new)})"
+        if self.table.deleted_when:
+            was_live, is_live = (conditions.live_by(self.table, side.__getitem__) for side in (old, new))
+            rows += f" AND ({is_live} OR NOT {was_live})"
+        return self._append(rows, list(old) if self._watched else [], [*old.values(), *new.values()], erases=False)
+
+    def _soft_deletes(self) -> str:
+        pairs, old, new = self._pairs(mentions=True)
+        # An application may clear the tenant as it deletes, and a hold must still cover the row.
+        given = (
+            old[each] if each == self._roles["tenant"] and each not in self.inputs() else new[each] for each in old
         )
-        return self._append(rows, fields if self._watched else [], old + new, erases=False)
+        rows = _SOFT_DELETES.format(
+            pairs=pairs,
+            old=", ".join(old.values()),
+            new=", ".join(given),
+            names=", ".join(old.values()),
+            was_live=conditions.live_by(self.table, old.__getitem__),
+            is_live=conditions.live_by(self.table, new.__getitem__),
+            has_new_values=self._differ(self.inputs(), old, new),
+            any_deleted=self._any_deleted,
+        )
+        return self._append(rows, list(old), list(old.values()), erases=True)
+
+    def _pairs(self, *, mentions: bool) -> tuple[str, dict[Field, str], dict[Field, str]]:
+        """Each row of an update, and the names of its old texts and of its new ones."""
+        fields = self.fields(mentions=mentions)
+        old, new = ({field: f"{side}{number}" for number, field in enumerate(fields)} for side in "on")
+        pairs = _PAIRS.format(
+            applies=self._applies(mentions=mentions),
+            texts=", ".join(captured_text(field, "t.") for field in fields),
+            old=", ".join(old.values()),
+            new=", ".join(new.values()),
+        )
+        return pairs, old, new
+
+    def _differ(self, fields: Sequence[Field], old: dict[Field, str], new: dict[Field, str]) -> str:
+        """Whether one of the fields has changed, or the row was live and has begun or ceased to meet a `when`."""
+        was_live = conditions.live_by(self.table, old.__getitem__)
+        verdicts = (
+            f"{was_live} AND {rule.applies_by(old.__getitem__)} <> {rule.applies_by(new.__getitem__)}"
+            for rule in self.rules
+            if rule.when
+        )
+        return " OR ".join([*(f"{old[each]} IS DISTINCT FROM {new[each]}" for each in fields), *verdicts]) or "false"
+
+    @property
+    def _any_deleted(self) -> str:
+        return f"EXISTS (SELECT FROM new_rows t WHERE NOT {conditions.live(self.table)})"
+
+    def _state(self, row: str) -> str:
+        """All that an update must keep in order to release nothing. The constant gives the array a dimension."""
+        tested = filter(None, dict.fromkeys([*(rule.when for rule in self.rules), self.table.deleted_when]))
+        verdicts = (f"{conditions.met(self.table, each, row)}::text" for each in tested)
+        return sql.array(["''", *(sql.text_of(field, row) for field in self._watched), *verdicts])
+
+    @property
+    def _roles(self) -> dict[str, Field | None]:
+        return {
+            "key": Field(self.key) if self.key else None,
+            "tenant": self.tenant and self.tenant._replace(basename=False),
+        }
+
+    @property
+    def _heeds_updates(self) -> bool:
+        return bool(self.rules or self.links or (self.mentions and self.table.deleted_when))
 
     def function(self) -> str:
         identity = sql.literal(self.table.identity)
@@ -157,13 +228,14 @@ class Capture:
             identity=identity,
             withdraw=_WITHDRAW_ROWS.format(identity=identity) if self.table.partitioned else "",
             heed_barriers=_HEED_BARRIERS.format(tenant=tenant) if self.tenant else "",
-            texts=sql.array(sql.text_of(field, "t.") for field in fields),
+            texts=sql.array(captured_text(field, "t.") for field in fields),
             applies=self._applies(mentions=True),
-            columns=sql.array(sql.text_of(field, row) for row in ("t.", "") for field in fields),
+            columns=sql.array(captured_text(field, row) for row in ("t.", "") for field in fields),
             more=len(fields) + 1,
-            # With a constant, so that the array has a dimension.
-            values=sql.array(["''", *(sql.text_of(field, "t.") for field in self._watched)]),
-            bare_values=sql.array(["''", *(sql.text_of(field, "") for field in self._watched)]),
+            values=self._state("t."),
+            bare_values=self._state(""),
+            # Another row of the statement may be left in the state that a deleted one had.
+            or_deletes=f" OR {self._any_deleted}" if self.table.deleted_when else "",
             insert=_INSERT,
             ids=self._ids(fields),
             one_row=", ".join(f"[v_cells[{number}]]" for number, _ in enumerate(fields, 1)),
@@ -179,7 +251,7 @@ class Capture:
         for part in self.table.descendants:
             yield from (replace(trigger, table=part) for trigger in self.part_triggers())
         if self.table.partitioned and (self.rules or self.links or self.mentions or self.tenant):
-            event = "AFTER DELETE OR UPDATE" if self.rules or self.links else "AFTER DELETE"
+            event = "AFTER DELETE OR UPDATE" if self._heeds_updates else "AFTER DELETE"
             action = (
                 f"FOR EACH ROW EXECUTE FUNCTION knowledge_lifecycle.capture_row({sql.literal(self.table.identity)})"
             )
@@ -193,7 +265,7 @@ class Capture:
         last = ["'part'"] if part else []
         wanted = {
             "delete": self.rules or self.links or self.mentions or self.tenant,
-            "update": self.rules or self.links or self.tenant,
+            "update": self._heeds_updates or self.tenant,
             "truncate": self.rules,
         }
         for name, (event, referencing) in _EVENTS.items():
@@ -222,9 +294,11 @@ class Capture:
         return sql.array(f"'{' '.join(each)}'" for each in names)
 
     def _append(self, rows: str, fields: Sequence[Field], names: Sequence[str], *, erases: bool) -> str:
+        relation = "deleted" if erases else "changed"
         if not fields:
-            return "nothing AS (SELECT) SELECT true"
+            return f"{relation} AS (SELECT)"
         return _APPEND.format(
+            name=relation,
             insert=_INSERT,
             erases=erases,
             identity=sql.literal(self.table.identity),

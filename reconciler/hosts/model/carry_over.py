@@ -14,7 +14,9 @@ from reconciler.schema.ddl import Say, between_host_writes
 # Our functions name each other without their schema.
 _PATH = "SET LOCAL search_path = pg_catalog, knowledge_lifecycle, pg_temp"
 _EVENTS_AT_ONCE = 1000
-_EDITED = "IN (SELECT rule FROM knowledge_lifecycle.model_edits WHERE rule <> successor)"
+_EDITED = "rule IN (SELECT rule FROM knowledge_lifecycle.model_edits WHERE rule <> successor) AND only_keeps IS NULL"
+_STOPPED = "only_keeps = 'edited'"
+_DROPPED = "rule NOT IN (SELECT id FROM knowledge_lifecycle.model_rules) AND only_keeps IS NULL"
 
 
 async def replace_rows(connection: Connection, name: str, rows: Sequence[Mapping[str, object]]) -> None:
@@ -47,12 +49,14 @@ async def begin(
            WHERE t.name <> new.name AND e.source = t.name AND NOT is_receipt(e)""",
         *zip(*((table.identity, table.sql) for table in tables), strict=True),
     )
+    keepers = remembered.staying_keepers(rules, edits)
     if changed:
         await replace_rows(connection, "model_edits", [edit._asdict() for edit in edits])
         for edit in edits:
-            if edit.rule != edit.successor:
-                await remembered.follow(connection, edit, rules)
-    await remembered.forget_what_leaving_rules_kept(connection, [rule.id for rule in rules])
+            # What is remembered has no fields by which a new condition could be judged.
+            if edit.rule != edit.successor and not edit.deleter:
+                await remembered.follow(connection, edit, rules, keepers)
+    await remembered.forget_what_leaving_rules_kept(connection, [rule.id for rule in rules], keepers)
 
 
 async def settle(connection: Connection) -> None:
@@ -77,7 +81,7 @@ async def finish(connection: Connection, say: Say) -> None:
     if await connection.fetchval(
         "SELECT carried_over IS DISTINCT FROM revision FROM knowledge_lifecycle.declared_model"
     ):
-        edited = await _count_items(connection, _EDITED)
+        edited, stopped = await _count_items(connection, _EDITED), await _count_items(connection, _STOPPED)
         events = await connection.fetchval(
             """SELECT ARRAY(
                    SELECT id FROM knowledge_lifecycle.cleanup_events WHERE status NOT IN ('succeeded', 'cancelled'))"""
@@ -85,10 +89,16 @@ async def finish(connection: Connection, say: Say) -> None:
         for start in range(0, len(events), _EVENTS_AT_ONCE):
             refresh = "SELECT host_refresh(ARRAY(SELECT id FROM cleanup_events WHERE id = ANY ($1) FOR UPDATE))"
             await between_host_writes(connection, say, partial(run, refresh, events[start : start + _EVENTS_AT_ONCE]))
-        edited -= await _count_items(connection, _EDITED)
+        stopped = await _count_items(connection, _STOPPED) - stopped
+        edited -= await _count_items(connection, _EDITED) + stopped
+        if stopped > 0:
+            say(
+                f"Pending items that no longer delete, because of a new `when` or `owns = false`: {stopped:,}. "
+                "That includes those for which the condition's columns were not recorded."
+            )
         if edited > 0:
             say(f"Pending items that now follow an edited rule: {edited:,}.")
-        if dropped := await _count_items(connection, "NOT IN (SELECT id FROM knowledge_lifecycle.model_rules)"):
+        if dropped := await _count_items(connection, _DROPPED):
             say(
                 f"Pending items that are dropped, because their rule has left the model: {dropped:,}. "
                 "An edited rule has left too if it reads a column that was not recorded. "
@@ -105,5 +115,5 @@ async def finish(connection: Connection, say: Say) -> None:
     await between_host_writes(connection, say, partial(run, "SELECT keep_no_tenant_statistics()"))
 
 
-async def _count_items(connection: Connection, rule: str) -> int:
-    return int(await connection.fetchval(f"SELECT count(*) FROM knowledge_lifecycle.captured_items WHERE rule {rule}"))
+async def _count_items(connection: Connection, condition: str) -> int:
+    return int(await connection.fetchval(f"SELECT count(*) FROM knowledge_lifecycle.captured_items WHERE {condition}"))

@@ -50,6 +50,8 @@ async def check(
     async with sampling(connection, seconds) as sampler, open_objects(settings, sampler) as objects:
         model = await resolve(connection, source, strict=strict)
         await _require_every_row(connection, model)
+        for table in model.tenants:
+            sampler.relation(table).deleted_when = table.deleted_when
         report = Report(indexes=await _indexes(connection, model), skipped=sampler.skipped, ignored=model.ignore)
         cautions = await _publications(connection)
         for rule in model.rules:

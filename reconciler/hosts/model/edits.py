@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from reconciler.hosts.model import sql
+from reconciler.hosts.model import conditions, sql
 from reconciler.hosts.model.identities import pair
 from reconciler.hosts.model.rules import Rule
 from reconciler.hosts.model.tables import Field, fields
@@ -15,6 +15,10 @@ class Edit(NamedTuple):
     rule: str
     successor: str
     rendered: str
+    # Which rule deletes for the item `c`, unless that is sure to be the successor.
+    deleter: str | None = None
+    # Whether live rows keep under the successor just what they kept before.
+    keeps_alike: bool = False
 
 
 def edits(earlier: Sequence[Rule], rules: Sequence[Rule]) -> list[Edit]:
@@ -23,12 +27,36 @@ def edits(earlier: Sequence[Rule], rules: Sequence[Rule]) -> list[Edit]:
         rules,
         list(earlier),
         lambda new, old: new.id == old.id,
+        lambda new, old: new.base_id == old.base_id,
         lambda new, old: _subject(new) == _subject(old) and _reads(new) == _reads(old),
         lambda new, old: _subject(new) == _subject(old) and bool(_columns(new) & _columns(old)),
         # Any two locators have the same subject, so those of other columns are no edit.
         lambda new, old: _subject(new) == _subject(old) and new.claim is not None,
     )
-    return [Edit(old.id, new.id, _rendered(new, old)) for new, old in pairs.items()]
+    # Rules that differed only in `when` may have been merged.
+    alike = {rule.base_id: rule for rule in rules}
+    successors = {old: alike[old.base_id] for old in earlier if old.base_id in alike}
+    successors |= {old: new for new, old in pairs.items() if old not in successors or new.base_id == old.base_id}
+    return [
+        Edit(old.id, new.id, _rendered(new, old), _deleter(new, old, rules), new.base_id == old.base_id)
+        for old, new in successors.items()
+    ]
+
+
+def _deleter(new: Rule, old: Rule, rules: Sequence[Rule]) -> str | None:
+    """An item that lacks a field of a condition does not meet it."""
+
+    def follows(rule: Rule) -> bool:
+        return rule.owns and conditions.implies(old.table, old.when, rule.table, rule.when)
+
+    def captured(field: Field) -> str:
+        return f"(c.fields ->> '{sql.field_id(new.table, field)}')"
+
+    if follows(new) or new.id == old.id:
+        return None
+    alike = (rule for rule in rules if rule.base_id == new.base_id)
+    cases = (f"WHEN {'true' if follows(rule) else rule.applies_by(captured)} THEN '{rule.id}'" for rule in alike)
+    return f"CASE {' '.join(cases)} END"
 
 
 def _subject(rule: Rule) -> tuple[str, str, str]:

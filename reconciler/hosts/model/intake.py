@@ -6,7 +6,7 @@ each field, for the key and for the tenant.
 
 from dataclasses import dataclass
 
-from reconciler.hosts.model import comparisons, sql
+from reconciler.hosts.model import comparisons, conditions, sql
 from reconciler.hosts.model.capture import Capture
 from reconciler.hosts.model.rules import Rule
 from reconciler.hosts.model.tables import Column, Field
@@ -41,16 +41,25 @@ class Intake:
         tenant = f"tenant_of({sql.filtered(self.capture.tenant, 't.ftenant')})" if self.capture.tenant else "''"
         return f'{tenant}::text COLLATE "C"'
 
+    @property
+    def _live(self) -> str:
+        return conditions.live_by(self.capture.table, self._text)
+
     def _fields(self) -> str:
-        names = (f"'{self._id(field)}'" for field in self.capture.inputs())
-        texts = map(self._text, self.capture.inputs())
+        fields = dict.fromkeys([*self.capture.inputs(), *self.capture.tested()])
+        names = (f"'{self._id(field)}'" for field in fields)
+        texts = map(self._text, fields)
         short = (f"CASE WHEN octet_length({text}) <= {_FIELD_BYTES} THEN {text} END" for text in texts)
         return f"jsonb_object({sql.array(names)}, {sql.array(short)})"
 
     def _released(self) -> str:
-        """An update releases a value if none of the rows that it wrote has an equal one, or holds it in a list."""
+        """An update releases a value if none of the rows that it wrote has an equal one, or holds it in a list.
+
+        A row for which the rule only keeps does not take a value over from one for which it deletes.
+        """
         return f"""SELECT * FROM (
-                SELECT i.*, bool_and(i.was) OVER (PARTITION BY i.statement, i.place, i.spelling) AS lost FROM (
+                SELECT i.*, i.was AND i.owns::integer > coalesce(max(i.owns::integer) FILTER (WHERE NOT i.was)
+                    OVER (PARTITION BY i.statement, i.place, i.spelling), -1) AS lost FROM (
                     SELECT *, true AS was FROM ({self._items("old_rows", for_update=True)}) i
                     UNION ALL SELECT *, false FROM ({self._items("new_rows", for_update=True)}) i) i) i
             WHERE i.lost AND ((
@@ -67,16 +76,17 @@ class Intake:
         arrays = ", ".join(f"{array} AS v{n}_{m}" for n, each in enumerate(per_rule) for m, array in enumerate(each))
         rules = ", ".join(
             f"({n}, '{rule.id}', nullif('{rule.claim or ''}', ''), "
-            f"{rule.derived}, {', '.join(f'r.v{n}_{m}' for m in range(len(columns)))})"
+            f"{rule.derived}, r.owns{n}, {', '.join(f'r.v{n}_{m}' for m in range(len(columns)))})"
             for n, rule in enumerate(capture.rules)
         )
+        owns = ", ".join(f"{rule.applies_by(self._text)} AS owns{n}" for n, rule in enumerate(capture.rules))
         subject = f"row_subject({sql.literal(capture.table.identity)}, t.fkey, {capture.rendered(self._text)})"
         return f"""SELECT r.statement, r.capture, r.row, r.tenant, r.subject, r.fields, i.* FROM (
                 SELECT t.statement, t.capture, t.row, {self._tenant} AS tenant, {self._fields()} AS fields,
-                    {subject} AS subject, {arrays}
+                    {subject} AS subject, {self._live} AS live, {owns}, {arrays}
                 FROM {rows} t OFFSET 0
-            ) r, LATERAL (VALUES {rules}) i (place, rule, claim, derived, {", ".join(columns)})
-            WHERE array_position(i.rendered, NULL) IS NULL"""
+            ) r, LATERAL (VALUES {rules}) i (place, rule, claim, derived, owns, {", ".join(columns)})
+            WHERE (i.owns OR r.live) AND array_position(i.rendered, NULL) IS NULL"""
 
     def _arrays(self, rule: Rule) -> list[str]:
         """What the rule renders, the spelling that equal values share, and what it reads."""
@@ -96,12 +106,12 @@ class Intake:
             return ""
         links = ", ".join(f"('{self._place(name)}', {self._text(Field(name))})" for name in self.capture.links)
         return f"""SELECT t.capture, {self._tenant}, l.place, link_key(l.place, l.value), NULL::text COLLATE "C"
-            FROM {rows} t, LATERAL (VALUES {links}) l (place, value) WHERE l.value IS NOT NULL"""
+            FROM {rows} t, LATERAL (VALUES {links}) l (place, value) WHERE l.value IS NOT NULL AND {self._live}"""
 
     def _mentions(self, column: str) -> str:
         text = self._text(Field(column))
         return f"""SELECT t.capture, {self._tenant}, '{self._place(column)}', NULL::uuid, {text}
-            FROM old_rows t WHERE {text} IS NOT NULL"""
+            FROM old_rows t WHERE {text} IS NOT NULL AND {self._live}"""
 
     def _place(self, column: str) -> str:
         return sql.place_id(Column(self.capture.table, column))

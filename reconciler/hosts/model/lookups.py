@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from hashlib import md5
 from typing import NamedTuple
 
-from reconciler.hosts.model import comparisons, sql
+from reconciler.hosts.model import comparisons, conditions, sql
 from reconciler.hosts.model.comparisons import ANY_CASE, EXACT, Comparison
 from reconciler.hosts.model.tables import Field, Table, Template
 from reconciler.schema.definitions import Index
@@ -59,8 +59,18 @@ class Lookups:
         # The definitions of ours, which each new partition needs too.
         self.definitions: dict[Table, set[str]] = {table: set() for table in layouts}
 
-    def equal(self, table: Table, row: str, values: Mapping[Field | Template, Wanted], purpose: str) -> str:
-        """Each field or template equals its value. Ours hold hashes, since a B-tree refuses a long value."""
+    def equal(
+        self, table: Table, row: str, values: Mapping[Field | Template, Wanted], purpose: str, *, live: bool = False
+    ) -> str:
+        """Each field or template equals its value. Ours hold hashes, since a B-tree refuses a long value.
+
+        With `live`, rows that count as deleted are left out. Only a unique index of the application's can then serve.
+        """
+        live = live and bool(table.deleted_when)
+
+        def hashed(key: Field | Template, row: str) -> str:
+            value = _hash(text(key, row))
+            return conditions.if_live(table, value, row) if live and key == next(iter(values)) else value
 
         def text(key: Field | Template, row: str) -> str:
             comparison = values[key].comparison
@@ -71,24 +81,25 @@ class Lookups:
         folded = {key: comparison.fold(value) for key, (value, comparison) in values.items()}
         # As a subquery, a value is computed once and not for each row that it is compared with.
         wanted = {key: values[key].comparison.collated(f"(SELECT {value})") for key, value in folded.items()}
-        conditions = [f"{text(key, row)} = {value}" for key, value in wanted.items()]
+        tests = [f"{text(key, row)} = {value}" for key, value in wanted.items()]
         plain = {
             key.column: folded[key]
             for key, (_, comparison) in values.items()
             if isinstance(key, Field) and key == Field(key.column) and not comparison.collation
             if comparison == EXACT or comparisons.is_folded(table, key)
         }
-        if columns := self._indexed(table, set(plain), complete=len(plain) == len(values)):
+        if columns := self._indexed(table, set(plain), complete=len(plain) == len(values) and not live):
+            tests += [conditions.live(table, row)] * live
             self.borrowed[table].add(tuple(columns))
             for column in columns:
                 name = sql.identifier(column)
                 # Out of a subquery, the collation yields to the column's, which its index has.
                 value = f'(SELECT {plain[column]} COLLATE "default")'
-                conditions.append(f"{row}{name} = as_type_of({value}, (NULL::{table.sql}).{name})")
+                tests.append(f"{row}{name} = as_type_of({value}, (NULL::{table.sql}).{name})")
         else:
-            self._need(table, sorted(_hash(text(key, "")) for key in values), purpose)
-            conditions += [f"{_hash(text(key, row))} = {_hash(value)}" for key, value in wanted.items()]
-        return " AND ".join(conditions)
+            self._need(table, sorted(hashed(key, "") for key in values), purpose)
+            tests += [f"{hashed(key, row)} = {_hash(value)}" for key, value in wanted.items()]
+        return " AND ".join(tests)
 
     def refers_to(self, table: Table, row: str, column: str, target: Table, key: str, purpose: str) -> str:
         """The column holds the key of the row `t` of the target, as either's type compares them."""
@@ -96,7 +107,7 @@ class Lookups:
         comparison = comparisons.of(table, link) | comparisons.of(target, field)
         if not (comparisons.is_known(table, link) and comparisons.is_known(target, field)):
             comparison |= ANY_CASE
-        return self.equal(table, row, {link: Wanted(sql.text_of(field, "t."), comparison)}, purpose)
+        return self.equal(table, row, {link: Wanted(sql.text_of(field, "t."), comparison)}, purpose, live=True)
 
     def by_locator(self, table: Table, at: Template, purpose: str) -> Locators:
         self._need(table, [f"knowledge_lifecycle.locator_key({sql.locator(at, '')})"], purpose)

@@ -8,7 +8,13 @@ from reconciler.hosts.model.rules.rule import RuleRow
 from reconciler.postgres.connection import Connection
 
 
-async def follow(connection: Connection, edit: Edit, rules: Sequence[RuleRow]) -> None:
+def staying_keepers(rules: Sequence[RuleRow], edits: Sequence[Edit]) -> list[str]:
+    """The ids of the rules whose rows go on keeping what they keep."""
+    alike = [edit.rule for edit in edits if edit.keeps_alike]
+    return [*(rule.id for rule in rules), *alike, *(sql.digest("sweep", each) for each in alike)]
+
+
+async def follow(connection: Connection, edit: Edit, rules: Sequence[RuleRow], keepers: Sequence[str]) -> None:
     """For an edit that gives its rule another id."""
     successor = next(rule for rule in rules if rule.id == edit.successor)
 
@@ -28,7 +34,7 @@ async def follow(connection: Connection, edit: Edit, rules: Sequence[RuleRow]) -
                SELECT FROM model_rules r, model_rules other
                WHERE r.id = $1 AND other.id <> ALL ($2)
                    AND (other.claim IS NOT DISTINCT FROM r.claim OR other.claim = $3))""",
-        *(edit.rule, [edit.rule, sql.digest("sweep", edit.rule), *(rule.id for rule in rules)], successor.claim),
+        *(edit.rule, [edit.rule, sql.digest("sweep", edit.rule), *keepers], successor.claim),
     )
     await connection.execute(
         f"""WITH moved AS (
@@ -42,17 +48,17 @@ async def follow(connection: Connection, edit: Edit, rules: Sequence[RuleRow]) -
     )
 
 
-async def forget_what_leaving_rules_kept(connection: Connection, rules: Sequence[str]) -> None:
-    """The rows of a rule that is not among `rules` are still there, so what they may have kept stays for good."""
+async def forget_what_leaving_rules_kept(connection: Connection, rules: Sequence[str], keepers: Sequence[str]) -> None:
+    """The rows of a rule that is not among `keepers` are still there, so what they may have kept stays for good."""
     await connection.execute(
         """WITH unsure AS (
                SELECT r.id FROM model_rules r
-               JOIN model_rules leaving ON leaving.claim IS NOT DISTINCT FROM r.claim WHERE leaving.id <> ALL ($1)
+               JOIN model_rules leaving ON leaving.claim IS NOT DISTINCT FROM r.claim WHERE leaving.id <> ALL ($2)
            ), entries AS (
                DELETE FROM remembered m WHERE m.rule <> ALL ($1) OR m.key IS NULL AND m.rule IN (TABLE unsure)
                RETURNING 1
            ), runs AS (DELETE FROM second_runs s WHERE s.rule <> ALL ($1) OR s.rule IN (TABLE unsure) RETURNING 1)
            UPDATE declared_model
            SET forgotten = forgotten + (SELECT count(*) FROM entries) + (SELECT count(*) FROM runs)""",
-        rules,
+        *(rules, keepers),
     )

@@ -7,7 +7,7 @@ need nothing of ours in the database, so `model check` runs them from here. `mig
 import json
 from dataclasses import replace
 
-from reconciler.hosts.model import sql
+from reconciler.hosts.model import conditions, sql
 from reconciler.hosts.model.rules import RowsRule, Rule
 from reconciler.hosts.model.rules.rule import Json, Look, places
 from reconciler.hosts.model.sampling import Sampler
@@ -58,11 +58,15 @@ def _table(table: Table, look: Look) -> Json:
     model = look.model
     deleters = [rule for rule in model.of(RowsRule) if rule.target == table]
     targets = [rule.target.sql for rule in model.of(RowsRule) if rule.table == table]
+    own = [rule for rule in model.rules if rule.table == table]
+    # An entry that only says which rows keep is no consent to a cascade into them.
+    only_keeps = (own or table.deleted_when) and not any(rule.owns for rule in own) and not model.tenants.get(table)
     return {
         "name": table.sql,
+        "live": conditions.live(table, installed=look.installed),
         "names": sql.array(name for rule in model.rules if rule.table == table for name in rule.own_names(look)),
         "key": next((look.text(table, Field(rule.key)) for rule in deleters if rule.key), None),
         "derived": any(rule.derived for rule in deleters),
         # For a declared table, the tables whose rows its rules delete.
-        "targets": targets if table in model.tenants else None,
+        "targets": targets if table in model.tenants and not only_keeps else None,
     }

@@ -8,10 +8,11 @@ from typing import Any
 
 import asyncpg
 
+from reconciler.hosts.model import conditions
 from reconciler.hosts.model.names import Tables
 from reconciler.hosts.model.relations import ForeignKey, Relation, read_foreign_keys, read_relations
 from reconciler.hosts.model.sql import identifier, plain_items, plain_text_of
-from reconciler.hosts.model.tables import Field, Table, Template, fields, list_in
+from reconciler.hosts.model.tables import Condition, Field, Table, Template, fields, list_in
 from reconciler.postgres.connection import Connection
 from reconciler.postgres.long_reads import without_time_limits
 from reconciler.schema.ddl import rolled_back
@@ -57,7 +58,7 @@ class Sampler:
         return self._deadline - time.monotonic()
 
     async def rows(
-        self, relation: Relation, wanted: Sequence[Field], limit: int = ROWS
+        self, relation: Relation, wanted: Sequence[Field], limit: int = ROWS, *, when: Condition = ()
     ) -> list[tuple[Any, ...]] | None:
         """The text of the fields, from rows in which none of their columns is NULL, and for each item of a list."""
         percent = await self._percent(relation)
@@ -70,6 +71,8 @@ class Sampler:
             present.append(f"""{identifier(listed.column)}::text COLLATE "C" NOT IN ('{{}}', '[]')""")
             # One long list must not fill the sample.
             order = "WHERE list.number <= $2 ORDER BY list.number LIMIT $2"
+        present += f" AND {conditions.live(relation.table, '', installed=False)}"
+        present += f" AND {conditions.met(relation.table, when, '', installed=False)}"
         texts = ", ".join(
             f"left({plain_text_of(relation.columns, field, 't.')}, {_VALUE_CHARACTERS})" for field in wanted
         )
@@ -88,11 +91,11 @@ class Sampler:
         return None if rows is None else [tuple(row[0]) for row in rows]
 
     async def rendered(
-        self, relation: Relation, templates: Sequence[Template], limit: int = ROWS
+        self, relation: Relation, templates: Sequence[Template], limit: int = ROWS, *, when: Condition = ()
     ) -> list[tuple[str, ...]] | None:
         """What the templates give for each sampled row to which they all apply, and for each item of its list."""
         wanted = [field for template in templates for field in fields(template)]
-        rows = await self.rows(relation, wanted, limit=limit)
+        rows = await self.rows(relation, wanted, limit=limit, when=when)
         if rows is None:
             return None
         by_field = (dict(zip(wanted, row, strict=True)) for row in rows if all(row))
@@ -109,18 +112,18 @@ class Sampler:
     ) -> set[tuple[str, ...]] | None:
         """Those of the values that some row has in these fields. This looks at the whole table."""
         values = {value for value in values if all(map(_storable, value))}
-        conditions = []
+        tests = []
         for number, field in enumerate(compared):
             column, value = relation.columns[field.column], f"wanted.v{number}"
             text = plain_text_of(relation.columns, field, "t.")
             if form := _FORMS.get(column.kind):
                 # Compared in the column's own type, so that its index serves.
                 values = {value for value in values if form[0].fullmatch(value[number])}
-                conditions.append(f"t.{identifier(field.column)} = {value}::{form[1]}")
+                tests.append(f"t.{identifier(field.column)} = {value}::{form[1]}")
             elif column.type == "citext" and not field.keys:
-                conditions.append(f'lower({text} COLLATE "default") = lower({value})')
+                tests.append(f'lower({text} COLLATE "default") = lower({value})')
             else:
-                conditions.append(f"({text} COLLATE {column.collation or 'pg_catalog.default'}) = {value}")
+                tests.append(f"({text} COLLATE {column.collation or 'pg_catalog.default'}) = {value}")
         if not values:
             return set()
         arrays = ", ".join(f"${number + 1}::text[]" for number in range(len(compared)))
@@ -128,7 +131,7 @@ class Sampler:
         rows = await self.fetch(
             relation.label,
             f"""SELECT * FROM unnest({arrays}) wanted ({names})
-                WHERE EXISTS (SELECT FROM {relation.sql} t WHERE {" AND ".join(conditions)})""",
+                WHERE EXISTS (SELECT FROM {relation.sql} t WHERE {" AND ".join(tests)})""",
             *zip(*values, strict=True),
         )
         return None if rows is None else {tuple(row) for row in rows}

@@ -7,7 +7,7 @@ ALTER TABLE knowledge_lifecycle.model_rules ADD applies text NOT NULL DEFAULT 't
 -- 'not_owned' if the rule did not delete for that row, and 'edited' if a later edit of the rule has stopped the delete.
 ALTER TABLE knowledge_lifecycle.captured_items ADD only_keeps text;
 
--- The id of the rule that now deletes for the item `c`, or NULL, as SQL.
+-- The id of the rule that now deletes for the item `c`, or NULL, as SQL. Without it, the successor deletes for every item.
 ALTER TABLE knowledge_lifecycle.model_edits ADD deleter text;
 
 -- What a capture reads in place of a column that has been dropped.

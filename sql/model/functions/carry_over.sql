@@ -16,9 +16,10 @@ BEGIN
     FOR v_edit IN SELECT * FROM model_edits LOOP
         -- With another number it is another item, so a worker that has read the old one leaves it alone.
         EXECUTE format(
-            'UPDATE captured_items c SET rule = $3, rendered = %1$s, number = c.number + (1::bigint << 40), done_early = false
+            'UPDATE captured_items c SET rule = coalesce(%2$s, $3), rendered = %1$s, number = c.number + (1::bigint << 40), done_early = false,
+                only_keeps = coalesce(c.only_keeps, CASE WHEN %2$s IS NULL THEN ''edited'' END)
             WHERE c.event = ANY ($1) AND c.rule = $2
-                AND array_position(%1$s, NULL) IS NULL AND (c.rule <> $3 OR c.rendered <> %1$s COLLATE "C")', v_edit.rendered)
+                AND array_position(%1$s, NULL) IS NULL AND (c.rule <> $3 OR c.rendered <> %1$s COLLATE "C")', v_edit.rendered, coalesce(v_edit.deleter, '$3'))
         USING v_captured, v_edit.rule, v_edit.successor;
     END LOOP;
     UPDATE captured_items c SET key = item_key(r.claim, c.rendered) FROM model_rules r

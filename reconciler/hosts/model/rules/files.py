@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
-from reconciler.hosts.model import sql, templates
+from reconciler.hosts.model import conditions, sql, templates
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.lookups import Lookups
 from reconciler.hosts.model.mistakes import place
@@ -124,7 +124,8 @@ class FilesRule(Rule):
     def review(self, look: Look) -> Json:
         position = self.at.index(self.reads[0])
         around = [templates.written(self.at[:position]), templates.written(self.at[position + 1 :])]
-        return {"files": True, "named": self._object_names(look), "advice": {"store": self.store, "around": around}}
+        named = self._object_names(look) if self.owns else None
+        return {"files": True, "named": named, "advice": {"store": self.store, "around": around}}
 
     def own_names(self, look: Look) -> list[str]:
         texts = (look.text(self.table, field.bare) for field in self.reads)
@@ -135,6 +136,7 @@ class FilesRule(Rule):
         field = look.text(self.table, self.reads[0]) if single else "NULL::text"
         key = look.text(self.table, Field(name)) if (name := look.model.keys.get(self.table)) else "NULL::text"
         locators = f"SELECT {look.rendered(self.table, self.at)}, {field}, {key}, t.reconciler_ties FROM live t"
+        locators += f" WHERE {self.applies(installed=look.installed)}"
         if look.pending:
             locator = '(c.rendered[1] COLLATE "C")'
             field = sql.between(locator, *sql.around(self.at)) if single else "NULL"
@@ -145,8 +147,9 @@ class FilesRule(Rule):
 
     def named_objects(self) -> str:
         store, keep = sql.literal(self.store or ""), sql.array(map(sql.literal, self.keep))
-        return f"""SELECT locator, {store}, locator <> ALL ({keep})
-            FROM (SELECT {sql.locator(self.at, "t.")} FROM {self.table.sql} t OFFSET 0) l (locator)
+        return f"""SELECT locator, {store}, expected AND locator <> ALL ({keep})
+            FROM (SELECT {sql.locator(self.at, "t.")}, {conditions.met(self.table, self.when)} FROM {self.table.sql} t
+                WHERE {conditions.live(self.table)} OFFSET 0) l (locator, expected)
             WHERE locator IS NOT NULL
             UNION ALL SELECT unnest({keep}), {store}, false"""
 
@@ -155,8 +158,8 @@ class FilesRule(Rule):
             return None
         parts = (sql.literal(part) if isinstance(part, str) else sql.text_of(part, "t.") for part in self.at)
         return f"""SELECT right(concat({", ".join(parts)}), {length})
-            FROM {self.table.sql} t WHERE {sql.rendered(self.at, "t.")} IS NULL"""
+            FROM {self.table.sql} t WHERE {sql.rendered(self.at, "t.")} IS NULL AND {conditions.live(self.table)}"""
 
     def owned_objects(self) -> str:
         locator, keep = sql.locator(self.at, "t."), sql.array(map(sql.literal, self.keep))
-        return f"SELECT {locator}, {sql.literal(self.store or '')} WHERE {locator} <> ALL ({keep})"
+        return f"SELECT {locator}, {sql.literal(self.store or '')} WHERE {locator} <> ALL ({keep}) AND {self.applies()}"

@@ -39,7 +39,7 @@ class FilesTrial:
         self._kept = {self._name(objects.place(text, each.store), text) for each in every for text in each.keep}
 
     async def run(self, owner: Relation) -> tuple[Reach, list[Caution]]:
-        rows = await self._sampler.rendered(owner, [self._rule.at], _LOCATORS)
+        rows = await self._sampler.rendered(owner, [self._rule.at], _LOCATORS, when=self._rule.when)
         locators = [locator for (locator,) in rows or ()]
         placed = {locator: self._objects.place(locator, self._rule.store) for locator in locators}
         real = {locator: each for locator, each in placed.items() if isinstance(each, Locator)}
@@ -51,7 +51,9 @@ class FilesTrial:
             existing = await self._objects.existing(real[locator] for locator in sample if locator in real)
         found = None if existing is None else sum(real.get(locator) in existing for locator in sample)
         owned = [locator for locator in locators if self._name(placed[locator], locator) not in self._kept]
-        cautions = [*self._unreachable(sample, placed), *self._shared(owned), *[each async for each in self._default()]]
+        cautions = list(self._unreachable(sample, placed))
+        if self._rule.owns:
+            cautions += [*self._shared(owned), *[each async for each in self._default()]]
         if existing is not None:
             own = {real[locator] for locator in owned if locator in real}
             cautions += [each async for each in self._in_the_stores(own, existing)]
@@ -131,17 +133,18 @@ class FilesTrial:
             )
         if self._rule.optional or not owned:
             return
+        leaks = LEAKS if self._rule.owns else "The rule keeps nothing there. "
         answer = "Correct the template, its store or the settings. If these objects need not exist, add to the rule:"
         if not existing and not links:
             detail = f"No sampled row of {label} has an object at {at}."
-            stake = LEAKS + "A sweep could take the real objects for orphans."
+            stake = leaks + "A sweep could take the real objects for orphans."
             yield self._evidence("nothing_found", detail, stake, answer, "optional = true")
         elif empty := [each for each in _top_folders(owned) if await self._is_empty(each, existing)]:
             detail = (
                 f"Rows of {label} have objects at {at}, but none under {len(empty)} of the top folders that they name. "
                 f"{sum(map(len, empty))} sampled locators lead there."
             )
-            stake = LEAKS + "The folder may be a mount that is missing here, or may have been moved."
+            stake = leaks + "The folder may be a mount that is missing here, or may have been moved."
             yield self._evidence("empty_folder", detail, stake, answer, "optional = true")
 
     async def _is_empty(self, folder: list[Locator], existing: set[Locator]) -> bool:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator
 
-from reconciler.hosts.model import comparisons, names, sql, templates, tenants
+from reconciler.hosts.model import comparisons, conditions, names, sql, templates, tenants
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.lookups import Lookups, Wanted
 from reconciler.hosts.model.mistakes import Mistake, place, quoted
@@ -218,7 +218,7 @@ class RowsRule(Rule):
             return row
         texts = {
             f"SELECT {key if column.table == self.target else 'NULL::text'}, {sql.text_of(Field(column.name), 't.')} "
-            f"FROM {column.table.sql} t"
+            f"FROM {column.table.sql} t WHERE {conditions.live(column.table)}"
             for column in self.unless_mentioned
         }
         columns = sql.array(sorted(f"'{sql.place_id(column)}'" for column in self.unless_mentioned))
@@ -228,7 +228,8 @@ class RowsRule(Rule):
         return row._replace(key=key, has_key=has_key, mentions=" UNION ALL ".join([*sorted(texts), lost]))
 
     def _rendered_from(self, only: Field | None) -> str | None:
-        if any(only not in (field, field.bare) for field in self.reads):
+        # Under a condition, only the records of a proof say whether the rule applied.
+        if self.when or any(only not in (field, field.bare) for field in self.reads):
             return None
         return sql.array(self.values(lambda field: sql.filtered(field, "$1::text")))
 
@@ -248,7 +249,7 @@ class RowsRule(Rule):
     async def trial(self, model: Model, sampler: Sampler, objects: Objects) -> tuple[Reach, list[Caution]]:
         owner, target = sampler.relation(self.table), sampler.relation(self.target)
         compared, wanted = zip(*self.where, strict=True)
-        rows = await sampler.rendered(owner, wanted)
+        rows = await sampler.rendered(owner, wanted, when=self.when)
         existing = None if rows is None else await sampler.existing(target, compared, rows)
         found = None if rows is None or existing is None else sum(row in existing for row in rows)
         cautions = []
@@ -295,7 +296,7 @@ class RowsRule(Rule):
             "tie": " ".join([self.table.sql, *(templates.written(template) for _, template in self.where)]),
             "owner": self.table.sql,
             "member": self.target.sql,
-            "of_owner": ", ".join(look.rendered(self.table, template) for _, template in self.where),
+            "of_owner": ", ".join(look.if_owned(self, look.rendered(self.table, each)) for _, each in self.where),
             "of_member": ", ".join(look.text(self.target, field) for field, _ in self.where),
         }
 
@@ -321,4 +322,4 @@ class RowsRule(Rule):
 
     def owned_rows(self, pieces: RuleRow) -> str:
         return f"""SELECT f.* FROM (SELECT {sql.array(self.values())}) i (rendered), LATERAL (
-            SELECT t.tableoid, t.ctid FROM {self.target.sql} t WHERE {pieces.matches} OFFSET 0) f"""
+            SELECT t.tableoid, t.ctid FROM {self.target.sql} t WHERE {pieces.matches} OFFSET 0) f WHERE {self.applies()}"""

@@ -42,7 +42,7 @@ def owned(rule: "RowsRule", lookups: Lookups) -> str:
             values[found[0]] = Wanted(sql.between(value, before, after), theirs | comparisons.of(rule.table, found[0]))
         else:
             values[template] = Wanted(value, theirs | comparisons.of_whole(rule.table, template))
-    condition = lookups.equal(rule.table, "o.", values, f"finds an owner that is back, for {rule.place}")
+    condition = lookups.equal(rule.table, "o.", values, f"finds an owner that is back, for {rule.place}", live=True)
     # OFFSET keeps the planner from reading the whole table into a hash.
     return f"({' AND '.join([*fits, f'EXISTS (SELECT FROM {rule.table.sql} o WHERE {condition} OFFSET 0)'])})"
 

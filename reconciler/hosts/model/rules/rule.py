@@ -93,6 +93,10 @@ class Look(NamedTuple):
     def rendered(self, table: Table, template: Template) -> str:
         return sql.joined(template, lambda field: self.text(table, field))
 
+    def if_owned(self, rule: "Rule", value: str) -> str:
+        """NULL unless the rule deletes for `t`."""
+        return f"CASE WHEN {rule.applies(installed=self.installed)} THEN {value} END" if rule.when else value
+
 
 @dataclass(frozen=True)
 class Rule(ABC):

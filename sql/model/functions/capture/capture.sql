@@ -56,7 +56,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.captured_columns(t knowledge_life
 RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (
-        SELECT string_agg(format('%s AS %I', coalesce('t.' || quote_ident(current_name(t, p_relation, c)), 'NULL::text'), c), ', ')
+        SELECT string_agg(format('%s AS %I', coalesce('t.' || quote_ident(current_name(t, p_relation, c)), 'NULL::gone_column'), c), ', ')
         FROM unnest(array_remove(t.columns, t.key) || t.key) c WHERE c IS NOT NULL);
 END $$;
 

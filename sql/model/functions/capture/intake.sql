@@ -44,13 +44,17 @@ DECLARE
         ), placed AS MATERIALIZED (
             SELECT md5(c.seed || r.tenant)::uuid AS event, c.first + r.row * 512 AS line, r.*, c.at, c.actor, c.cause, c.erases, c.partial
             FROM released r JOIN taken c USING (capture)
+            -- An item that only keeps is of no use unless it is held back.
+            WHERE r.owns OR c.cause = 'truncate' OR c.cause = 'statement' AND (SELECT may_hold_back())
         ), items AS (
-            INSERT INTO captured_items (event, number, rule, rendered, key, subject, fields)
-            SELECT p.event, p.line + p.place, p.rule, p.rendered, item_key(p.claim, p.rendered), p.subject, p.fields FROM placed p)
+            INSERT INTO captured_items (event, number, rule, rendered, key, subject, fields, only_keeps)
+            SELECT p.event, p.line + p.place, p.rule, p.rendered, item_key(p.claim, p.rendered), p.subject, p.fields,
+                CASE WHEN NOT p.owns THEN 'not_owned' END
+            FROM placed p)
         INSERT INTO cleanup_events AS e (
             id, organization_id, source, rows, items, actor, erases, early, revision, cause, created_at,
             needs_approval, status, safe_reason_code, next_retry_at)
-        SELECT p.event, p.tenant, $2, count(DISTINCT p.line), count(*), p.actor, p.erases, bool_or(p.derived),
+        SELECT p.event, p.tenant, $2, count(DISTINCT p.line) FILTER (WHERE p.owns), count(*), p.actor, p.erases, bool_or(p.derived),
             (SELECT m.revision FROM declared_model m), p.cause, max(p.at), p.cause = 'truncate',
             CASE p.cause WHEN 'truncate' THEN 'retry_scheduled' ELSE 'pending' END,
             CASE p.cause WHEN 'truncate' THEN 'awaiting_approval' END,

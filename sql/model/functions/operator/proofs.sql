@@ -38,8 +38,10 @@ BEGIN
     END IF;
     -- The column's type decides how a key is written, so a UUID may be given in upper case.
     EXECUTE format(
-        'SELECT as_text(k.typed), (SELECT count(*) FROM %1$s t WHERE t.%2$I = k.typed) FROM (
-            SELECT as_type_of($1, (NULL::%1$s).%2$I) OFFSET 0) k (typed)', t.name, v_column)
+        'SELECT as_text(k.typed), (SELECT count(*) FROM %1$s t WHERE t.%2$I = k.typed AND %3$s) FROM (
+            SELECT as_type_of($1, (NULL::%1$s).%2$I) OFFSET 0) k (typed)', t.name, v_column,
+        -- After a fault the condition may not be readable.
+        CASE WHEN t.live = 'true' OR EXISTS (SELECT FROM host_faults()) THEN 'true' ELSE t.live END)
     INTO v_key, v_live USING p_key;
     v_subject := row_subject(t.identity, coalesce(v_key, p_key), NULL);
     v_read := read_proof(coalesce(v_subject, gen_random_uuid()), NULL, NULL);
@@ -68,7 +70,7 @@ BEGIN
     END IF;
     -- After a fault the tables may not be readable, and the proof says so.
     FOR t IN SELECT * FROM model_tables m WHERE m.of_tenant IS NOT NULL AND NOT EXISTS (SELECT FROM host_faults()) LOOP
-        EXECUTE format('SELECT count(*) FROM %s t WHERE %s', t.name, t.of_tenant) INTO v_rows USING v_tenant, p_tenant;
+        EXECUTE format('SELECT count(*) FROM %s t WHERE %s AND %s', t.name, t.of_tenant, t.live) INTO v_rows USING v_tenant, p_tenant;
         v_live := v_live + v_rows;
     END LOOP;
     v_read := read_proof(NULL, hashes_of_tenant(v_tenant), NULL);

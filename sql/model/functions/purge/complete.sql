@@ -63,10 +63,14 @@ DECLARE
     r model_rules;
     g record;
 BEGIN
+    RETURN QUERY
+    SELECT i.event, i.number, NULL, jsonb_build_object('items_skipped', (i.only_keeps = 'edited')::integer), NULL::uuid[],
+        CASE i.only_keeps WHEN 'edited' THEN 'skipped' END
+    FROM unnest(p_items) i WHERE i.only_keeps IS NOT NULL;
     FOR g IN
         SELECT (i.item).rule, array_agg(i.item ORDER BY i.place) AS items, array_agg(i.outcome ORDER BY i.place) AS outcomes
         FROM (SELECT unnest(p_items), unnest(p_outcomes), generate_subscripts(p_items, 1)) i (item, outcome, place)
-        GROUP BY 1 ORDER BY min(i.place)
+        WHERE (i.item).only_keeps IS NULL GROUP BY 1 ORDER BY min(i.place)
     LOOP
         r := (SELECT u FROM model_rules u WHERE u.id = g.rule);
         IF r.target IS NULL THEN

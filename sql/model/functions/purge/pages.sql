@@ -35,10 +35,10 @@ BEGIN
     FROM unnest(p_events) e LEFT JOIN LATERAL (
         SELECT page.*, nth_value(page.number, v_size + 1) OVER () AS following
         FROM (
-            SELECT c.number, c.rule, c.rendered FROM captured_items c
+            SELECT c.number, c.rule, c.rendered, c.only_keeps FROM captured_items c
             WHERE c.event = e.id AND (NOT in_grace(e, v_grace) OR c.rule = ANY (v_derived) AND NOT c.done_early)
                 AND c.number >= coalesce(item_number(coalesce(p_cursors ->> e.id::text, e.safe_metadata #>> '{progress,cursor}')), 0)
             ORDER BY c.number LIMIT v_size + 1) page
         LIMIT v_size) c ON true
-    LEFT JOIN LATERAL (SELECT r.keep, r.store FROM model_rules r WHERE r.id = c.rule OFFSET 0) r ON true;
+    LEFT JOIN LATERAL (SELECT r.keep, r.store FROM model_rules r WHERE r.id = c.rule AND c.only_keeps IS NULL OFFSET 0) r ON true;
 END $$;
