@@ -213,7 +213,7 @@ class Capture:
     def _roles(self) -> dict[str, Field | None]:
         return {
             "key": Field(self.key) if self.key else None,
-            "tenant": self.tenant and self.tenant._replace(basename=False),
+            "tenant": self.tenant and self.tenant.bare,
         }
 
     @property
@@ -289,7 +289,7 @@ class Capture:
 
     def _ids(self, fields: Sequence[Field]) -> str:
         """With their roles, so that a row keeps its key and its tenant if the model changes before it is taken in."""
-        roles = {"key": self.key and Field(self.key), "tenant": self.tenant and self.tenant.bare}
+        roles = self._roles
         names = ([sql.field_id(self.table, each), *(role for role in roles if roles[role] == each)] for each in fields)
         return sql.array(f"'{' '.join(each)}'" for each in names)
 

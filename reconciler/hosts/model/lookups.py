@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from reconciler.hosts.model import comparisons, conditions, sql
 from reconciler.hosts.model.comparisons import ANY_CASE, EXACT, Comparison
-from reconciler.hosts.model.tables import Field, Table, Template
+from reconciler.hosts.model.tables import Condition, Field, Table, Template
 from reconciler.schema.definitions import Index
 
 # The types whose values are equal exactly when their texts are.
 _EXACT_TYPES = ("text", "varchar", "uuid", "int2", "int4", "int8")
+# It bounds the search for rows that meet a rare condition.
+_READ_PER_SAMPLED = 20
 
 
 class Layout(NamedTuple):
@@ -109,14 +111,18 @@ class Lookups:
             comparison |= ANY_CASE
         return self.equal(table, row, {link: Wanted(sql.text_of(field, "t."), comparison)}, purpose, live=True)
 
-    def by_locator(self, table: Table, at: Template, purpose: str) -> Locators:
-        self._need(table, [f"knowledge_lifecycle.locator_key({sql.locator(at, '')})"], purpose)
-        locator = sql.locator(at, "t.")
+    def by_locator(self, table: Table, at: Template, purpose: str, when: Condition = ()) -> Locators:
+        """Only rows that meet `when` are sampled, since the others' objects may be elsewhere."""
+        indexed, locator = (conditions.if_live(table, sql.locator(at, row), row) for row in ("", "t."))
+        self._need(table, [f"knowledge_lifecycle.locator_key({indexed})"], purpose)
         key, rows = f"knowledge_lifecycle.locator_key({locator})", f"SELECT {locator} FROM {table.sql} t WHERE"
         in_ranges = f"""SELECT r.n, found.locator FROM unnest($1, $2) WITH ORDINALITY r (low, high, n), LATERAL (
             {rows} {key} BETWEEN r.low AND r.high LIMIT $3) found (locator)"""
         halves = (
-            f"({rows} {locator} <> ALL ($2) AND {key} {side} (TABLE start) ORDER BY {key} LIMIT $1)"
+            f"""(SELECT s.locator FROM (
+                SELECT {locator}, {conditions.met(table, when)} FROM {table.sql} t WHERE {locator} <> ALL ($2)
+                    AND {key} {side} (TABLE start) ORDER BY {key} LIMIT $1 * {_READ_PER_SAMPLED if when else 1}
+            ) s (locator, met) WHERE s.met LIMIT $1)"""
             for side in (">=", "<")
         )
         sample = f"WITH start AS (SELECT gen_random_uuid()) {' UNION ALL '.join(halves)} LIMIT $1"

@@ -60,7 +60,7 @@ class Sampler:
     async def rows(
         self, relation: Relation, wanted: Sequence[Field], limit: int = ROWS, *, when: Condition = ()
     ) -> list[tuple[Any, ...]] | None:
-        """The text of the fields, from rows in which none of their columns is NULL, and for each item of a list."""
+        """The text of the fields, and of each item of a list, from live rows that meet `when` and have them all."""
         percent = await self._percent(relation)
         if percent is None:
             return None

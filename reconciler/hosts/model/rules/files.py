@@ -114,7 +114,8 @@ class FilesRule(Rule):
         return [sql.bounded(sql.joined(self.at, text))]
 
     def compile(self, model: Model, lookups: Lookups) -> RuleRow:
-        found = lookups.by_locator(self.table, self.at, f"finds the live rows that name an object, for {self.place}")
+        purpose = f"finds the live rows that name an object, for {self.place}"
+        found = lookups.by_locator(self.table, self.at, purpose, self.when)
         row = RuleRow(self.id, self.table.sql, store=self.store or "", keep=self.keep, optional=self.optional)
         return row._replace(**found._asdict())
 
