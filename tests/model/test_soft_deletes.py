@@ -198,4 +198,5 @@ async def test_the_largest_condition_fits_in_an_index(application):
     values = [f"{number * 7919**9:031x}"[-31:] for number in range(1, 33)]
     terms = ", ".join(f"title.k{n} = {values[4 * n : 4 * n + 4]}" for n in range(8))
     await application.install(MODEL.replace(SOFT, f"deleted_when = {{ {terms} }}"), TABLES)
-    assert await application.values("SELECT knowledge_lifecycle.host_faults()") == set()
+    await application.app.execute("INSERT INTO doc VALUES (1, 'ann', 'a'); DELETE FROM doc")
+    await application.clean()

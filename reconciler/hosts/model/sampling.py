@@ -71,8 +71,8 @@ class Sampler:
             present.append(f"""{identifier(listed.column)}::text COLLATE "C" NOT IN ('{{}}', '[]')""")
             # One long list must not fill the sample.
             order = "WHERE list.number <= $2 ORDER BY list.number LIMIT $2"
-        present += f" AND {conditions.live(relation.table, '', installed=False)}"
-        present += f" AND {conditions.met(relation.table, when, '', installed=False)}"
+        present.append(conditions.live(relation.table, "", installed=False))
+        present.append(conditions.met(relation.table, when, "", installed=False))
         texts = ", ".join(
             f"left({plain_text_of(relation.columns, field, 't.')}, {_VALUE_CHARACTERS})" for field in wanted
         )
