@@ -60,12 +60,17 @@ async def distrust_indexes(connection: Connection, before: dict[Key, State]) -> 
     """Marks those whose function has just changed. A look-up in one may miss a live row, so cleanup waits."""
     after = await drift.actual(connection, "routine")
     await connection.execute(
-        """WITH marked AS (
+        """WITH RECURSIVE changed (id) AS (
+               SELECT to_regprocedure(name)::oid FROM unnest($1::text[]) name
+               UNION
+               -- What an index calls names the functions that it calls in its turn with their schema.
+               SELECT caller.oid FROM changed c JOIN pg_proc p ON p.oid = c.id JOIN pg_proc caller USING (pronamespace)
+               WHERE caller.provolatile = 'i' AND strpos(caller.prosrc, 'knowledge_lifecycle.' || p.proname || '(') > 0
+           ), marked AS (
                UPDATE knowledge_lifecycle.installed_definitions SET stale = true
                WHERE kind = 'index' AND name IN (
                    SELECT c.relname FROM pg_depend d JOIN pg_class c ON c.tableoid = d.classid AND c.oid = d.objid
-                   WHERE d.refclassid = 'pg_proc'::regclass
-                       AND d.refobjid IN (SELECT to_regprocedure(name) FROM unnest($1::text[]) name))
+                   WHERE d.refclassid = 'pg_proc'::regclass AND d.refobjid IN (TABLE changed))
                RETURNING true)
            UPDATE knowledge_lifecycle.schema_version SET ready_version = 0 WHERE EXISTS (SELECT FROM marked)""",
         [key.name for key, state in after.items() if before.get(key) != state],

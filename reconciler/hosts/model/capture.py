@@ -5,6 +5,7 @@ They only append the texts that the model reads to the table `captures`. All els
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 from reconciler.hosts.model import conditions, sql, tenants
 from reconciler.hosts.model.conditions import captured_text
@@ -304,6 +305,10 @@ class Capture:
             identity=sql.literal(self.table.identity),
             ids=self._ids(fields),
             lists=", ".join(f"array_agg(r.{name})" for name in names),
-            size=" + ".join(f"coalesce(octet_length(r.{name}), 0) / 8" for name in names),
+            # A list weighs more, since each few bytes of it become an item.
+            size=" + ".join(
+                f"coalesce(octet_length(r.{name}), 0)::bigint {'* 4' if field.is_list else '/ 8'}"
+                for name, field in zip(names, cycle(fields))
+            ),
             rows=rows,
         )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from reconciler.hosts.model import conditions, sql
 from reconciler.hosts.model.identities import pair
+from reconciler.hosts.model.misspellings import without_positions
 from reconciler.hosts.model.rules import Rule
 from reconciler.hosts.model.tables import Field, fields
 
@@ -64,7 +65,7 @@ def _subject(rule: Rule) -> tuple[str, str, str]:
 
 
 def _reads(rule: Rule) -> tuple[str, set[str]]:
-    return rule.table.identity, {sql.field_id(rule.table, field) for field in rule.reads}
+    return rule.table.identity, {sql.field_id(rule.table, without_positions(field)) for field in rule.reads}
 
 
 def _columns(rule: Rule) -> set[str]:
@@ -94,9 +95,17 @@ def _rendered(new: Rule, old: Rule) -> str:
         if len(found := fields(template)) == 1:
             recoverable[old.table.lasting(found[0])] = sql.between(f"c.rendered[{number}]", *sql.around(template))
 
+    # A rule that named a position has recorded one of its list's items.
+    recorded = {without_positions(old.table.lasting(each.bare)): sql.field_id(old.table, each) for each in old.reads}
+
     def text(field: Field) -> str:
         lasting = new.table.lasting(field)
-        fallback = recoverable.get(lasting) or recoverable.get(lasting.bare, "NULL")
-        return sql.filtered(field, f"coalesce(c.fields ->> '{sql.field_id(new.table, field)}', {fallback})")
+        key = recorded.get(lasting.bare) or sql.field_id(new.table, field)
+        texts = [sql.filtered(field, f"(c.fields ->> '{key}')")]
+        for known, value in recoverable.items():
+            # What has passed some of the filters must not pass them again.
+            if known.bare == lasting.bare and lasting.filters[: len(known.filters)] == known.filters:
+                texts.append(sql.filtered(field._replace(filters=field.filters[len(known.filters) :]), value))
+        return f"coalesce({', '.join(texts)})"
 
     return sql.array(new.values(text))

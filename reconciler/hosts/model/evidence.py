@@ -45,15 +45,16 @@ def _about_objects(known: Caution, finding: Mapping[str, Any]) -> Caution:
     )
     if not (how := finding["how"]):
         answer = (
-            "A rule cannot read a list, or a name inside other text. If one JSON key holds the whole name, give "
-            f"{quoted(table)} a `files` rule for that key. If the objects must stay, take this rule out."
+            f"If a JSON key holds the whole name, give {quoted(table)} a `files` rule for that key, with `*` for each "
+            "list on the way, as in {body.*.image}. If the objects must stay, take this rule out."
         )
         return known._replace(answer=answer)
     before, after = finding["around"] if how == "field" else ("", "")
+    name = finding["attribute"] + ".*" * bool(finding.get("is_list"))
     store = how if how in ("local", "s3") else finding["store"]
     return known._replace(
         answer="To keep each object until neither table names it, add this rule:",
-        lines=rule_lines(table, "files", at=before + "{" + finding["attribute"] + "}" + after, store=store),
+        lines=rule_lines(table, "files", at=before + "{" + name + "}" + after, store=store),
     )
 
 

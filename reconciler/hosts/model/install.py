@@ -69,6 +69,8 @@ class CompiledModel(HostSchema):
         await connection.execute(
             f"COMMENT ON TABLE knowledge_lifecycle.declared_model IS {sql.literal(self.model.source)}"
         )
+        for function in self.lookups.functions:
+            await connection.execute(function.create())
         captures = [self._capture(table) for table in self.layouts]
         await carry_over.replace_rows(connection, "model_rules", [rule._asdict() for rule in self.rules])
         await carry_over.replace_rows(connection, "model_tables", self._table_rows(captures))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from reconciler.hosts.model import comparisons, conditions, sql
 from reconciler.hosts.model.capture import Capture
 from reconciler.hosts.model.rules import Rule
-from reconciler.hosts.model.tables import Column, Field
+from reconciler.hosts.model.tables import Column, Field, list_in
 
 # An item holds no longer value for the sake of a later edit.
 _FIELD_BYTES = 8192
@@ -28,6 +28,7 @@ class Intake:
             "fields": [*map(self._id, capture.fields(mentions=True)), "key", "tenant"],
             "items": {"delete": self._items("old_rows"), "update": self._released()} if capture.rules else {},
             "losses": {"delete": " UNION ALL ".join(lost) or None, "update": unlinked},
+            "lists": any(field.is_list for field in capture.inputs()),
         }
 
     def _id(self, field: Field) -> str:
@@ -35,6 +36,9 @@ class Intake:
 
     def _text(self, field: Field) -> str:
         return sql.filtered(field, f"t.f{self._id(field)}")
+
+    def _value(self, field: Field) -> str:
+        return sql.filtered(field, sql.ITEM) if field.is_list else self._text(field)
 
     @property
     def _tenant(self) -> str:
@@ -45,10 +49,11 @@ class Intake:
     def _live(self) -> str:
         return conditions.live_by(self.capture.table, self._text)
 
-    def _fields(self) -> str:
-        fields = dict.fromkeys([*self.capture.inputs(), *self.capture.tested()])
-        names = (f"'{self._id(field)}'" for field in fields)
-        texts = map(self._text, fields)
+    def _fields(self, *listed: Field) -> str:
+        """The texts of a row's single values, or else that of this list's current item."""
+        read = dict.fromkeys([*self.capture.inputs(), *self.capture.tested()])
+        fields = listed or [field for field in read if not field.is_list]
+        names, texts = (f"'{self._id(field)}'" for field in fields), map(self._value, fields)
         short = (f"CASE WHEN octet_length({text}) <= {_FIELD_BYTES} THEN {text} END" for text in texts)
         return f"jsonb_object({sql.array(names)}, {sql.array(short)})"
 
@@ -69,36 +74,42 @@ class Intake:
             ) ?| i.inputs) IS NOT TRUE"""
 
     def _items(self, rows: str, *, for_update: bool = False) -> str:
-        """One row for each of the rows and each rule that applies to it."""
+        """One row for each of the rows, each rule that applies to it, and each item of that rule's list."""
         capture = self.capture
         columns = ["rendered", "spelling", "inputs"] if for_update else ["rendered"]
-        per_rule = [self._arrays(rule)[: len(columns)] for rule in capture.rules]
-        arrays = ", ".join(f"{array} AS v{n}_{m}" for n, each in enumerate(per_rule) for m, array in enumerate(each))
-        rules = ", ".join(
-            f"({n}, '{rule.id}', nullif('{rule.claim or ''}', ''), "
-            f"{rule.derived}, r.owns{n}, {', '.join(f'r.v{n}_{m}' for m in range(len(columns)))})"
-            for n, rule in enumerate(capture.rules)
-        )
-        owns = ", ".join(f"{rule.applies_by(self._text)} AS owns{n}" for n, rule in enumerate(capture.rules))
         subject = f"row_subject({sql.literal(capture.table.identity)}, t.fkey, {capture.rendered(self._text)})"
-        return f"""SELECT r.statement, r.capture, r.row, r.tenant, r.subject, r.fields, i.* FROM (
-                SELECT t.statement, t.capture, t.row, {self._tenant} AS tenant, {self._fields()} AS fields,
-                    {subject} AS subject, {self._live} AS live, {owns}, {arrays}
-                FROM {rows} t OFFSET 0
-            ) r, LATERAL (VALUES {rules}) i (place, rule, claim, derived, owns, {", ".join(columns)})
-            WHERE (i.owns OR r.live) AND array_position(i.rendered, NULL) IS NULL"""
+        per_row = [f"{self._tenant} AS tenant", f"{self._fields()} AS fields", f"{subject} AS subject"]
+        per_row.append(f"{self._live} AS live")
+        single, sources = [], []
+        for n, rule in enumerate(capture.rules):
+            head = f"{n}, '{rule.id}', nullif('{rule.claim or ''}', ''), {rule.derived}, t.owns{n}"
+            per_row.append(f"{rule.applies_by(self._text)} AS owns{n}")
+            arrays = self._arrays(rule)[: len(columns)]
+            if listed := list_in(rule.reads):
+                items = sql.unnested(f"{self._text(listed)}::text[]")
+                fields = f"t.fields || {self._fields(listed)}"
+                sources.append(f"(SELECT {head}, {fields}, {', '.join(arrays)} FROM {items} OFFSET 0)")
+            else:
+                per_row += (f"{array} AS v{n}_{m}" for m, array in enumerate(arrays))
+                single.append(f"({head}, t.fields, {', '.join(f't.v{n}_{m}' for m in range(len(columns)))})")
+        sources += [f"VALUES {', '.join(single)}"] if single else []
+        return f"""SELECT t.statement, t.capture, t.row, t.tenant, t.subject, i.*
+            FROM (SELECT t.*, {", ".join(per_row)} FROM {rows} t OFFSET 0) t,
+                LATERAL ({" UNION ALL ".join(sources)})
+                    i (place, rule, claim, derived, owns, fields, {", ".join(columns)})
+            WHERE (i.owns OR t.live) AND array_position(i.rendered, NULL) IS NULL"""
 
     def _arrays(self, rule: Rule) -> list[str]:
         """What the rule renders, the spelling that equal values share, and what it reads."""
         table = self.capture.table
 
         def spelling(field: Field) -> str:
-            text = self._text(field)
+            text = self._value(field)
             folded = comparisons.is_folded(table, field)
             return text if folded else comparisons.of(table, field).spelling(f"nullif({text}, '')")
 
-        inputs = (f"t.statement || '{self._id(each)}' || {self._text(each)}" for each in self.capture.inputs(rule))
-        values = (rule.values(text) for text in (self._text, spelling))
+        inputs = (f"t.statement || '{self._id(each)}' || {self._value(each)}" for each in self.capture.inputs(rule))
+        values = (rule.values(text) for text in (self._value, spelling))
         return [*map(sql.array, values), sql.array(inputs)]
 
     def _links(self, rows: str) -> str:

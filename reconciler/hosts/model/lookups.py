@@ -1,13 +1,13 @@
 """Conditions that find a table's rows through an index: one of the application's if it has it, or else one of ours."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from hashlib import md5
 from typing import NamedTuple
 
-from reconciler.hosts.model import comparisons, conditions, sql
+from reconciler.hosts.model import comparisons, conditions, lists, sql
 from reconciler.hosts.model.comparisons import ANY_CASE, EXACT, Comparison
-from reconciler.hosts.model.tables import Condition, Field, Table, Template
+from reconciler.hosts.model.tables import Condition, Field, Table, Template, fields, list_in
 from reconciler.schema.definitions import Index
 
 # The types whose values are equal exactly when their texts are.
@@ -60,6 +60,8 @@ class Lookups:
         self.borrowed: dict[Table, set[tuple[str, ...]]] = {table: set() for table in layouts}
         # The definitions of ours, which each new partition needs too.
         self.definitions: dict[Table, set[str]] = {table: set() for table in layouts}
+        # What the look-ups in lists call.
+        self.functions: set[lists.Function] = set()
 
     def equal(
         self, table: Table, row: str, values: Mapping[Field | Template, Wanted], purpose: str, *, live: bool = False
@@ -103,6 +105,24 @@ class Lookups:
             tests += [f"{hashed(key, row)} = {_hash(value)}" for key, value in wanted.items()]
         return " AND ".join(tests)
 
+    def in_list(self, table: Table, values: Mapping[Field | Template, Wanted], purpose: str) -> str:
+        """Whether a live row has an item for which each field or template equals its value.
+
+        Only their hashes are compared, so that no list is read. A collision keeps what could have gone.
+        """
+        templates = [(key,) if isinstance(key, Field) else key for key in values]
+
+        def hashes(texts: Iterable[str]) -> str:
+            pairs = zip(texts, (each.comparison for each in values.values()), strict=True)
+            return " || ' ' || ".join(f"{_hash(each.collated(each.fold(text)))}::text" for text, each in pairs)
+
+        def entry(text: Callable[[Field], str]) -> str:
+            return hashes(sql.joined(each, text) for each in templates)
+
+        indexed = lists.entries(table, [field for each in templates for field in fields(each)], entry)
+        self._need_list(indexed, purpose, function := lists.has_entry(indexed))
+        return f"({function.name}({hashes(each.value for each in values.values())}) IS TRUE)"
+
     def refers_to(self, table: Table, row: str, column: str, target: Table, key: str, purpose: str) -> str:
         """The column holds the key of the row `t` of the target, as either's type compares them."""
         link, field = Field(column), Field(key)
@@ -113,6 +133,8 @@ class Lookups:
 
     def by_locator(self, table: Table, at: Template, purpose: str, when: Condition = ()) -> Locators:
         """Only rows that meet `when` are sampled, since the others' objects may be elsewhere."""
+        if list_in(at):
+            return self._by_locators_in_list(table, at, purpose, when)
         indexed, locator = (conditions.if_live(table, sql.locator(at, row), row) for row in ("", "t."))
         self._need(table, [f"knowledge_lifecycle.locator_key({indexed})"], purpose)
         key, rows = f"knowledge_lifecycle.locator_key({locator})", f"SELECT {locator} FROM {table.sql} t WHERE"
@@ -128,6 +150,13 @@ class Lookups:
         sample = f"WITH start AS (SELECT gen_random_uuid()) {' UNION ALL '.join(halves)} LIMIT $1"
         return Locators(locator, in_ranges, sample)
 
+    def _by_locators_in_list(self, table: Table, at: Template, purpose: str, when: Condition) -> Locators:
+        spread = "knowledge_lifecycle.locator_prefixes({})"
+        indexed = lists.entries(table, fields(at), lambda text: sql.bounded(sql.joined(at, text)), spread)
+        in_ranges, sample = lists.locators(indexed, locator := sql.locator(at, "t."), conditions.met(table, when))
+        self._need_list(indexed, purpose, in_ranges, sample)
+        return Locators(locator, f"SELECT * FROM {in_ranges.name}($1, $2, $3)", f"SELECT * FROM {sample.name}($1, $2)")
+
     def _indexed(self, table: Table, wanted: set[str], *, complete: bool) -> list[str]:
         """The columns through which an index of the application's leads to the wanted rows and no others."""
         layout = self._layouts[table]
@@ -139,7 +168,13 @@ class Lookups:
         return []
 
     def _need(self, table: Table, expressions: list[str], purpose: str) -> None:
-        definition = f"({', '.join(f'({expression})' for expression in expressions)})"
+        self._define(table, f"({', '.join(f'({expression})' for expression in expressions)})", purpose)
+
+    def _need_list(self, indexed: lists.Entries, purpose: str, *readers: lists.Function) -> None:
+        self.functions |= {indexed.function, *readers}
+        self._define(indexed.table, lists.INDEX.format(indexed.of("")), purpose)
+
+    def _define(self, table: Table, definition: str, purpose: str) -> None:
         self.definitions[table].add(definition)
         for leaf in self._layouts[table].leaves:
             # The daemon names a new partition's index too, with part_index().

@@ -80,7 +80,11 @@ class References:
 
     def _accounts_for(self, rule: RowsRule, source: Relation, column: str) -> bool:
         """Whether the column is the rule's own link, or belongs to rows that the deleted row owns in its turn."""
-        if rule.table.sql == source.sql and [field.column for field in rule.reads] == [column]:
+        if (
+            rule.table.sql == source.sql
+            and {field.bare for field in rule.reads} == {rule.reads[0].bare}
+            and rule.reads[0].column == column
+        ):
             return True
         return any(
             other.table == rule.target and column in (field.column for field, _ in other.where)

@@ -104,5 +104,6 @@ class _Resolver:
                 rule = replace(rule, when=when)
                 self._once(path, "rule", rule.id)
                 self.rules.append(rule)
+                self.refused += (Mistake(path, each) for each in rule.misspellings())
                 if reason := rule.refusal(self._tenants.get(rule.table)):
                     self.refused.append(Mistake(path, reason, in_file=False))

@@ -64,7 +64,7 @@ def _table(table: Table, look: Look) -> Json:
     return {
         "name": table.sql,
         "live": conditions.live(table, installed=look.installed),
-        "names": sql.array(name for rule in model.rules if rule.table == table for name in rule.own_names(look)),
+        "names": " || ".join(names for rule in own for names in rule.own_names(look)) or sql.array([]),
         "key": next((look.text(table, Field(rule.key)) for rule in deleters if rule.key), None),
         "derived": any(rule.derived for rule in deleters),
         # For a declared table, the tables whose rows its rules delete.

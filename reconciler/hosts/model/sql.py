@@ -4,7 +4,6 @@ What renders a list speaks of `list.item`, and needs items() or plain_items() in
 """
 
 import json
-import re
 from collections.abc import Callable, Iterable, Mapping
 from hashlib import sha256
 
@@ -18,10 +17,6 @@ _NO_LIST = "(SELECT 1) list (number)"
 
 # The daemon refuses a locator of more than 8,192 characters, and no longer one need be read or indexed.
 _LOCATOR_CHARACTERS = 8193
-# The texts that a column of such a type can give.
-_FORMS = {"uuid": "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"} | dict.fromkeys(
-    ("int2", "int4", "int8"), "(?:0|-?[1-9][0-9]*)"
-)
 
 
 def array(expressions: Iterable[str]) -> str:
@@ -128,17 +123,6 @@ def locator(template: Template, row: str) -> str:
 def between(text: str, before: str, after: str) -> str:
     """The text without as many characters at each end as these have."""
     return f"reverse(substr(reverse(substr({text}, length({before}) + 1)), length({after}) + 1))"
-
-
-def pattern(template: Template, types: Mapping[str, str]) -> str:
-    """A regular expression for whatever the template can render. A column that `types` lacks can hold any text."""
-
-    def of(part: str | Field) -> str:
-        if isinstance(part, str):
-            return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", part)
-        return "[^/]+" if part.filters else _FORMS.get(types.get(part.column, ""), ".+")
-
-    return literal(f"^{''.join(map(of, template))}$")
 
 
 def place_id(column: Column) -> str:

@@ -15,6 +15,11 @@ _TOKEN = re.compile(rf"(?P<brace>\{{\{{|\}}\}})|\{{(?P<name>{_NAME})\}}|(?P<text
 class Placeholder(NamedTuple):
     name: str
 
+    @property
+    def is_relative(self) -> bool:
+        """Whether its filters show that it never gives the start of an absolute path or a URL."""
+        return bool(re.search(r"\|(basename|pad:[0-9]+)(\|(stem|groups:[0-9]+))*$", self.name))
+
 
 def split(template: str) -> tuple[str | Placeholder, ...]:
     """Raises ValueError. No two pieces of literal text are next to each other in the result."""

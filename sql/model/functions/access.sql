@@ -27,11 +27,19 @@ $$;
 -- them up by name.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.apply_host_grants()
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    v_routine regprocedure;
 BEGIN
     GRANT USAGE ON SCHEMA knowledge_lifecycle TO PUBLIC;
     GRANT EXECUTE ON FUNCTION knowledge_lifecycle.as_text(anyelement), knowledge_lifecycle.as_text(bytea),
         knowledge_lifecycle.json_text(jsonb, text[]), knowledge_lifecycle.json_text(anyelement, text[]),
         knowledge_lifecycle.uuid_text, knowledge_lifecycle.number_text TO PUBLIC;
+    FOR v_routine IN
+        SELECT p.oid FROM pg_proc p WHERE p.pronamespace = 'knowledge_lifecycle'::regnamespace AND (
+            p.proname IN ('as_json', 'list_items', 'prefix_lengths', 'key_digits', 'locator_prefixes') OR p.proname ~ '^entries_[0-9a-f]{16}$')
+    LOOP
+        EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', v_routine);
+    END LOOP;
     -- Whoever adds a partition copies its trigger.
     GRANT EXECUTE ON FUNCTION knowledge_lifecycle.capture_row TO PUBLIC;
 END $$;

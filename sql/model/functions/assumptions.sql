@@ -38,7 +38,8 @@ BEGIN
         UNION ALL
         SELECT format('had the collation %I for %I', l.collname, a.attname), 0 FROM pg_collation l WHERE l.oid = a.attcollation
         UNION ALL
-        SELECT format('had the label %L for %I', n.enumlabel, a.attname), 0 FROM pg_enum n WHERE n.enumtypid = y.base) f
+        SELECT format('had the label %L for %I', n.enumlabel, a.attname), 0 FROM pg_enum n
+        WHERE n.enumtypid IN (y.base, (SELECT e.typelem FROM pg_type e WHERE e.oid = y.base))) f
     WHERE a.attrelid = v_relation AND a.attname = ANY (t.columns)
     UNION ALL
     SELECT format('had an index on (%s)', array_to_string(wanted.columns, ', ')), 0

@@ -37,15 +37,16 @@ WITH RECURSIVE rules AS (
 ), found AS (
     SELECT f.rule, 0 AS rank, 'foreign_key' AS kind, f.relation, coalesce(f.link, f.columns[1]) AS attribute,
         f.label || '.' || coalesce(f.link, f.columns[1]) AS label, f.target_label AS target,
-        concat_ws(' ', CASE WHEN f.cascades THEN 'cascades' END, CASE WHEN f.direct AND f.link IS NOT NULL THEN 'link' END) AS how
+        concat_ws(' ', CASE WHEN f.cascades THEN 'cascades' END, CASE WHEN f.direct AND f.link IS NOT NULL THEN 'link' END) AS how,
+        false AS is_list
     FROM followed f
     WHERE NOT EXISTS (SELECT FROM owned o WHERE o.target = f.target AND o.relation = f.relation AND o.attribute = ANY (f.columns))
         AND NOT $1::jsonb -> 'ignore' ?| ARRAY(SELECT format('%s.%s -> %s', f.label, c, f.target_label) FROM unnest(f.columns) c)
     UNION ALL
     SELECT r.id, 1, CASE WHEN r.files THEN 'same_objects' WHEN h.whole THEN 'holds_key' ELSE 'mentions_key' END,
-        h.relation, h.attribute, h.label, r.label, h.how
+        h.relation, h.attribute, h.label, r.label, h.how, h.is_list
     FROM unnest($2::jsonb[]) probe,
-        jsonb_to_recordset(probe) h (rule text, relation text, attribute text, label text, whole boolean, only_keys boolean, how text),
+        jsonb_to_recordset(probe) h (rule text, relation text, attribute text, label text, whole boolean, only_keys boolean, how text, is_list boolean),
         jsonb_build_array(jsonb_build_object('relation', h.relation, 'attribute', h.attribute)) place, rules r
     WHERE r.id = h.rule AND NOT CASE
         -- Where an object has its row's key for a name, a link to the row is no reference to the object.

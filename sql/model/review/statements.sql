@@ -25,13 +25,14 @@ WITH RECURSIVE plan AS (
     -- From the size on disk, because a table that was never analyzed has no estimate of its rows.
     SELECT f.root AS id, format('(SELECT sum(pg_relation_size(part)) / 8192 FROM unnest(%L::oid[]) part)', array_agg(f.id)) AS pages
     FROM family f GROUP BY f.root
-), edges (tie, owner, member, of_owner, of_member) AS (
+), edges (tie, owner, member, of_owner, of_member, items) AS (
     -- The ways in which a row of `member` goes with a row of `owner`, and the values that the two then share.
-    SELECT e.tie, to_regclass(e.owner)::oid, to_regclass(e.member)::oid, e.of_owner, e.of_member
-    FROM plan, jsonb_to_recordset(plan.edges) e (tie text, owner text, member text, of_owner text, of_member text)
+    -- An owner with a list has such values for each of its `items`.
+    SELECT e.tie, to_regclass(e.owner)::oid, to_regclass(e.member)::oid, e.of_owner, e.of_member, e.items
+    FROM plan, jsonb_to_recordset(plan.edges) e (tie text, owner text, member text, of_owner text, of_member text, items text)
     UNION ALL
     SELECT k.oid::text, k.confrelid, k.conrelid, string_agg(format('t.%I', theirs.attname), ', ' ORDER BY theirs.attnum),
-        string_agg(format('t.%I', own.attname), ', ' ORDER BY theirs.attnum)
+        string_agg(format('t.%I', own.attname), ', ' ORDER BY theirs.attnum), NULL
     FROM pg_constraint k, unnest(k.conkey, k.confkey) pair (own, theirs), pg_attribute own, pg_attribute theirs
     WHERE k.contype = 'f' AND k.confdeltype = 'c' AND k.conparentid = 0 AND k.conrelid <> k.confrelid
         AND (own.attrelid, own.attnum, theirs.attrelid, theirs.attnum) = (k.conrelid, pair.own, k.confrelid, pair.theirs)
@@ -39,20 +40,22 @@ WITH RECURSIVE plan AS (
 ), below (owner, member) AS (
     SELECT e.owner, e.member FROM edges e WHERE e.owner IN (SELECT m.id FROM modelled m)
     UNION SELECT b.owner, e.member FROM below b JOIN edges e ON e.owner = b.member
-), ties (id, as_owner, tie) AS (
-    SELECT side.id, side.as_owner, format('%L || lower(concat_ws(''/'', %s) COLLATE "C")', e.tie || '/', side.shared)
+), ties (id, as_owner, tie, items) AS (
+    SELECT side.id, side.as_owner, format('%L || lower(concat_ws(''/'', %s) COLLATE "C")', e.tie || '/', side.shared),
+        CASE WHEN side.as_owner THEN e.items END
     FROM edges e, LATERAL (VALUES (e.owner, true, e.of_owner), (e.member, false, e.of_member)) side (id, as_owner, shared)
     WHERE e.owner IN (SELECT m.id FROM modelled m)
     UNION ALL
     -- Rows that are deleted already, derived rows and rows further down a chain are tied to the whole table.
-    SELECT m.id, true, quote_literal('any/' || m.id) FROM modelled m
+    SELECT m.id, true, quote_literal('any/' || m.id), NULL FROM modelled m
     UNION ALL
-    SELECT b.member, false, quote_literal(whole.kind || b.owner) FROM below b, unnest(ARRAY['deleted/', 'any/']) whole (kind)
+    SELECT b.member, false, quote_literal(whole.kind || b.owner), NULL FROM below b, unnest(ARRAY['deleted/', 'any/']) whole (kind)
     WHERE b.member <> b.owner AND (whole.kind = 'deleted/' OR b.member IN (SELECT m.id FROM modelled m WHERE m.derived)
         OR (b.owner, b.member) NOT IN (SELECT e.owner, e.member FROM edges e))
 ), tied AS (
     SELECT t.*, s.pages,
-        format('ARRAY[%s]::text[]', (SELECT string_agg(i.tie, ', ') FROM ties i WHERE i.id = t.id AND i.as_owner)) AS as_owner,
+        format('ARRAY[%s]::text[]%s', (SELECT string_agg(i.tie, ', ') FROM ties i WHERE i.id = t.id AND i.as_owner AND i.items IS NULL),
+            (SELECT string_agg(' || ARRAY(SELECT ' || i.tie || ' FROM ' || i.items || ')', '') FROM ties i WHERE i.id = t.id)) AS as_owner,
         format('ARRAY[%s]::text[]', (SELECT string_agg(i.tie, ', ') FROM ties i WHERE i.id = t.id AND NOT i.as_owner)) AS as_member
     FROM tables t JOIN sizes s USING (id)
 ), columns AS (

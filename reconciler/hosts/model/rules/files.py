@@ -1,24 +1,24 @@
 """A `files` rule: each row owns the object whose locator a template renders."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, model_validator
 
-from reconciler.hosts.model import conditions, sql, templates
+from reconciler.hosts.model import conditions, misspellings, sql, templates
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.lookups import Lookups
 from reconciler.hosts.model.mistakes import place
 from reconciler.hosts.model.objects import Objects
 from reconciler.hosts.model.relations import Relation
-from reconciler.hosts.model.rules.condition_schema import DeclaredCondition
 from reconciler.hosts.model.rules import folders
+from reconciler.hosts.model.rules.condition_schema import DeclaredCondition
 from reconciler.hosts.model.rules.files_trial import FilesTrial
 from reconciler.hosts.model.rules.rule import Json, Look, Model, Reach, Rule, RuleRow, TextOf
 from reconciler.hosts.model.rules.schema import Section, Site, Text
 from reconciler.hosts.model.sampling import Sampler
-from reconciler.hosts.model.tables import Field, Template, fields
+from reconciler.hosts.model.tables import EACH, Field, Template, fields, list_in
 
 # The names by which another column could refer to an object: its locator, the column's value, or its path in a store.
 _OBJECT_NAMES = """
@@ -71,7 +71,7 @@ class DeclaredFiles(Section):
         if isinstance(first, str):
             relative = not first.startswith("/") and ":" not in first
         else:
-            relative = first.name.endswith("|basename")
+            relative = first.is_relative
         if relative and not self.store:
             raise ValueError('renders a relative name, so it needs store = "local" or store = "s3"')
         return self
@@ -102,6 +102,10 @@ class FilesRule(Rule):
             owns=declared.owns,
         )
 
+    def misspellings(self) -> Iterator[str]:
+        yield from super().misspellings()
+        yield from misspellings.in_locators(self.at, self.keep)
+
     @property
     def templates(self) -> Sequence[Template]:
         return [self.at]
@@ -130,14 +134,21 @@ class FilesRule(Rule):
 
     def own_names(self, look: Look) -> list[str]:
         texts = (look.text(self.table, field.bare) for field in self.reads)
-        return [look.rendered(self.table, self.at), *texts]
+        names = sql.array([look.rendered(self.table, self.at), *texts])
+        if not (listed := list_in(self.at)):
+            return [names]
+        each = f"ARRAY(SELECT unnest({names}) FROM {look.items(self.table, self.at)})"
+        # A column that is nothing but the list is answered whole, in the form in which it is sampled.
+        column = f"t.{sql.identifier(listed.column)}"
+        whole = f"to_json({column})" if self.table.columns[listed.column].kind == "array" else column
+        return [each, sql.array([f'left({whole}::text, 200000) COLLATE "C"'] * (listed.keys == (EACH,)))]
 
     def _object_names(self, look: Look) -> str:
         single = len(fields(self.at)) == 1
         field = look.text(self.table, self.reads[0]) if single else "NULL::text"
         key = look.text(self.table, Field(name)) if (name := look.model.keys.get(self.table)) else "NULL::text"
-        locators = f"SELECT {look.rendered(self.table, self.at)}, {field}, {key}, t.reconciler_ties FROM live t"
-        locators += f" WHERE {self.applies(installed=look.installed)}"
+        locators = f"SELECT {look.rendered(self.table, self.at)}, {field}, {key}, t.reconciler_ties"
+        locators += f" FROM live t, {look.items(self.table, self.at)} WHERE {self.applies(installed=look.installed)}"
         if look.pending:
             locator = '(c.rendered[1] COLLATE "C")'
             field = sql.between(locator, *sql.around(self.at)) if single else "NULL"
@@ -149,18 +160,26 @@ class FilesRule(Rule):
     def named_objects(self) -> str:
         store, keep = sql.literal(self.store or ""), sql.array(map(sql.literal, self.keep))
         return f"""SELECT locator, {store}, expected AND locator <> ALL ({keep})
-            FROM (SELECT {sql.locator(self.at, "t.")}, {conditions.met(self.table, self.when)} FROM {self.table.sql} t
+            FROM (SELECT {sql.locator(self.at, "t.")}, {conditions.met(self.table, self.when)}
+                FROM {self.table.sql} t, {sql.items(self.at, "t.")}
                 WHERE {conditions.live(self.table)} OFFSET 0) l (locator, expected)
             WHERE locator IS NOT NULL
             UNION ALL SELECT unnest({keep}), {store}, false"""
 
     def incomplete_locators(self, length: int) -> str | None:
-        if len(self.at) == 1:
+        if self.at == (self.reads[0].bare,):
             return None
-        parts = (sql.literal(part) if isinstance(part, str) else sql.text_of(part, "t.") for part in self.at)
+
+        def text(field: Field) -> str:
+            """A value of which the filters leave nothing may still name an object."""
+            return f"coalesce(nullif({sql.value_of(field, 't.')}, ''), {sql.value_of(field.bare, 't.')})"
+
+        parts = (sql.literal(part) if isinstance(part, str) else text(part) for part in self.at)
         return f"""SELECT right(concat({", ".join(parts)}), {length})
-            FROM {self.table.sql} t WHERE {sql.rendered(self.at, "t.")} IS NULL AND {conditions.live(self.table)}"""
+            FROM {self.table.sql} t, {sql.items(self.at, "t.")}
+            WHERE {sql.rendered(self.at, "t.")} IS NULL AND {conditions.live(self.table)}"""
 
     def owned_objects(self) -> str:
         locator, keep = sql.locator(self.at, "t."), sql.array(map(sql.literal, self.keep))
-        return f"SELECT {locator}, {sql.literal(self.store or '')} WHERE {locator} <> ALL ({keep}) AND {self.applies()}"
+        return f"""SELECT {locator}, {sql.literal(self.store or "")}
+            FROM {sql.items(self.at, "t.")} WHERE {locator} <> ALL ({keep}) AND {self.applies()}"""

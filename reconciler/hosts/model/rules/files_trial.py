@@ -5,15 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from reconciler.hosts.model import filters, sql, templates
+from reconciler.hosts.model import sql, templates
+from reconciler.hosts.model.defaults import default_locators
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.mistakes import printable, quoted
 from reconciler.hosts.model.objects import NO_STORE, Objects, is_relative
 from reconciler.hosts.model.relations import Relation
 from reconciler.hosts.model.rules.rule import LEAKS, Reach
 from reconciler.hosts.model.sampling import ROWS, Sampler
-from reconciler.hosts.model.tables import Field, fields
-from reconciler.hosts.model.values import leaves
+from reconciler.hosts.model.tables import fields
 from reconciler.reasons import Reason
 from reconciler.stores.locators import Locator
 
@@ -98,10 +98,12 @@ class FilesTrial:
             )
 
     async def _default(self) -> AsyncIterator[Caution]:
-        defaults = {field: _default_of(self._rule, field) for field in fields(self._rule.at)}
-        if not all(defaults.values()):
-            return
-        locator = "".join(part if isinstance(part, str) else defaults[part] for part in self._rule.at)
+        for locator in default_locators(self._rule.table, self._rule.at):
+            async for each in self._default_object(locator):
+                yield each
+                return
+
+    async def _default_object(self, locator: str) -> AsyncIterator[Caution]:
         placed = self._objects.place(locator, self._rule.store)
         if self._name(placed, locator) in self._kept:
             return
@@ -149,13 +151,6 @@ class FilesTrial:
 
     async def _is_empty(self, folder: list[Locator], existing: set[Locator]) -> bool:
         return existing.isdisjoint(folder) and await self._objects.existing(folder[:_FOLDER_LOOK_UPS]) == set()
-
-
-def _default_of(rule: "FilesRule", field: Field) -> str:
-    text = (rule.table.columns[field.column].default or "").replace("''", "'")
-    if field.keys:
-        text = dict(leaves(text)).get(field.keys, "")
-    return filters.apply(field.filters, text)
 
 
 def _top_folders(locators: Iterable[Locator]) -> list[list[Locator]]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator
 
-from reconciler.hosts.model import comparisons, conditions, names, sql, templates, tenants
+from reconciler.hosts.model import comparisons, conditions, misspellings, names, shapes, sql, templates, tenants
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.lookups import Lookups, Wanted
 from reconciler.hosts.model.mistakes import Mistake, place, quoted
@@ -19,9 +19,10 @@ from reconciler.hosts.model.rules.derived import is_derived
 from reconciler.hosts.model.rules.rule import LEAKS, Json, Look, Model, Reach, Rule, RuleRow, TextOf, places
 from reconciler.hosts.model.rules.schema import Section, Site, Text
 from reconciler.hosts.model.sampling import Sampler
-from reconciler.hosts.model.tables import Column, Field, Table, Template, fields
+from reconciler.hosts.model.tables import Column, Field, Table, Template, fields, list_in
 
 MAX_WHERE_COLUMNS = 16
+_CUTTING = ("slice", "after", "before", "stem")
 _UUID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
 
 
@@ -128,6 +129,10 @@ class RowsRule(Rule):
     def completed(self, model: Model, keys: Sequence[ForeignKey]) -> Self:
         return replace(self, derived=is_derived(self, model.of(RowsRule), model.tenants, keys))
 
+    def misspellings(self) -> Iterator[str]:
+        yield from super().misspellings()
+        yield from misspellings.in_values(self.templates)
+
     def refusal(self, tenant: Field | None) -> str | None:
         incomparable = (self._incomparable(field, template) for field, template in self.where)
         return super().refusal(tenant) or next(filter(None, incomparable), None)
@@ -229,7 +234,10 @@ class RowsRule(Rule):
 
     def _rendered_from(self, only: Field | None) -> str | None:
         # Under a condition, only the records of a proof say whether the rule applied.
-        if self.when or any(only not in (field, field.bare) for field in self.reads):
+        if self.when or any(field.bare != only for field in self.reads):
+            return None
+        # What is cut from a key finds the rows of other keys too.
+        if any(each.name in _CUTTING for field in self.reads for each in field.filters):
             return None
         return sql.array(self.values(lambda field: sql.filtered(field, "$1::text")))
 
@@ -277,7 +285,7 @@ class RowsRule(Rule):
 
     def review(self, look: Look) -> Json:
         # With a second field, another row that holds the same key need not render the same values.
-        owners = [other for other in self._co_owners(look.model) if len(other.reads) == 1]
+        owners = [other for other in self._co_owners(look.model) if len({each.bare for each in other.reads}) == 1]
         mentions = [*self.unless_mentioned, *(Column(other.table, other.reads[0].column) for other in owners)]
         return {
             "files": False,
@@ -296,6 +304,7 @@ class RowsRule(Rule):
             "tie": " ".join([self.table.sql, *(templates.written(template) for _, template in self.where)]),
             "owner": self.table.sql,
             "member": self.target.sql,
+            "items": look.items(self.table, self.reads) if list_in(self.reads) else None,
             "of_owner": ", ".join(look.if_owned(self, look.rendered(self.table, each)) for _, each in self.where),
             "of_member": ", ".join(look.text(self.target, field) for field, _ in self.where),
         }
@@ -309,7 +318,7 @@ class RowsRule(Rule):
             found = f"{key} = ANY (ARRAY(SELECT c.value::uuid FROM candidates c WHERE c.value ~ '{_UUID}'))"
         else:
             found = f'{key}::text = ANY (ARRAY(SELECT c.value FROM candidates c) COLLATE "default")'
-        shapes = (f"{look.text(self.target, field)} ~ {sql.pattern(template, {})}" for field, template in self.where)
+        shapes = (f"{look.text(self.target, field)} ~ {shapes.pattern(template, {})}" for field, template in self.where)
         edge = self.edge(look)
         siblings = f"""{sql.literal(edge["tie"] + "/")} || lower(concat_ws('/', {edge["of_member"]}) COLLATE "C")"""
         return f"""SELECT {key}::text COLLATE "C", 'key', t.reconciler_ties || ({siblings}) FROM every t
@@ -317,9 +326,10 @@ class RowsRule(Rule):
 
     def shape(self, types: Mapping[str, str]) -> str:
         """Whether the rule could render the values of `i`, given the types of its table's columns."""
-        patterns = (sql.pattern(template, types) for _, template in self.compared)
+        patterns = (shapes.pattern(template, types) for _, template in self.compared)
         return " AND ".join(f'i.rendered[{number}] COLLATE "C" ~ {each}' for number, each in enumerate(patterns, 1))
 
     def owned_rows(self, pieces: RuleRow) -> str:
-        return f"""SELECT f.* FROM (SELECT {sql.array(self.values())}) i (rendered), LATERAL (
+        rendered = f"SELECT {sql.array(self.values())} FROM {sql.items(self.reads, 't.')}"
+        return f"""SELECT f.* FROM ({rendered}) i (rendered), LATERAL (
             SELECT t.tableoid, t.ctid FROM {self.target.sql} t WHERE {pieces.matches} OFFSET 0) f WHERE {self.applies()}"""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from reconciler.hosts.model import comparisons, sql
 from reconciler.hosts.model.comparisons import ANY_CASE
 from reconciler.hosts.model.lookups import Lookups, Wanted
-from reconciler.hosts.model.tables import Column, Field, Template, fields
+from reconciler.hosts.model.tables import Column, Field, Template, fields, list_in
 
 if TYPE_CHECKING:
     from reconciler.hosts.model.rules.rows import RowsRule
@@ -42,7 +42,11 @@ def owned(rule: "RowsRule", lookups: Lookups) -> str:
             values[found[0]] = Wanted(sql.between(value, before, after), theirs | comparisons.of(rule.table, found[0]))
         else:
             values[template] = Wanted(value, theirs | comparisons.of_whole(rule.table, template))
-    condition = lookups.equal(rule.table, "o.", values, f"finds an owner that is back, for {rule.place}", live=True)
+    purpose = f"finds an owner that is back, for {rule.place}"
+    if list_in(rule.reads):
+        held = lookups.in_list(rule.table, values, purpose)
+        return f"({' AND '.join([*fits, held])})"
+    condition = lookups.equal(rule.table, "o.", values, purpose, live=True)
     # OFFSET keeps the planner from reading the whole table into a hash.
     return f"({' AND '.join([*fits, f'EXISTS (SELECT FROM {rule.table.sql} o WHERE {condition} OFFSET 0)'])})"
 

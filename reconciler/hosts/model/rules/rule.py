@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
-from reconciler.hosts.model import comparisons, conditions, sql
+from reconciler.hosts.model import comparisons, conditions, misspellings, sql
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.lookups import Lookups
 from reconciler.hosts.model.mistakes import quoted
@@ -90,6 +90,9 @@ class Look(NamedTuple):
     def text(self, table: Table, field: Field) -> str:
         return sql.value_of(field, "t.") if self.installed else sql.plain_text_of(table.columns, field, "t.")
 
+    def items(self, table: Table, parts: Iterable[str | Field]) -> str:
+        return sql.items(parts, "t.") if self.installed else sql.plain_items(table.columns, parts, "t.")
+
     def rendered(self, table: Table, template: Template) -> str:
         return sql.joined(template, lambda field: self.text(table, field))
 
@@ -129,11 +132,14 @@ class Rule(ABC):
         """With the defaults that depend on the other rules."""
         return self
 
+    def misspellings(self) -> Iterator[str]:
+        """The refusals for which the file is to blame, whatever the database."""
+        return misspellings.in_lists(self.reads)
+
     def refusal(self, tenant: Field | None) -> str | None:
         """Why it could not be carried out safely, given its table's tenant."""
-        for each in self.reads:
-            if self.table.columns[each.column].kind == "array":
-                return f"the column {quoted(each.column)} is an array, and a template can name only a single value"
+        if reason := next(misspellings.of_arrays(self.table, self.reads), None):
+            return reason
         if tenant and comparisons.of(self.table, tenant).collation:
             return (
                 f"the tenant {quoted(tenant.column)} has a collation that takes different texts for equal, so a hold "
@@ -194,7 +200,7 @@ class Rule(ABC):
 
     @abstractmethod
     def values(self, text: TextOf = lambda field: sql.value_of(field, "t.")) -> list[str]:
-        """What an item holds."""
+        """What an item holds. With a list, the default needs sql.items() of what the rule reads."""
 
     @abstractmethod
     def compile(self, model: "Model", lookups: Lookups) -> RuleRow: ...
@@ -210,7 +216,7 @@ class Rule(ABC):
         """Its entry in the plan of a look for references, as sql/model/review/ reads it."""
 
     def own_names(self, look: Look) -> list[str]:
-        """The names of objects that `t` may hold without referring to another row's."""
+        """The names of objects that `t` may hold without referring to another row's, as arrays."""
         return []
 
     # Its sweep.

@@ -29,7 +29,8 @@ END $$;
 -- Writes the events and items of captures that the caller has removed, and returns the events.
 --
 -- A statement has one event for each tenant, which is not due while more of its pages are `p_left`. When there are many
--- small statements, those of one second share their events, and these count from the last of them.
+-- small statements, those of one second share their events, and these count from the last of them. An event's items are
+-- numbered on from those of its earlier pages.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.write_events(p_captures knowledge_lifecycle.captures[], p_left uuid[])
 RETURNS SETOF uuid LANGUAGE plpgsql AS $$
 DECLARE
@@ -37,20 +38,20 @@ DECLARE
     c_write CONSTANT text := $write$
         WITH %s, released AS (%s), taken AS MATERIALIZED (
             SELECT c.ordinality AS capture, c.at, c.actor, c.cause, c.erases, c.statement = ANY ($4) AS partial,
-                CASE WHEN shares THEN concat_ws(' ', $3, c.actor, c.cause, floor(extract(epoch FROM c.at))) ELSE c.statement::text END AS seed,
-                CASE WHEN shares THEN c.ordinality ELSE c.page END << 20 AS first
+                CASE WHEN shares THEN concat_ws(' ', $3, c.actor, c.cause, floor(extract(epoch FROM c.at))) ELSE c.statement::text END AS seed
             FROM unnest($1) WITH ORDINALITY c,
                 LATERAL (SELECT $3 IS NOT NULL AND c.page = 0 AND c.rows <= 100 AND c.cause <> 'truncate') s (shares)
         ), placed AS MATERIALIZED (
-            SELECT md5(c.seed || r.tenant)::uuid AS event, c.first + r.row * 512 AS line, r.*, c.at, c.actor, c.cause, c.erases, c.partial
+            SELECT md5(c.seed || r.tenant)::uuid AS event, (r.capture << 20) + r.row AS line, r.*, c.at, c.actor, c.cause, c.erases, c.partial
             FROM released r JOIN taken c USING (capture)
             -- An item that only keeps is of no use unless it is held back.
             WHERE r.owns OR c.cause = 'truncate' OR c.cause = 'statement' AND (SELECT may_hold_back())
         ), items AS (
             INSERT INTO captured_items (event, number, rule, rendered, key, subject, fields, only_keeps)
-            SELECT p.event, p.line + p.place, p.rule, p.rendered, item_key(p.claim, p.rendered), p.subject, p.fields,
-                CASE WHEN NOT p.owns THEN 'not_owned' END
-            FROM placed p)
+            SELECT p.event, p.nth + coalesce(max(CASE p.nth WHEN 1 THEN (
+                    SELECT max(i.number) FROM captured_items i WHERE i.event = p.event) END) OVER (PARTITION BY p.event), 0),
+                p.rule, p.rendered, item_key(p.claim, p.rendered), p.subject, p.fields, CASE WHEN NOT p.owns THEN 'not_owned' END
+            FROM (SELECT p.*, row_number() OVER (PARTITION BY p.event ORDER BY p.line, p.place) AS nth FROM placed p) p)
         INSERT INTO cleanup_events AS e (
             id, organization_id, source, rows, items, actor, erases, early, revision, cause, created_at,
             needs_approval, status, safe_reason_code, next_retry_at)
@@ -87,6 +88,13 @@ BEGIN
     END LOOP;
 END $$;
 
+-- A generous guess at the items in the lists of a capture of this size, which may be compressed.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.listed_items(p_source text, p_bytes integer)
+RETURNS integer LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN p_bytes > 200 AND EXISTS (
+        SELECT FROM knowledge_lifecycle.model_tables t WHERE t.identity = p_source AND t.intake -> 'lists' = 'true') THEN p_bytes / 8 ELSE 0 END
+$$;
+
 -- Takes in as much as a short transaction can, small captures first, and returns whether there is more.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.take_in()
 RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, knowledge_lifecycle, pg_temp
@@ -107,7 +115,7 @@ BEGIN
     -- One at a time, because the pages of a statement add to the same events.
     PERFORM pg_advisory_xact_lock(c_lock);
     SELECT array_agg(s.ctid) FILTER (WHERE s.fits), count(*) = c_captures OR bool_or(NOT s.fits) IS TRUE INTO v_chosen, v_more FROM (
-        SELECT c.ctid, (sum(c.rows * greatest(t.rules, 2)) OVER before >= c_items OR sum(c.bytes) OVER before >= c_bytes) IS NOT TRUE AS fits
+        SELECT c.ctid, (sum(greatest(c.rows * greatest(t.rules, 2), listed_items(c.source, c.bytes))) OVER before >= c_items OR sum(c.bytes) OVER before >= c_bytes) IS NOT TRUE AS fits
         FROM (SELECT c.ctid, c.source, c.rows, c.at, pg_column_size(c.cells) AS bytes FROM captures c LIMIT c_captures) c
         LEFT JOIN (SELECT t.identity, count(*) FROM model_tables t JOIN model_rules r ON r.source = t.name GROUP BY 1) t (source, rules)
             USING (source)

@@ -7,7 +7,7 @@ RETURNS knowledge_lifecycle.captures[] LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM captures) THEN
         RETURN '{}';
-    ELSIF (SELECT sum(c.rows) FROM captures c WHERE c.cause <> 'chain') > 10000 THEN
+    ELSIF (SELECT sum(greatest(c.rows, listed_items(c.source, pg_column_size(c.cells)))) FROM captures c WHERE c.cause <> 'chain') > 10000 THEN
         RAISE serialization_failure;
     END IF;
     RETURN ARRAY(SELECT c FROM captures c WHERE c.cause <> 'chain');
