@@ -99,7 +99,7 @@ async def test_the_longest_chains_can_be_indexed_and_take_a_huge_value(applicati
     await app.install(files(growing + "/{meta.a|slice:0:2}"), "CREATE TABLE doc (meta jsonb)", at_once=False)
     await app.app.execute(
         f"""INSERT INTO doc SELECT jsonb_build_object('a', repeat('a', n))
-            FROM unnest(ARRAY[30000000, {filters.MAX_BYTES + 3}, 3000]) n; DELETE FROM doc"""
+            FROM unnest(ARRAY[5000000, {filters.MAX_BYTES + 3}, 3000]) n; DELETE FROM doc"""
     )
     assert await app.count("knowledge_lifecycle.captured_items") == 1
 

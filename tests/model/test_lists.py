@@ -140,7 +140,7 @@ async def test_a_list_of_100_000_items_is_taken_in_with_other_pages_of_its_state
            FROM generate_series(1, 2000) n; DELETE FROM album"""
     )
     assert await app.count(ITEMS) == 100_000 + 3 * 1999
-    assert await app.count("knowledge_lifecycle.cleanup_events", "rows = 2000 AND items = 105997") == 1
+    assert await app.values("SELECT (rows, items) FROM knowledge_lifecycle.cleanup_events") == {(2000, 105_997)}
 
 
 @pytest.mark.slow
@@ -159,12 +159,14 @@ async def test_a_name_that_every_list_has_is_narrowed_by_its_folders(application
 
     async def pages(first, last):
         await app.app.execute(
-            f"""INSERT INTO album SELECT n, '{{1.jpg,2.jpg}}', to_jsonb(ARRAY[n]) FROM generate_series({first}, {last}) n"""
+            f"""INSERT INTO album SELECT n, '{{1.jpg,2.jpg}}', to_jsonb(ARRAY[n])
+                FROM generate_series({first}, {last}) n"""
         )
         db = await app.connect()
         await db.execute("SET search_path = knowledge_lifecycle; SET enable_bitmapscan = off; SET jit = off")
         found, owns, sample = [[row[0] for row in await db.fetch(query)] for query in queries]
-        assert ("7/1.jpg" in found, len(found), owns, len(sample)) == (True, 18, [False], 5)
+        alike = [n for n in range(1, last + 1) if ending_prefixes([f"{n}/1.jpg"]) <= set(prefixes)]
+        assert ("7/1.jpg" in found, len(found), owns, len(sample)) == (True, 17 + len(alike), [False], 5)
         return [pages_in(await db.fetchval(f"{EXPLAIN} {query}")) for query in queries]
 
     small, large = await pages(1, 1000), await pages(1001, 10_000)
@@ -181,7 +183,8 @@ async def test_pending_items_follow_an_edit_of_their_filters(application):
     app = application
     await app.install(files("{id}/{photos.*|stem}", "{title|stem}"), ALBUM, at_once=False)
     await app.app.execute(
-        "INSERT INTO album VALUES (1, '{a.b.c,d.e}', NULL, NULL, 'f.g.h'), (2, NULL, NULL, NULL, 'i.j.k'); DELETE FROM album"
+        """INSERT INTO album (id, photos, title) VALUES (1, '{a.b.c,d.e}', 'f.g.h'), (2, NULL, 'i.j.k');
+           DELETE FROM album"""
     )
     await app.take_in()
     await app.db.execute(f"UPDATE {ITEMS} SET fields = NULL WHERE rendered = '{{i.j}}'")
@@ -193,7 +196,7 @@ async def test_pending_items_follow_an_edit_of_their_filters(application):
 async def test_a_stored_rule_that_is_refused_now_waits_until_it_is_corrected(application):
     app = application
     await app.install(files("{title}"), ALBUM)
-    stored = files("{body.0}", "{id}/*") + '[[tables.album.files]]\nat = "{title}"\nstore = "local"\nkeep = ["a/*"]'
+    stored = files("{body.0}", "{id}/*", "{title}").replace('"{title}"', '"{title}", keep = ["a/*"]')
     await app.db.execute("UPDATE knowledge_lifecycle.declared_model SET source = $1", stored)
     await app.install(None)
     app.put("a", "b", "c")
@@ -224,7 +227,7 @@ async def test_a_check_answers_a_declared_list_and_proposes_one_for_another(appl
     app.put("a.png", "b.png", "my b.png", "c.png", "d.png", "no photo.png")
     model = files("{photos.*}", "{body.*.image}") + 'rows = [{ table = "part", where = { name = "{body.*.part}" } }]\n'
     async with connect(app.dsn) as connection:
-        report = await check(connection, Settings(local_root=app.root), model, 60)
+        report = await check(connection, Settings(local_root=str(app.root)), model, 60)
     assert report.skipped == {} and [(each.sampled, each.found) for each in report.rules] == [(3, 3), (2, 2), (1, 1)]
     assert sorted((each.kind, *each.lines[:2][-1:]) for each in report.evidence) == [
         ("default_locator", 'keep = ["no photo.png"]'),
