@@ -18,7 +18,7 @@ KEPT = {
     "linked": "Rules that left rows because other rows link to them, which are not recorded as removed since",
     "mentioned": "Rules that left rows because other rows mention them, which are not recorded as removed since",
     "still_owned": "Rules that left rows because a live row owns them too, which are not recorded as removed since",
-    "skipped": "Rules that were not carried out, because they had left the model",
+    "skipped": "Rules that were not carried out, because they had left the model or been narrowed",
 }
 
 _NO_RECORD = (

@@ -8,6 +8,7 @@ from hypothesis import settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from tests.drill.model import messages
+from tests.faults.machines import conditional
 from tests.faults.machines.changing import ChangingMachine
 from tests.faults.machines.model import ModelMachine
 from tests.faults.machines.nodease import NodeaseMachine
@@ -38,6 +39,14 @@ async def test_the_guarantees_hold_after_every_step(world):
 @pytest.mark.timeout(400)
 async def test_a_models_promises_hold_after_every_step(library_world):
     await explore(ModelMachine, library_world)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(400)
+async def test_they_hold_with_soft_deletes_and_rows_that_only_keep(application):
+    await application.install(conditional.MODEL, conditional.TABLES)
+    async with Installation(application.dsn, application.root, library.EVENTS) as world:
+        await explore(conditional.ConditionalMachine, world, examples=20)
 
 
 @pytest.mark.slow

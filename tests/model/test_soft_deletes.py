@@ -200,3 +200,13 @@ async def test_the_largest_condition_fits_in_an_index(application):
     await application.install(MODEL.replace(SOFT, f"deleted_when = {{ {terms} }}"), TABLES)
     await application.app.execute("INSERT INTO doc VALUES (1, 'ann', 'a'); DELETE FROM doc")
     await application.clean()
+
+
+async def test_a_cascade_through_deleted_links_is_evidence(application):
+    tables = f"""{TABLES} ALTER TABLE pin ADD id int PRIMARY KEY, ADD FOREIGN KEY (image) REFERENCES image ON DELETE CASCADE;
+        CREATE TABLE invoice (pin int REFERENCES pin ON DELETE CASCADE)"""
+    with pytest.raises(ReconcilerError, match="invoice.pin -> pin") as error:
+        await application.install(MODEL, tables)
+    assert "pin.image -> image" not in str(error.value)
+    with pytest.raises(ReconcilerError, match="pin.image -> image"):
+        await application.install(MODEL.replace('unless = ["pin.image"]', ""))

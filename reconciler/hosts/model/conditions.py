@@ -85,7 +85,7 @@ def _test(table: Table, term: Term, text: str) -> str:
         values = [_shortest(Decimal(each)) for each in values]
     literals = list(map(sql.literal, values))
     if type == "citext":
-        text, *literals = (f'lower({each} COLLATE "default")' for each in (text, *literals))
+        text, *literals = (f'(lower({each} COLLATE "default") COLLATE "C")' for each in (text, *literals))
     return f"""({text} COLLATE {collation or '"C"'}) = ANY ({sql.array(literals)})"""
 
 

@@ -19,13 +19,14 @@ WITH RECURSIVE rules AS (
     JOIN names theirs ON theirs.id = coalesce(pg_partition_root(k.confrelid), k.confrelid)
     WHERE k.contype = 'f' AND k.conparentid = 0 AND k.confdeltype IN ('c', 'n', 'd')
 ), followed AS (
-    -- A rule deletes no row that one of its links holds, so nothing passes through those.
-    SELECT r.id AS rule, true AS direct, k.* FROM rules r JOIN keys k ON k.target = r.relation
-    WHERE NOT r.files AND NOT EXISTS (
+    -- A rule deletes no row that one of its links holds, so nothing passes through those, unless they can count as deleted.
+    SELECT r.id AS rule, true AS direct, l.answered, k.* FROM rules r JOIN keys k ON k.target = r.relation, LATERAL (SELECT EXISTS (
         SELECT FROM unnest(k.columns) c WHERE (c = k.link OR k.columns = ARRAY[c]) AND r.links @> jsonb_build_array(
-            jsonb_build_object('relation', k.relation, 'attribute', c)))
+            jsonb_build_object('relation', k.relation, 'attribute', c)))) l (answered)
+    WHERE NOT r.files AND (NOT l.answered OR k.relation IN (
+        SELECT t.name FROM jsonb_to_recordset($1::jsonb -> 'tables') t (name text, live text) WHERE t.live <> 'true'))
     UNION
-    SELECT f.rule, false, k.* FROM followed f JOIN keys k ON k.target = f.relation WHERE f.cascades
+    SELECT f.rule, false, false, k.* FROM followed f JOIN keys k ON k.target = f.relation WHERE f.cascades
 ), owned AS (
     -- The columns by which a rule of `target` deletes rows itself.
     SELECT * FROM jsonb_to_recordset($1::jsonb -> 'owned') o (target text, relation text, attribute text)
@@ -40,7 +41,7 @@ WITH RECURSIVE rules AS (
         concat_ws(' ', CASE WHEN f.cascades THEN 'cascades' END, CASE WHEN f.direct AND f.link IS NOT NULL THEN 'link' END) AS how,
         false AS is_list
     FROM followed f
-    WHERE NOT EXISTS (SELECT FROM owned o WHERE o.target = f.target AND o.relation = f.relation AND o.attribute = ANY (f.columns))
+    WHERE NOT f.answered AND NOT EXISTS (SELECT FROM owned o WHERE o.target = f.target AND o.relation = f.relation AND o.attribute = ANY (f.columns))
         AND NOT $1::jsonb -> 'ignore' ?| ARRAY(SELECT format('%s.%s -> %s', f.label, c, f.target_label) FROM unnest(f.columns) c)
     UNION ALL
     SELECT r.id, 1, CASE WHEN r.files THEN 'same_objects' WHEN h.whole THEN 'holds_key' ELSE 'mentions_key' END,

@@ -59,6 +59,12 @@ class ModelMachine(Owners):
         query = "SELECT file_id FROM link UNION SELECT file_id FROM pin UNION SELECT body ->> 0 FROM note"
         return set(self.column(query))
 
+    def named(self):
+        return set(self.files().values())
+
+    def live_tenants(self):
+        return self.column("SELECT tenant FROM link")
+
     def write(self, statement, *arguments):
         return self.run(self.db.fetch(statement, *arguments))
 
@@ -134,7 +140,7 @@ class ModelMachine(Owners):
         """As the arguments of a proof. A tenant's proof is not promised to find a late chunk."""
         ids = self.files().keys() | set(self.column("SELECT file_id FROM chunk WHERE content <> 'late'"))
         ids = ids.union(*self.objects.values())
-        tenants = {*map(tenant_of, ids), *self.column("SELECT tenant FROM link")}
+        tenants = {*map(tenant_of, ids), *self.live_tenants()}
         rows = {("row", id, "file") for id in ids | self.chunks().keys()}
         return rows | {("organization", tenant, None) for tenant in tenants}
 
@@ -199,7 +205,7 @@ class ModelMachine(Owners):
         self.auditor_asks()
         if self.run(self.world.all_events("status = 'succeeded'")):
             files, kept = self.files(), self.kept()
-            assert self.objects.keys() == set(files.values()), "an object is left"
+            assert self.objects.keys() == self.named(), "an object is left"
             assert files.keys() <= self.chunks().keys() <= files.keys() | self.late, "a chunk is left"
             assert self.unlinked & files.keys() <= kept, "a file that nothing keeps is left"
             assert not self.column("SELECT key FROM knowledge_lifecycle.mention_questions")
