@@ -318,11 +318,11 @@ class RowsRule(Rule):
             found = f"{key} = ANY (ARRAY(SELECT c.value::uuid FROM candidates c WHERE c.value ~ '{_UUID}'))"
         else:
             found = f'{key}::text = ANY (ARRAY(SELECT c.value FROM candidates c) COLLATE "default")'
-        shapes = (f"{look.text(self.target, field)} ~ {shapes.pattern(template, {})}" for field, template in self.where)
+        fits = (f"{look.text(self.target, field)} ~ {shapes.pattern(template, {})}" for field, template in self.where)
         edge = self.edge(look)
         siblings = f"""{sql.literal(edge["tie"] + "/")} || lower(concat_ws('/', {edge["of_member"]}) COLLATE "C")"""
         return f"""SELECT {key}::text COLLATE "C", 'key', t.reconciler_ties || ({siblings}) FROM every t
-            WHERE {" AND ".join([found, *shapes])}"""
+            WHERE {" AND ".join([found, *fits])}"""
 
     def shape(self, types: Mapping[str, str]) -> str:
         """Whether the rule could render the values of `i`, given the types of its table's columns."""
