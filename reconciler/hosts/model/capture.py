@@ -307,7 +307,9 @@ class Capture:
             lists=", ".join(f"array_agg(r.{name})" for name in names),
             # A list weighs more, since each few bytes of it become an item.
             size=" + ".join(
-                f"coalesce(octet_length(r.{name}), 0)::bigint {'* 4' if field.is_list else '/ 8'}"
+                f"least(coalesce(octet_length(r.{name}), 0), 1000000) * 4"
+                if field.is_list
+                else f"coalesce(octet_length(r.{name}), 0) / 8"
                 for name, field in zip(names, cycle(fields))
             ),
             rows=rows,
