@@ -263,7 +263,13 @@ class Reason(StrEnum):
     OBJECT_NOT_A_FILE = (
         "object_not_a_file",
         Action.DEAD_LETTER,
-        f"It names a folder, a special file or a list. {_ABANDON}",
+        f"It names a special file, a list, or a folder, which takes a rule with `under`. {_ABANDON}",
+    )
+    FOLDER_HAS_MOUNT = (
+        "folder_has_mount",
+        Action.DEAD_LETTER,
+        "Another file system is mounted within the folder, and was not entered. Unmount it, run `reconciler "
+        "adopt-volume --forget-mount` and redrive. Or redrive with --abandon-unreachable.",
     )
     OBJECT_BEHIND_LINK = (
         "object_behind_link",

@@ -46,7 +46,7 @@ async def _look_for(locators: list[Locator], store: Store, found: list[Locator])
     check = f"objects_{store.name}"
 
     async def look(locator: Locator) -> None:
-        if await store.objects.exists(locator, always):
+        if await store.has(locator, always):
             found.append(locator)
 
     try:

@@ -1,5 +1,6 @@
 """The events of one claim, and what the steps have learnt about them so far."""
 
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
@@ -21,6 +22,8 @@ class Batch:
     def __init__(self, worker: Worker, lease: Lease) -> None:
         self.worker = worker
         self.lease = lease
+        # On the wall clock.
+        self.began = time.time()
         self.tally = Tally(len(lease.events))
         # By event, in their order.
         self.pages: defaultdict[str, list[Page]] = defaultdict(list)

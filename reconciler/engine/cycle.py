@@ -15,7 +15,7 @@ from reconciler.engine.items import Item, Page, State
 from reconciler.engine.lease import Lease
 from reconciler.engine.part import Part
 from reconciler.engine.queue import Claim
-from reconciler.engine.steps import check, prepare, settle, storage
+from reconciler.engine.steps import check, folders, prepare, progress, settle, storage
 from reconciler.engine.steps.complete import Purge
 from reconciler.engine.worker import Worker
 
@@ -76,10 +76,20 @@ async def _clean(batch: Batch, purge: Purge, items: list[Item]) -> dict[Item, St
             objects = await check.objects_to_delete(part)
             await storage.delete(part, objects)
             await check.other_spellings(part)
+            await progress.note_keepers(part)
+        finally:
+            purge.note_objects(part.store.address, part.identity, part.objects)
+
+    async def empty_folders(part: Part) -> None:
+        await part.note_identity()
+        try:
+            await folders.empty(part)
         finally:
             purge.note_objects(part.store.address, part.identity, part.objects)
 
     held_back: dict[Item, State] = {item: item.obstacle for item in items if item.obstacle}
     held_back |= await purge.rehearse_if_in_doubt(items)
-    results = await storage.in_their_store(batch, [item for item in items if item not in held_back], check_and_delete)
+    due = [item for item in items if item not in held_back]
+    results = await storage.in_their_store(batch, [item for item in due if not item.is_prefix], check_and_delete)
+    results |= await storage.in_their_store(batch, [item for item in due if item.is_prefix], empty_folders)
     return held_back | await purge.complete(results)

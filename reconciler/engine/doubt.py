@@ -1,6 +1,6 @@
 """In doubt, keep: a live locator that leads to no object keeps each object whose path it ends with."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from reconciler.reasons import Reason
@@ -20,6 +20,12 @@ class Doubt:
         self, objects: Collection[Locator], locators: Collection[Written], permit: Permit
     ) -> dict[Locator, Outcome | Reason]:
         """Why some of the objects stay. One waits if a store cannot say whether a locator's own object exists."""
+        return await self.judge(ended_with(objects, locators), permit)
+
+    async def judge(
+        self, matches: Mapping[Locator, Collection[Written]], permit: Permit
+    ) -> dict[Locator, Outcome | Reason]:
+        """The same, given the locators that each object may be meant by."""
         kept: dict[Locator, Outcome | Reason] = {}
         outages: dict[str, Reason] = {}
 
@@ -28,7 +34,6 @@ class Doubt:
             if found not in kept and (why := await self._why_kept(locator, outages, permit)):
                 kept[found] = why
 
-        matches = ended_with(objects, locators)
         await for_each(((found, locator) for found in matches for locator in matches[found]), look)
         return kept
 
@@ -38,7 +43,7 @@ class Doubt:
             if not isinstance(own, Locator):
                 continue
             try:
-                if own.store not in outages and await self.stores[own.store].objects.exists(own, permit):
+                if own.store not in outages and await self.stores[own.store].has(own, permit):
                     return None
             except Outage as outage:
                 # If it were raised, it would pause the store of the deleted object, which may be another.

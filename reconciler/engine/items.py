@@ -54,3 +54,7 @@ class Item:
     last_reason: str | None = None
     # What rendered its locator, if a template did. Its object is then looked up before its delete.
     rule: str | None = None
+
+    @property
+    def is_prefix(self) -> bool:
+        return isinstance(self.locator, Locator) and self.locator.is_prefix

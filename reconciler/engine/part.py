@@ -42,6 +42,8 @@ class Part:
         self.counts_as: dict[Locator, Outcome] = {}
         # The items whose object is only the likeliest that their locator can mean.
         self.guessed: set[Item] = set()
+        # With prefixes, the locator keys of the live rows that may be keeping each shared object.
+        self.keepers: dict[Locator, set[str]] = {}
         # Where the objects of rules were looked for.
         self.identity: Identity | None = None
         self._owner = batch.worker.owners[store.name]
@@ -104,6 +106,6 @@ class Part:
         # One object's failure is no outage. The steps that follow can tell the two apart.
         with suppress(Outage):
             for locator in islice(self.locators.values(), _SAMPLE):
-                if await self.store.objects.exists(locator, self._permit):
+                if await self.store.has(locator, self._permit):
                     return True
         return False

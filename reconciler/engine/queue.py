@@ -43,7 +43,7 @@ class PageRow(NamedTuple):
     store: str | None
     min_age: float
     stamp: str | None
-    kind: Literal["object", "rows"]
+    kind: Literal["object", "prefix", "rows"]
     rule: str | None
 
 
@@ -53,6 +53,21 @@ class LiveLocators(NamedTuple):
     locators: list[str]
     stores: list[str | None]
     cut: list[str]
+    prefixes: list[tuple[str, str]]
+    endings: str
+    keys: list[str]
+
+
+class Note(NamedTuple):
+    """How far an item has got. note_progress() explains the fields."""
+
+    event: str
+    item: str | None
+    began: float | None = None
+    deleted: int = 0
+    version_kept: int = 0
+    kept: int = 0
+    keepers: list[str] | None = None
 
 
 class Removal(NamedTuple):
@@ -177,12 +192,17 @@ class Queue:
 
     async def sample(self, size: int, rule: str | None = None) -> list[Written]:
         return [
-            as_written(row["locator"], row["store"])
+            as_written(row["locator"], row["store"], row["is_prefix"])
             for row in await self._loops.call("host_sample", size=size, rule=rule)
         ]
 
     async def note_seen(self, rules: Collection[str], store: str) -> None:
         await self._batches.call("host_note_seen", rules=list(rules), store=store)
+
+    async def note_progress(self, fence: str, notes: Collection[Note]) -> list[Note]:
+        text = json.dumps([note._asdict() for note in notes])
+        rows = await self._batches.call("note_progress", owner=self.owner, fence=fence, notes=text)
+        return [Note(**row) for row in rows]
 
     async def time_in_sight(self, objects: list[str], min_age: float) -> list[float]:
         return await self._batches.call("time_in_sight", objects=objects, min_age=min_age)

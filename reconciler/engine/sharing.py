@@ -3,19 +3,22 @@
 The database finds candidates by their locator keys, in one snapshot, and the store decides which of them name an
 object. It first asks for every live row with the same file name. If there are too many of those, it asks for the
 rows that end with the object's path, or with another path that a link gives it. If those are too many as well, it reads
-them in pieces, and then asks for the exact paths.
+them in pieces, and then asks for the exact paths. If the host has prefixes, the same questions also ask for each start of
+the object's path that could be one.
 """
 
 import time
-from collections.abc import AsyncGenerator, Collection, Sequence
-from contextlib import aclosing
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Sequence
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import anyio
 
 from reconciler.bisection import bisect
+from reconciler.engine.covers import covered, paths_to_ask_for
 from reconciler.engine.doubt import Doubt
 from reconciler.engine.lease import Lease
 from reconciler.engine.queue import LiveLocators, Queue
@@ -24,7 +27,7 @@ from reconciler.stores.aliases import Aliases
 from reconciler.stores.calls import NotPermitted, Permit
 from reconciler.stores.endings import forms
 from reconciler.stores.keys import KEY_DIGITS, NAME_DIGITS, ending_prefixes, name_prefixes, path_keys
-from reconciler.stores.locators import Locator, Written, as_written
+from reconciler.stores.locators import Declared, Locator, Written, as_written
 from reconciler.stores.store import Links, Outcome, Store
 
 # One answer holds at most this many bytes of locators, and about this many rows.
@@ -56,6 +59,10 @@ class Candidate(NamedTuple):
     requested_at: float
 
 
+class _OtherEndings(Exception):
+    """The host has a kind of prefix that the question has left out."""
+
+
 class _Survey(NamedTuple):
     began: float
     expires: float
@@ -72,79 +79,117 @@ class SharingCheck:
     may_rest: bool
     _surveys: dict[str, _Survey] = field(default_factory=dict)
     _surveying: anyio.Lock = field(default_factory=anyio.Lock)
+    # The characters that the host's prefixes ended in at its last answer.
+    _endings: str = ""
 
     async def check(
-        self, store: Store, candidates: Sequence[Candidate], fenced: Fenced
+        self, store: Store, candidates: Sequence[Candidate], fenced: Fenced, keepers: dict[Locator, set[str]]
     ) -> tuple[dict[Locator, Outcome | Reason], set[Locator]]:
         """Returns why some objects stay, and the objects that may go.
 
-        An object is in neither if one of its items has changed since it was prepared.
+        An object is in neither if one of its items has changed since it was prepared. If the host has prefixes,
+        `keepers` gets the keys of the live locators that may be keeping each object.
         """
+        while True:
+            with suppress(_OtherEndings):
+                return await self._check(store, candidates, fenced, keepers, self._endings)
+
+    async def _check(
+        self,
+        store: Store,
+        candidates: Sequence[Candidate],
+        fenced: Fenced,
+        keepers: dict[Locator, set[str]],
+        endings: str,
+    ) -> tuple[dict[Locator, Outcome | Reason], set[Locator]]:
         kept: dict[Locator, Outcome | Reason] = {}
         unshared: set[Locator] = set()
+        cut_short: set[str] = set()
 
         async def decide(prefixes: dict[Locator, set[str]], rows: int) -> list[Locator]:
             """Returns the objects for which the answer was incomplete."""
-            items = [item for item, found, _ in candidates if item and found in prefixes]
+            items = list({item for item, found, _ in candidates if item and found in prefixes})
             live = await self._ask(fenced, items, list(set().union(*prefixes.values())), rows)
+            self._endings = live.endings
+            if not set(live.endings) <= set(endings):
+                raise _OtherEndings
             changed_items = set(live.changed)
             objects = prefixes.keys() - {found for item, found, _ in candidates if item in changed_items}
-            kept.update(await self._kept_by(live, store, objects, fenced))
+            kept.update(await self._kept_by(live, store, {found: prefixes[found] for found in objects}, fenced, keepers))
             objects -= kept.keys()
             cut = set(live.cut)
+            cut_short.update(cut)
             undecided = [found for found in objects if not cut.isdisjoint(prefixes[found])]
             unshared.update(objects.difference(undecided))
             return undecided
 
-        names = {candidate.found: name_prefixes(candidate.found.path) for candidate in candidates}
+        paths = paths_to_ask_for(store, {candidate.found for candidate in candidates}, endings)
+        by_name = cache(name_prefixes)
+        names = {found: set[str]().union(*map(by_name, paths[found])) for found in paths}
         if not names or not (crowded := await decide(names, _NAMESAKES)):
             return kept, unshared
+        common = {path for found in crowded for path in paths[found] if not cut_short.isdisjoint(by_name(path))}
         aliases: set[Aliases] = set()
         if store.links:
+            surveyed = set[str]().union(*map(by_name, common))
             aliases, too_new = await self._aliases(
-                store.links, candidates, {found: names[found] for found in crowded}, fenced
+                store.links, candidates, {found: names[found] & surveyed for found in crowded}, fenced
             )
             kept.update(dict.fromkeys(too_new, Reason.AWAITING_SURVEY))
 
-        paths = {
-            found: [found.path, *(alias for each in aliases for alias in each.of(found.path))]
-            for found in crowded
-            if found not in kept
-        }
-        endings = {found: ending_prefixes(paths[found]) for found in paths}
-        if not endings or not (crowded := await decide(endings, _NAMESAKES)):
+        def narrowed(objects: Iterable[Locator], keys_of: Callable[[list[str]], set[str]]) -> dict[Locator, set[str]]:
+            """A name that is not common is asked for again as it was, so that one snapshot still clears an object."""
+
+            @cache
+            def keys(path: str) -> set[str]:
+                if path not in common:
+                    return by_name(path)
+                return keys_of([path, *(alias for each in aliases for alias in each.of(path))])
+
+            undecided = (found for found in objects if found not in kept and found not in unshared)
+            return {found: set[str]().union(*map(keys, paths[found])) for found in undecided}
+
+        by_ending = narrowed(crowded, ending_prefixes)
+        if not by_ending or not (crowded := await decide(by_ending, _NAMESAKES)):
             return kept, unshared
-        kept |= await self._kept_by_any(store, {found: endings[found] for found in crowded}, fenced)
+        kept |= await self._kept_by_any(store, {found: by_ending[found] for found in crowded}, fenced, keepers)
 
         async def by_exact_paths(objects: Sequence[Locator]) -> Reason | None:
             """The pieces came from several snapshots, and a row may have moved between them."""
-            keys = {
-                found: path_keys(paths[found], store.address.bases)
-                for found in objects
-                if found not in kept and found not in unshared
-            }
-            rows = max(_ANSWER_ROWS // (sum(map(len, keys.values())) or 1), 1)
+            keys = narrowed(objects, partial(path_keys, bases=store.address.bases))
+            rows = max(_ANSWER_ROWS // (len(set().union(*keys.values())) or 1), 1)
             return Reason.SHARING_UNKNOWN if keys and await decide(keys, rows) else None
 
         unknown = await bisect(crowded, by_exact_paths)
         return kept | unknown, unshared
 
     async def _kept_by(
-        self, live: LiveLocators, store: Store, objects: set[Locator], fenced: Fenced
+        self,
+        live: LiveLocators,
+        store: Store,
+        asked: dict[Locator, set[str]],
+        fenced: Fenced,
+        keepers: dict[Locator, set[str]],
     ) -> dict[Locator, Outcome | Reason]:
+        kept = await covered(store, self.doubt, asked.keys(), _prefixes(live), live.endings, fenced.permit)
+        objects = {found for found in asked if not found.is_prefix and kept.get(found) is not Outcome.SHARED}
         shared = await store.objects.named_by(objects, _in_every_form(live), fenced.permit)
-        doubtful = await self.doubt.keeps(objects - shared, _as_written(live), fenced.permit)
-        return doubtful | dict.fromkeys(shared, Outcome.SHARED)
+        kept |= await self.doubt.keeps(objects - shared, _as_written(live), fenced.permit)
+        kept |= dict.fromkeys(shared, Outcome.SHARED)
+        if live.keys:
+            keepers |= _keys_among(live.keys, {found: asked[found] for found in kept})
+        return kept
 
     async def _kept_by_any(
-        self, store: Store, prefixes: dict[Locator, set[str]], fenced: Fenced
+        self, store: Store, prefixes: dict[Locator, set[str]], fenced: Fenced, keepers: dict[Locator, set[str]]
     ) -> dict[Locator, Outcome | Reason]:
         """Why some objects stay, going by every row under their prefixes."""
         kept: dict[Locator, Outcome | Reason] = {}
         unread: list[str] = []
         async with aclosing(self._read_all(set().union(*prefixes.values()), fenced, unread)) as answers:
             async for live in answers:
-                kept |= await self._kept_by(live, store, prefixes.keys() - kept.keys(), fenced)
+                left = {found: prefixes[found] for found in prefixes.keys() - kept.keys()}
+                kept |= await self._kept_by(live, store, left, fenced, keepers)
                 if len(kept) == len(prefixes):
                     break
         unknown = [found for found in prefixes if any(key.startswith(tuple(prefixes[found])) for key in unread)]
@@ -219,5 +264,22 @@ def _as_written(live: LiveLocators) -> set[Written]:
     return set(map(as_written, live.locators, live.stores))
 
 
+def _prefixes(live: LiveLocators) -> set[Declared]:
+    return {Declared(text, store, True) for text, store in live.prefixes}
+
+
 def _in_every_form(live: LiveLocators) -> set[Written]:
-    return {form for locator in _as_written(live) for form in forms(locator)}
+    """A live folder also keeps a file or a link that stands in its place."""
+    folders = {Declared(text.rstrip("/"), store) for text, store in live.prefixes}
+    return {form for locator in _as_written(live) | folders for form in forms(locator)}
+
+
+def _keys_among(keys: list[str], asked: dict[Locator, set[str]]) -> dict[Locator, set[str]]:
+    """For each object, those of an answer's keys that were asked for on its behalf."""
+    by_name: defaultdict[str, list[str]] = defaultdict(list)
+    for key in keys:
+        by_name[key[:NAME_DIGITS]].append(key)
+    return {
+        found: {key for start in starts for key in by_name.get(start[:NAME_DIGITS], ()) if key.startswith(start)}
+        for found, starts in asked.items()
+    }

@@ -36,6 +36,9 @@ class Sightings:
         self._queue = queue
         self._noted: defaultdict[str, set[str]] = defaultdict(set)
 
+    def has_noted(self, rule: str, store: str) -> bool:
+        return rule in self._noted[store]
+
     async def note(self, rules: set[str], store: str) -> None:
         if new := rules - self._noted[store]:
             await self._queue.note_seen(new, store)
@@ -57,7 +60,7 @@ async def has_any(store: Store, locators: list[Locator]) -> bool:
 
     async def look(locator: Locator) -> None:
         nonlocal found
-        if not found and await store.objects.exists(locator, always):
+        if not found and await store.has(locator, always):
             found = True
 
     await for_each(locators[:1], look)

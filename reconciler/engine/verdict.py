@@ -36,17 +36,17 @@ def verdict(pages: Sequence[Page], states: Mapping[Item, State]) -> Verdict | No
             break
         if state is Reason.AWAITING_SCAN and cursor:
             # A scan's answer expires. By the end of a long event it would have, on every pass.
-            return Verdict(Action.WAIT, state, {"cursor": item.id, "failure": _decisive(reasons)})
+            return Verdict(Action.WAIT, state, {"cursor": item.id, "failure": decisive(reasons)})
         if isinstance(state, Reason):
             reasons.append(state)
 
-    failure = _decisive(reasons)
+    failure = decisive(reasons)
     if unfinished or cursor:
         return Verdict(Action.CONTINUE, None, {"cursor": cursor, "failure": failure} if cursor else None)
     return Verdict(failure.action if failure else Action.CONTINUE, failure, None)
 
 
-def _decisive(reasons: Sequence[Reason]) -> Reason | None:
+def decisive(reasons: Sequence[Reason]) -> Reason | None:
     # A young object's wait is long, and must not delay an item that can be tried again sooner.
     return min(reasons, key=lambda it: (_PRECEDENCE.index(it.action), it is Reason.OBJECT_TOO_YOUNG), default=None)
 

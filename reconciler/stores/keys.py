@@ -50,9 +50,10 @@ def _readings(path: str) -> Iterator[list[bytes]]:
         # Where it is not encoded, the rest of such a name looks like a query or a fragment.
         spellings += [each[: mark.start()] for each in spellings for mark in re.finditer("[?#]", each)]
     for spelling in spellings:
-        yield _segments(spelling.encode())
+        # A name in a volume's listing need not be UTF-8.
+        yield _segments(encoded := spelling.encode(errors="surrogateescape"))
         if "%" in spelling:
-            yield _segments(unquote_to_bytes(re.sub("%(?:25)+", "%", spelling)))
+            yield _segments(unquote_to_bytes(re.sub(b"%(?:25)+", b"%", encoded)))
 
 
 def _segments(path: bytes) -> list[bytes]:

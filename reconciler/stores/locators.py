@@ -23,6 +23,8 @@ class Locator(NamedTuple):
     refusal: Reason | None = None
     # The locator does not spell out the address of its bucket.
     bare: bool = False
+    # It stands for every object whose path starts with `path`.
+    is_prefix: bool = False
 
     @property
     def readings(self) -> tuple[str, ...]:
@@ -38,14 +40,15 @@ class Declared(NamedTuple):
 
     text: str
     store: str
+    is_prefix: bool = False
 
 
 # A locator as a row has it. Plain text comes with no store, so its look decides between `local` and `s3`.
 Written = str | Declared
 
 
-def as_written(text: str, store: str | None) -> Written:
-    return text if store is None else Declared(text, store)
+def as_written(text: str, store: str | None, is_prefix: bool = False) -> Written:
+    return text if store is None else Declared(text, store, is_prefix)
 
 
 def text_of(locator: Written) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from reconciler.reasons import Reason
-from reconciler.stores.locators import AMAZON, URL, Locator, Written, text_of
+from reconciler.stores.locators import AMAZON, URL, Declared, Locator, Written, text_of
+from reconciler.stores.prefixes import parse_prefix
 from reconciler.stores.store import Address
 
 # The stores that have settings of their own.
@@ -27,6 +28,8 @@ class LocatorParser:
             return None
         if len(text := text_of(written)) > _MAX_CHARACTERS:
             return Reason.LOCATOR_MALFORMED
+        if isinstance(written, Declared) and written.is_prefix:
+            return parse_prefix(written, self.parse)
         if url := URL.fullmatch(text):
             return self._by_scheme(url[1].lower(), written)
         if isinstance(written, str):

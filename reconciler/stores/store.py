@@ -17,6 +17,7 @@ from reconciler.stores.markers import Markers
 
 # What the names of our markers, mount records and probes start with. A listing leaves them out.
 OURS = ".reconciler-"
+_GLANCE = 8
 
 
 class Outcome(StrEnum):
@@ -175,6 +176,43 @@ class Listing(Protocol):
         """Whether the object is there now, or what is in its place."""
 
 
+class Entry(NamedTuple):
+    """An object below a prefix, or a folder if its path ends in `/`. A reason says why it must not be removed."""
+
+    path: str
+    age: float | Begun | Reason
+
+
+@dataclass
+class FolderPage:
+    # A folder comes after all that it holds. A page can be empty without being the last.
+    entries: list[Entry] = field(default_factory=list)
+    # Where the next page starts, or None on the last. It serves once, and only in this process.
+    cursor: object | None = None
+    # Why the listing may lack something.
+    obstacle: Reason | None = None
+    # Whether it lacks old versions, which stay.
+    hides_versions: bool = False
+
+
+class Folders(Protocol):
+    """The ability to empty a prefix. Ours, and whatever lies behind a link, are neither listed nor removed."""
+
+    async def page(
+        self, prefix: Locator, cursor: object | None, size: int, permit: Permit, ours_since: float = ...
+    ) -> FolderPage:
+        """About `size` of the entries whose paths start with the prefix. Changes nothing.
+
+        Entries may be removed between pages. Where a folder's time counts towards the age of what it holds, the
+        changes of its contents after `ours_since`, on the wall clock, are taken for our own deletes.
+        """
+
+    async def remove(
+        self, entries: Collection[Locator], permit: Permit, results: dict[Locator, Result], written_by: float
+    ) -> None:
+        """As Objects.delete, for listed entries. Folders go last, and one that is not empty then gets no result."""
+
+
 class Adopted(NamedTuple):
     message: str
     warnings: list[str]
@@ -222,6 +260,7 @@ class Store:
     address: Address
     objects: Objects
     listing: Listing
+    folders: Folders
     markers: Markers
     admin: Admin
     # What events wait for when this store is the obstacle, and which of those says that it is not trusted yet.
@@ -235,6 +274,20 @@ class Store:
     @property
     def name(self) -> str:
         return self.address.name
+
+    async def has(self, locator: Locator, permit: Permit) -> bool:
+        """Whether the object is there or, for a prefix, any object below it. Changes nothing."""
+        if not locator.is_prefix:
+            return await self.objects.exists(locator, permit)
+        for path in locator.readings:
+            cursor = None
+            while True:
+                page = await self.folders.page(locator._replace(path=path), cursor, _GLANCE, permit)
+                if any(not entry.path.endswith("/") for entry in page.entries):
+                    return True
+                if (cursor := page.cursor) is None:
+                    break
+        return False
 
 
 class Location(Protocol):

@@ -105,11 +105,15 @@ RETURNS void LANGUAGE sql AS '';
 -- Up to `p_limit` locators that keep an object alive, from each range of locator keys; `n` is the range's position.
 -- `p_items` are those on whose behalf this is asked. A NULL locator keeps nothing, and only counts against the limit.
 CREATE FUNCTION host.host_locators(p_lows uuid[], p_highs uuid[], p_limit integer, p_items text[])
-RETURNS TABLE (n bigint, locator text, store text) LANGUAGE sql AS '';
+RETURNS TABLE (n bigint, locator text, store text, is_prefix boolean) LANGUAGE sql AS '';
+
+-- The characters in which its prefixes can end. A prefix keeps every object whose name starts with it.
+CREATE FUNCTION host.host_prefix_endings()
+RETURNS text LANGUAGE sql AS '';
 
 -- About `p_size` locators of live rows whose objects must exist: of one rule, or of all if `p_rule` is NULL.
 CREATE FUNCTION host.host_sample(p_size integer, p_rule text)
-RETURNS TABLE (locator text, store text) LANGUAGE sql AS '';
+RETURNS TABLE (locator text, store text, is_prefix boolean) LANGUAGE sql AS '';
 
 -- Remembers that an object of each of these rules has been seen in the store with this fingerprint.
 CREATE FUNCTION host.host_note_seen(p_rules text[], p_store uuid)

@@ -28,7 +28,7 @@ async def objects_to_delete(part: Part) -> set[Locator]:
             part.guessed.add(item)
         else:
             part.results[item] = found
-    kept, unshared = await _check_sharing(part, part.objects.items())
+    kept, unshared = await check_sharing(part, part.objects.items(), part.keepers)
     part.fates |= kept
     await look_up(part, unshared)
     return unshared - part.fates.keys()
@@ -37,7 +37,7 @@ async def objects_to_delete(part: Part) -> set[Locator]:
 async def other_spellings(part: Part) -> None:
     """An object that is absent counts as missing only if live rows account for its other spellings."""
     misspelled = part.misspelled()
-    kept, _ = await _check_sharing(part, ((item, found) for item in misspelled for found in misspelled[item].found))
+    kept, _ = await check_sharing(part, ((item, found) for item in misspelled for found in misspelled[item].found), {})
     for item, result in misspelled.items():
         # A spelling that has just gone with a row of its own was that row's.
         others = [found for found in result.found if part.fates.get(found) is not Outcome.DELETED]
@@ -52,9 +52,10 @@ async def other_spellings(part: Part) -> None:
             part.results[item] = Outcome.MISSING if answers <= {Outcome.SHARED} else Reason.OBJECT_MISSPELLED
 
 
-async def _check_sharing(
-    part: Part, objects: Iterable[tuple[Item, Locator]]
+async def check_sharing(
+    part: Part, objects: Iterable[tuple[Item, Locator]], keepers: dict[Locator, set[str]]
 ) -> tuple[dict[Locator, Outcome | Reason], set[Locator]]:
     batch = part.batch
     candidates = [Candidate(item.id, found, batch.first_page(item).requested_at) for item, found in objects]
-    return await batch.worker.sharing.check(part.store, candidates, Fenced(batch.lease, part.permit, part.events))
+    fenced = Fenced(batch.lease, part.permit, part.events)
+    return await batch.worker.sharing.check(part.store, candidates, fenced, keepers)

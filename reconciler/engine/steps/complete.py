@@ -53,7 +53,9 @@ class Purge:
 
     def note_objects(self, store: Address, identity: Identity | None, objects: Mapping[Item, Locator]) -> None:
         """Proofs know an object by its fingerprint, which is the same for every spelling of it."""
-        self._fingerprints |= {item: store.fingerprint(found.path) for item, found in objects.items()}
+        for item, found in objects.items():
+            # No object's path has a NUL, so a prefix is not taken for the object of the same name.
+            self._fingerprints[item] = store.fingerprint(found.path + "\0" * found.is_prefix)
         if identity:
             self._stores |= dict.fromkeys((item for item in objects if item.rule), identity.fingerprint)
 

@@ -2,9 +2,10 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 
+from reconciler.engine.items import Item
 from reconciler.engine.part import Part
 from reconciler.reasons import Reason
 from reconciler.stores.locators import Locator, fingerprint
@@ -27,7 +28,7 @@ async def look_up(part: Part, objects: set[Locator]) -> None:
     # Before the delete, after which a crash would leave nothing to see.
     await part.note_seen({found for found, age in ages.items() if isinstance(age, int | float | Begun)})
 
-    for found, age in (ages | await _since_first_seen(part, ages)).items():
+    for found, age in (ages | await since_first_seen(part, part.objects.items(), ages)).items():
         if isinstance(age, Undated):
             part.counts_as[found] = age.counts_as
             if age.obstacle and part.min_age:
@@ -45,12 +46,12 @@ def _wait_if_young(part: Part, found: Locator, seconds: float) -> None:
         part.batch.ripe_in[found] = min(part.min_age - seconds, part.min_age)
 
 
-async def _since_first_seen(part: Part, ages: Mapping[Locator, Age]) -> dict[Locator, float]:
+async def since_first_seen(part: Part, objects: Iterable[tuple[Item, Locator]], ages: Mapping[Locator, Age]) -> dict[Locator, float]:
     """An upload that began after its row's delete may have ended just now, so its age counts from our first look."""
     now = time.monotonic()
     late = {
         found: fingerprint(part.store.address.fingerprint(found.path) + age.stamp)
-        for item, found in part.objects.items()
+        for item, found in objects
         if isinstance(age := ages.get(found), Begun) and age.seconds < now - part.batch.first_page(item).requested_at
     }
     if not late or not part.min_age:

@@ -73,7 +73,8 @@ def _pages_of(rows: Iterable[PageRow], parser: LocatorParser, asked_at: float) -
                 row.event, event_type, requested_at, row.abandon, failure, row.next_cursor, row.min_age, []
             )
         obstacle = Reason.of(row.obstacle) if row.obstacle else None
-        locator = parser.parse(as_written(row.locator or "", row.store)) if row.kind == "object" else None
+        written = as_written(row.locator or "", row.store, row.kind == "prefix")
+        locator = None if row.kind == "rows" else parser.parse(written)
         last_reason = row.last_reason or row.failure
         item = Item(row.event, row.item, row.stamp, obstacle, locator, row.next_cursor is None, last_reason, row.rule)
         pages[row.event].items.append(item)

@@ -50,7 +50,7 @@ class Objects:
         found: set[Locator] = set()
 
         async def look(locator: Locator) -> None:
-            if await self.stores[locator.store].objects.exists(locator, always):
+            if await self.stores[locator.store].has(locator, always):
                 found.add(locator)
 
         for name in self.stores:

@@ -9,6 +9,7 @@ from reconciler.reasons import Reason
 from reconciler.stores.calls import Timer
 from reconciler.stores.local.address import VolumeAddress
 from reconciler.stores.local.admin import VolumeAdmin
+from reconciler.stores.local.folders import VolumeFolders
 from reconciler.stores.local.journal import FolderJournal
 from reconciler.stores.local.listing import VolumeListing
 from reconciler.stores.local.markers import FolderMarkers
@@ -42,6 +43,7 @@ async def open_store(address: VolumeAddress, context: Context) -> AsyncIterator[
             address=address,
             objects=objects,
             listing=VolumeListing(address.root, may_be_path),
+            folders=VolumeFolders(objects, context.timer),
             markers=markers,
             admin=admin,
             wait_reasons=_WAIT_REASONS,

@@ -41,9 +41,11 @@ def named_files(
             if _fold(posixpath.basename(form)) in names:
                 if not permit():
                     raise NotPermitted
-                target = resolver.resolve(form)
-                for real, file in by_folded_path.get(_fold(target), ()):
-                    yield target, real, file
+                folder, name = posixpath.split(form)
+                # A link is named by its own path too.
+                for target in {resolver.resolve(form), posixpath.join(resolver.resolve(f"{folder}/"), name)}:
+                    for real, file in by_folded_path.get(_fold(target), ()):
+                        yield target, real, file
 
     named = set()
     for path in {path for locator in locators for path in _paths(root, may_be_path, locator)}:
@@ -111,6 +113,9 @@ def _fold(path: str) -> str:
 
 
 def _same_file(one: str, other: str) -> bool:
+    """An absent name is the same as itself in the same folder."""
+    if posixpath.basename(one) == posixpath.basename(other) and not os.path.lexists(_bytes(one)):
+        one, other = posixpath.dirname(one), posixpath.dirname(other)
     try:
         return os.path.samefile(_bytes(one), _bytes(other))
     except OSError:

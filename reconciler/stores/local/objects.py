@@ -22,6 +22,8 @@ from reconciler.stores.spellings import undecorated
 from reconciler.stores.store import Misspelled, Outcome, Result
 
 T = TypeVar("T")
+# Deletes one file. None leaves it without a result.
+Delete = Callable[[Volume, Locator, Permit], Result | None]
 
 # An unlink mostly waits for the disk or the file server, so the files of one call are divided between threads.
 _THREADS_PER_DELETE = 4
@@ -29,7 +31,7 @@ _FILES_PER_THREAD = 50
 _THREADS = 4 * _THREADS_PER_DELETE
 _PATHS_AT_ONCE = 2000
 # For each thread. Together they stay well below the usual limit of 1,024 open files.
-_OPEN_FOLDERS = 480 // _THREADS
+OPEN_FOLDERS = 480 // _THREADS
 _NEVER_THE_FILE = (Reason.OBJECT_NOT_A_FILE, Reason.LOCATOR_IS_ROOT)
 _UNPROVEN = (Reason.VOLUME_NOT_TRUSTED, Reason.VOLUME_MOUNT_AWAY)
 
@@ -81,7 +83,7 @@ class VolumeObjects:
 
         def look_at_some(volume: Volume) -> None:
             until = time.monotonic() + self._timer.seconds / 10
-            while files and time.monotonic() < until and volume.open_folders <= _OPEN_FOLDERS:
+            while files and time.monotonic() < until and volume.open_folders <= OPEN_FOLDERS:
                 if not permit():
                     raise NotPermitted
                 if (age := volume.age(file := files.popleft())) is not None:
@@ -98,8 +100,8 @@ class VolumeObjects:
             return {file.path.rpartition("/")[0] for file in some if volume.forbids_deleting(file)}
 
         files, folders = list(objects), set[str]()
-        for start in range(0, len(files), _OPEN_FOLDERS):
-            folders |= await self.run(partial(look_at, files[start : start + _OPEN_FOLDERS]))
+        for start in range(0, len(files), OPEN_FOLDERS):
+            folders |= await self.run(partial(look_at, files[start : start + OPEN_FOLDERS]))
         return len(folders)
 
     async def delete(
@@ -112,17 +114,25 @@ class VolumeObjects:
         absent: Collection[Locator] = (),
         doubt: bool = False,
     ) -> None:
-        async def delete_share(files: deque[Locator]) -> None:
-            while files:
-                if not permit():
-                    raise NotPermitted
-                results.update(await self.run(partial(self._delete_some, files, permit)))
+        await self.delete_all(self._delete, objects, permit, results)
 
+    async def delete_all(
+        self, delete: Delete, objects: Collection[Locator], permit: Permit, results: dict[Locator, Result]
+    ) -> None:
+        delete_share = partial(self.delete_in_order, delete, permit, results)
         files = sorted(objects, key=lambda file: file.path)
         size = max(math.ceil(len(files) / _THREADS_PER_DELETE), _FILES_PER_THREAD)
         await for_each((deque(files[start : start + size]) for start in range(0, len(files), size)), delete_share)
         # Another file may have vouched for the volume, or for their mount.
-        await delete_share(deque(file for file in files if results[file] in _UNPROVEN))
+        await delete_share(deque(file for file in files if results.get(file) in _UNPROVEN))
+
+    async def delete_in_order(
+        self, delete: Delete, permit: Permit, results: dict[Locator, Result], files: deque[Locator]
+    ) -> None:
+        while files:
+            if not permit():
+                raise NotPermitted
+            results.update(await self.run(partial(self._delete_some, delete, files, permit)))
 
     async def probe(self) -> None:
         await self.run(Volume.require_writable)
@@ -152,7 +162,7 @@ class VolumeObjects:
     def close(self) -> None:
         self._threads.close()
 
-    def _delete_some(self, files: deque[Locator], permit: Permit, volume: Volume) -> dict[Locator, Result]:
+    def _delete_some(self, delete: Delete, files: deque[Locator], permit: Permit, volume: Volume) -> dict[Locator, Result]:
         """Stops well within the time limit, so that a slow volume is not taken for a hung one."""
         until = time.monotonic() + self._timer.seconds / 10
         results: dict[Locator, Result] = {}
@@ -167,12 +177,13 @@ class VolumeObjects:
                 results[file] = Reason.VOLUME_UNAVAILABLE
                 continue
             try:
-                results[file] = self._delete(volume, file, permit)
+                if result := delete(volume, file, permit):
+                    results[file] = result
             except NotPermitted:
                 files.append(file)
             finally:
                 self._begun.pop(scope, None)
-            if now > until or volume.open_folders > _OPEN_FOLDERS:
+            if now > until or volume.open_folders > OPEN_FOLDERS:
                 break
         volume.flush()
         return results

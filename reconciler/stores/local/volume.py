@@ -49,6 +49,19 @@ def _fold(name: str) -> str:
     return normalize("NFC", name).lower()
 
 
+def _bytes(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")
+
+
+def _names(folder: int) -> Iterator[str]:
+    """Starts with an empty name, by which time it has a descriptor of its own."""
+    with os.scandir(folder) as entries:
+        yield ""
+        for entry in entries:
+            # Names on the volume are UTF-8, whatever the locale of this process.
+            yield os.fsencode(entry.name).decode(errors="surrogateescape")
+
+
 def _try_unlink(folder: int) -> None:
     with suppress(FileNotFoundError):
         os.unlink(f".reconciler-probe-{os.urandom(16).hex()}", dir_fd=folder)
@@ -168,6 +181,40 @@ class Volume(ExitStack):
             return folder, name.encode()
         return Reason.OBJECT_BEHIND_LINK if stat.S_ISLNK(mode) else Reason.OBJECT_NOT_A_FILE
 
+    def look_at(self, entry: Locator) -> os.stat_result | Reason | None:
+        """Whatever has this path, or None."""
+        parent, _, name = entry.path.removesuffix("/").rpartition("/")
+        try:
+            folder = self._folder(parent)
+            return folder if isinstance(folder, Reason) else os.lstat(_bytes(name), dir_fd=folder)
+        except OSError as error:
+            return None if error.errno in _ABSENT else self._failure(error, entry)
+
+    def read(self, folder: Locator) -> Iterator[str] | Reason:
+        """The names in a folder, which can still be read after this volume has been closed."""
+        try:
+            opened = self._folder(folder.path.removesuffix("/"))
+            if isinstance(opened, Reason):
+                return opened
+            names = _names(opened)
+            next(names)
+        except OSError as error:
+            return iter(()) if error.errno in _ABSENT else self._failure(error, folder)
+        return names
+
+    def remove(self, entry: Locator) -> Result | None:
+        """Whatever has this path, or with a final slash an empty folder. None for one that is not empty."""
+        parent, _, name = entry.path.removesuffix("/").rpartition("/")
+        try:
+            if isinstance(folder := self._folder(parent), Reason):
+                return folder
+            (os.rmdir if entry.path.endswith("/") else os.unlink)(_bytes(name), dir_fd=folder)
+        except OSError as error:
+            if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
+                return None
+            return Outcome.MISSING if error.errno in _ABSENT else self._failure(error, entry)
+        return Outcome.DELETED
+
     def age(self, file: Locator) -> float | Reason | None:
         """None if there is no such file. It goes by the ctime, since a move or a copy keeps the mtime."""
         found = self.find(file)
@@ -275,10 +322,10 @@ class Volume(ExitStack):
         for name in path.split("/"):
             walked = f"{walked}/{name}".lstrip("/")
             if walked not in self._folders and isinstance(folder, int):
-                if stat.S_ISLNK(os.lstat(name.encode(), dir_fd=folder).st_mode):
+                if stat.S_ISLNK(os.lstat(_bytes(name), dir_fd=folder).st_mode):
                     self._folders[walked] = Reason.OBJECT_BEHIND_LINK
                 else:
-                    self._folders[walked] = self._open(name.encode(), _FOLDER | os.O_NOFOLLOW, folder)
+                    self._folders[walked] = self._open(_bytes(name), _FOLDER | os.O_NOFOLLOW, folder)
             folder = self._folders.get(walked, folder)
         return folder
 

@@ -29,7 +29,7 @@ _VERSIONING_SECONDS = 60
 _UNKNOWN_PARAMETER = ("InvalidArgument", "InvalidRequest", "BadRequest", "UnsupportedOperation", "NotSupported")
 
 
-def _age(now: float, written: float, etag: str) -> float | Begun:
+def age_of(now: float, written: float, etag: str) -> float | Begun:
     # The times may be cut to whole seconds.
     seconds = max(now - written - 1, 0)
     # Amazon dates a multipart object by the start of its upload. Its ETag ends in the number of its parts.
@@ -124,7 +124,7 @@ class Bucket:
         self.has_shown_an_object = True
         self.has_shown_replication |= "x-amz-replication-status" in headers
         now, written = (parsedate_tz(headers.get(name, "")) for name in ("date", "last-modified"))
-        return _age(mktime_tz(now), mktime_tz(written), headers.get("etag", "")) if now and written else 0
+        return age_of(mktime_tz(now), mktime_tz(written), headers.get("etag", "")) if now and written else 0
 
     async def shows(self, key: str, permit: Permit) -> bool:
         """Whether this role can see the key. Any answer but yes or no is an outage."""
@@ -151,7 +151,7 @@ class Bucket:
         page = await list_page(self.client, key, 1, permit)
         if not page or not page.items or (item := page.items[0])["Key"] != key:
             return None
-        return _age(page.now, item["LastModified"].timestamp(), item.get("ETag", "")) if page.now else 0
+        return age_of(page.now, item["LastModified"].timestamp(), item.get("ETag", "")) if page.now else 0
 
     async def _guess_versioning(self, permit: Permit) -> Literal["off", "unknown"]:
         """A store that has no version listing has no versions."""

@@ -10,6 +10,7 @@ from reconciler.stores.registry import Context
 from reconciler.stores.s3.address import BucketAddress
 from reconciler.stores.s3.admin import BucketAdmin
 from reconciler.stores.s3.bucket import Bucket
+from reconciler.stores.s3.folders import BucketFolders
 from reconciler.stores.s3.journal import BucketJournal
 from reconciler.stores.s3.listing import BucketListing
 from reconciler.stores.s3.markers import BucketMarkers
@@ -36,11 +37,13 @@ def parse_url(name: str, url: str) -> BucketAddress:
 @asynccontextmanager
 async def open_store(address: BucketAddress, context: Context) -> AsyncIterator[Store]:
     bucket, trust = Bucket(address, context.timer), BucketTrust(address, context.trust)
+    objects = BucketObjects(address, bucket, trust)
     try:
         yield Store(
             address=address,
-            objects=BucketObjects(address, bucket, trust),
+            objects=objects,
             listing=BucketListing(address, bucket),
+            folders=BucketFolders(bucket, objects, trust),
             markers=BucketMarkers(bucket.client, trust.name, address.prefix, context.timer.seconds, trust.holds),
             admin=BucketAdmin(bucket, trust),
             wait_reasons=_WAIT_REASONS,

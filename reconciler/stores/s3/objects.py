@@ -33,7 +33,7 @@ class BucketObjects:
         self._trust = trust
         self._confirm = address.confirm
         self._hides_absence_until = 0.0
-        self._awaits_trust = False
+        self.awaits_trust = False
         self._deletes_denied = False
         self._down = False
 
@@ -63,14 +63,14 @@ class BucketObjects:
             except S3Error as error:
                 objects[locator] = error.reason
 
-        with self._noting_outage():
+        with self.noting_outage():
             await self._bucket.learn_versioning(permit)
             untrusted = await self._lacks_trust(locators, permit)
             await for_each(locators, identify_one)
         if untrusted and seen:
             await self._trust.grant()
         elif absent:
-            self._awaits_trust = True
+            self.awaits_trust = True
             objects.update(dict.fromkeys(absent, Reason.S3_NOT_TRUSTED))
         # Another spelling that has a deleted row of its own is that row's business.
         own = set(objects.values())
@@ -94,7 +94,7 @@ class BucketObjects:
                             return
                 named.update(spelled)
 
-        with self._noting_outage():
+        with self.noting_outage():
             await for_each(readings, add_spellings)
         return {found for found in objects if found.path in named}
 
@@ -113,7 +113,7 @@ class BucketObjects:
                 elif not isinstance(age, Presence):
                     ages[found] = age
 
-        with self._noting_outage():
+        with self.noting_outage():
             await self._bucket.learn_versioning(permit)
             await for_each(objects, look_at)
         return ages | dict.fromkeys(hidden, when_hidden(self._bucket))
@@ -129,7 +129,7 @@ class BucketObjects:
         doubt: bool = False,
     ) -> None:
         written_by = min(written_by, time.monotonic())
-        with self._noting_outage():
+        with self.noting_outage():
             await self._bucket.learn_versioning(permit)
             if not self._bucket.versioned:
                 # A delete could only hit what has been uploaded since the look-up.
@@ -153,7 +153,7 @@ class BucketObjects:
         # While work goes on, a new client would break the calls in flight.
         if self._down:
             await self._bucket.reconnect()
-        with self._noting_outage():
+        with self.noting_outage():
             await self._bucket.learn_versioning(always)
             await self._bucket.confirm_up(always)
             await self._bucket.confirm_look_ups_work(always)
@@ -162,11 +162,11 @@ class BucketObjects:
         cannot_confirm = self._confirm and not self._bucket.erases_versions and not self._bucket.has_shown_an_object
         if self._deletes_denied and (cannot_delete or cannot_confirm):
             raise PartialOutage(Reason.S3_DENIED)
-        if self._awaits_trust and not await self._trust.holds():
+        if self.awaits_trust and not await self._trust.holds():
             raise PartialOutage(Reason.S3_NOT_TRUSTED)
 
     @contextmanager
-    def _noting_outage(self) -> Iterator[None]:
+    def noting_outage(self) -> Iterator[None]:
         try:
             yield
         except Outage:

@@ -40,7 +40,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.to_remember(p_rule text, p_key uuid, p_rendered text[], p_tenant text)
 RETURNS knowledge_lifecycle.remembered LANGUAGE sql STABLE AS $$
-    SELECT p_rule, NULL::text, p_key, p_rendered, p_tenant, now(), now(), NULL::uuid, NULL::uuid
+    SELECT p_rule, NULL::text, p_key, p_rendered, p_tenant, now(), now(), NULL::uuid, NULL::uuid, NULL::uuid[]
 $$;
 
 -- One that is locked is being checked, and that check or the next finds that it is gone.
@@ -54,7 +54,7 @@ BEGIN
 END $$;
 
 -- Those of these objects that may be free now. A keeper can go just before its hash is taken, so each is asked about
--- once a month in any case, and one without a hash at each check.
+-- once a month in any case, and one without a hash at each check. Where `kept_by` is known, it takes the hash's place.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.freed_objects(p_entries knowledge_lifecycle.remembered[])
 RETURNS SETOF knowledge_lifecycle.remembered LANGUAGE plpgsql AS $$
 DECLARE
@@ -63,6 +63,11 @@ DECLARE
         SELECT m.key_hash FROM unnest(p_entries) m WHERE EXISTS (SELECT FROM removals_of(m.key_hash) r WHERE r.at >= m.since));
 BEGIN
     PERFORM forget_remembered(v_removed);
+    RETURN QUERY
+    SELECT * FROM unnest(p_entries) m WHERE m.kept_by IS NOT NULL AND m.key_hash <> ALL (v_removed)
+        AND (m.since < now() - CASE m.kept_by WHEN '{}' THEN interval '1 hour' ELSE '30 days' END
+            OR cardinality(m.kept_by) > (SELECT count(DISTINCT h.n) FROM host_locators(m.kept_by, m.kept_by, 1, '{}') h));
+    p_entries := ARRAY(SELECT m FROM unnest(p_entries) m WHERE m.kept_by IS NULL);
     RETURN QUERY
     SELECT (s.entry).*
     FROM (SELECT unnest(p_entries), unnest(keepers_of(ARRAY(SELECT m.rendered[1] FROM unnest(p_entries) m)))) s (entry, keepers)

@@ -4,7 +4,7 @@
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.steps()
 RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
     SELECT ARRAY[
-        'claim', 'prepare', 'check_sharing', 'complete', 'rehearse', 'settle',
+        'claim', 'prepare', 'check_sharing', 'note_progress', 'complete', 'rehearse', 'settle',
         'renew', 'release', 'recover', 'wake', 'retain', 'retain_proofs', 'recheck', 'snapshot', 'host_faults', 'host_name',
         'installation_id', 'check_store', 'await_ownership', 'host_sample', 'host_note_seen', 'time_in_sight'
     ] || knowledge_lifecycle.host_steps()

@@ -9,15 +9,15 @@ RETURNS text[] LANGUAGE sql IMMUTABLE AS $$ SELECT p_outcomes $$;
 
 -- From a random place in the order of ids.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_sample(p_size integer, p_rule text)
-RETURNS TABLE (locator text, store text) LANGUAGE plpgsql AS $$
+RETURNS TABLE (locator text, store text, is_prefix boolean) LANGUAGE plpgsql AS $$
 DECLARE
     v_start uuid := gen_random_uuid();
 BEGIN
     RETURN QUERY
     WITH live AS NOT MATERIALIZED (
         SELECT d.id, left(d.file_path, 8193) AS path FROM public.documents d WHERE d.file_path <> '' AND d.status <> 'delete_pending')
-    (SELECT l.path, NULL::text FROM live l WHERE l.id >= v_start ORDER BY l.id LIMIT p_size)
+    (SELECT l.path, NULL::text, false FROM live l WHERE l.id >= v_start ORDER BY l.id LIMIT p_size)
     UNION ALL
-    (SELECT l.path, NULL::text FROM live l WHERE l.id < v_start ORDER BY l.id LIMIT p_size)
+    (SELECT l.path, NULL::text, false FROM live l WHERE l.id < v_start ORDER BY l.id LIMIT p_size)
     LIMIT p_size;
 END $$;

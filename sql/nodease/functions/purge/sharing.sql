@@ -13,13 +13,16 @@ BEGIN
             AND NOT EXISTS (SELECT FROM remembered m WHERE m.key_hash = item::uuid OFFSET 0));
 END $$;
 
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_prefix_endings()
+RETURNS text LANGUAGE sql IMMUTABLE AS $$ SELECT '' $$;
+
 -- Up to `p_limit` documents, of any organization, from each range of locator keys; `n` is the range's position.
 -- A hidden document that keeps no object has a NULL locator here. It still counts against the limit, so that a large
 -- deleted KB of namesakes is not read again for every batch. For a single key it does not, since that range cannot be
 -- narrowed. `p_items` are the documents on whose behalf this is asked.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_locators(p_lows uuid[], p_highs uuid[], p_limit integer, p_items text[])
-RETURNS TABLE (n bigint, locator text, store text) LANGUAGE sql STABLE AS $$
-    SELECT r.n, found.locator, NULL
+RETURNS TABLE (n bigint, locator text, store text, is_prefix boolean) LANGUAGE sql STABLE AS $$
+    SELECT r.n, found.locator, NULL, false
     FROM unnest(p_lows, p_highs) WITH ORDINALITY r (low, high, n), LATERAL (
         SELECT d.locator FROM (
             SELECT CASE WHEN d.status IS DISTINCT FROM 'delete_pending' THEN d.file_path::text
