@@ -3,8 +3,8 @@
 The database finds candidates by their locator keys, in one snapshot, and the store decides which of them name an
 object. It first asks for every live row with the same file name. If there are too many of those, it asks for the
 rows that end with the object's path, or with another path that a link gives it. If those are too many as well, it reads
-them in pieces, and then asks for the exact paths. If the host has prefixes, the same questions also ask for each start of
-the object's path that could be one.
+them in pieces, and then asks for the exact paths. If the host has prefixes, the same questions also ask for each start
+of the object's path that could be one.
 """
 
 import time
@@ -115,7 +115,9 @@ class SharingCheck:
                 raise _OtherEndings
             changed_items = set(live.changed)
             objects = prefixes.keys() - {found for item, found, _ in candidates if item in changed_items}
-            kept.update(await self._kept_by(live, store, {found: prefixes[found] for found in objects}, fenced, keepers))
+            kept.update(
+                await self._kept_by(live, store, {found: prefixes[found] for found in objects}, fenced, keepers)
+            )
             objects -= kept.keys()
             cut = set(live.cut)
             cut_short.update(cut)

@@ -92,7 +92,8 @@ def _chosen(census: Census) -> Iterator[tuple[Rule, str, Iterator[_Item]]]:
 
     # An orphan's locator names its own store, so any `files` rule reads it alike.
     if files := next(iter(census.host.model.of(FilesRule)), None):
-        objects = (_Item("", [each.locator], 1) for each in census.orphan_objects() if is_listed(each))
+        # The second value tells an object from a prefix, also once the rule has been edited.
+        objects = (_Item("", [each.locator, "listed"], 1) for each in census.orphan_objects() if is_listed(each))
         yield files, files.id, objects
     for rule in census.rules.values():
         groups = (each for each in census.ownerless(rule) if is_listed(each.orphan))

@@ -35,7 +35,16 @@ async def test_a_stale_owner_changes_no_row_and_learns_no_locator(world, host, d
         before = await everything()
 
         assert await stale.prepare(old.fence, old.events, 10) == []
-        assert await stale.check_sharing(old.fence, old.events, [], prefixes, 10, 1000, None) == (False, [], [], [], [], [], "", [])
+        assert await stale.check_sharing(old.fence, old.events, [], prefixes, 10, 1000, None) == (
+            False,
+            [],
+            [],
+            [],
+            [],
+            [],
+            "",
+            [],
+        )
         assert await stale.renew(old.fence, old.events) == ([], old.events)
         assert (await complete(stale, old, prepared)).succeeded == []
         assert await stale.settle(old.fence, {old.events[0]: Verdict(Action.RETRY, Reason.OTHER, None)}) == []

@@ -47,7 +47,9 @@ async def _identify(part: Part, item: Item) -> None:
     """Of several readings none is chosen, because a replay would go on to delete the next."""
     prefix = part.locators[item]
     readings = [prefix._replace(path=path, others=(), refusal=None) for path in prefix.readings]
-    present = [each for each in readings if (prefix.others or prefix.refusal) and await part.store.has(each, part.permit)]
+    present = [
+        each for each in readings if (prefix.others or prefix.refusal) and await part.store.has(each, part.permit)
+    ]
     if len(present) > 1:
         part.results[item] = Reason.LOCATOR_AMBIGUOUS
     elif prefix.refusal and not present:
@@ -153,16 +155,22 @@ class _Round:
         # The check may have taken long.
         await part.require_our_store()
         try:
-            await part.store.folders.remove(doomed.keys(), part.permit, fates, min(listed_at, time.monotonic() - part.min_age))
+            await part.store.folders.remove(
+                doomed.keys(), part.permit, fates, min(listed_at, time.monotonic() - part.min_age)
+            )
         finally:
-            await self._count(Counter((item, fates.get(found)) for found, item in doomed.items() if not _is_folder(found)))
+            await self._count(
+                Counter((item, fates.get(found)) for found, item in doomed.items() if not _is_folder(found))
+            )
 
     async def _count(self, fates: Counter[tuple[Item, Result | None]]) -> None:
         counted: dict[Item, Note] = {}
         for item, note in ((item, self._notes[item]) for item in self._walks):
             deleted, version_kept = fates[item, Outcome.DELETED], fates[item, Outcome.VERSION_KEPT]
             if deleted or version_kept:
-                counted[item] = note._replace(deleted=note.deleted + deleted, version_kept=note.version_kept + version_kept)
+                counted[item] = note._replace(
+                    deleted=note.deleted + deleted, version_kept=note.version_kept + version_kept
+                )
                 self._part.batch.tally.counts += Counter(objects_deleted=deleted, objects_version_kept=version_kept)
         await self._note(counted)
 

@@ -46,7 +46,9 @@ def _wait_if_young(part: Part, found: Locator, seconds: float) -> None:
         part.batch.ripe_in[found] = min(part.min_age - seconds, part.min_age)
 
 
-async def since_first_seen(part: Part, objects: Iterable[tuple[Item, Locator]], ages: Mapping[Locator, Age]) -> dict[Locator, float]:
+async def since_first_seen(
+    part: Part, objects: Iterable[tuple[Item, Locator]], ages: Mapping[Locator, Age]
+) -> dict[Locator, float]:
     """An upload that began after its row's delete may have ended just now, so its age counts from our first look."""
     now = time.monotonic()
     late = {

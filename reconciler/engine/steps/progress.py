@@ -37,7 +37,9 @@ async def note_keepers(part: Part) -> None:
         for item, found in part.objects.items()
         if found in part.keepers and part.fates.get(found) is Outcome.SHARED
     }
-    await note(part, [Note(item.event, item.id, keepers=watched(part.keepers[found])) for item, found in shared.items()])
+    await note(
+        part, [Note(item.event, item.id, keepers=watched(part.keepers[found])) for item, found in shared.items()]
+    )
     for rule, found in {item.rule: found for item, found in shared.items()}.items():
         unseen = rule and part.identity and not part.batch.worker.sightings.has_noted(rule, part.identity.fingerprint)
         if unseen and await part.store.has(found, part.permit):

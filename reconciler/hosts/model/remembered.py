@@ -17,11 +17,13 @@ def staying_keepers(rules: Sequence[RuleRow], edits: Sequence[Edit]) -> list[str
 async def follow(connection: Connection, edit: Edit, rules: Sequence[RuleRow], keepers: Sequence[str]) -> None:
     """For an edit that gives its rule another id."""
     successor = next(rule for rule in rules if rule.id == edit.successor)
+    # An object that a sweep has listed must not become a prefix.
+    was_rendered = "true" if successor.claim else "cardinality(c.rendered) = 1"
 
     def rendered_anew(table: str) -> str:
         return f"""(
             SELECT c.*, {edit.rendered} AS anew FROM (SELECT *, NULL::jsonb AS fields FROM {table} WHERE rule = $1) c
-            WHERE array_position({edit.rendered}, NULL) IS NULL) c"""
+            WHERE array_position({edit.rendered}, NULL) IS NULL AND {was_rendered}) c"""
 
     entries = rendered_anew("remembered")
     await connection.execute(
@@ -40,9 +42,9 @@ async def follow(connection: Connection, edit: Edit, rules: Sequence[RuleRow], k
         f"""WITH moved AS (
                 DELETE FROM remembered m USING {entries}
                 WHERE m.rule = $1 AND m.key_hash = c.key_hash AND (m.key IS NOT NULL OR $4) RETURNING c.*)
-            INSERT INTO remembered (rule, key, key_hash, rendered, tenant, checked_at, since, keepers)
+            INSERT INTO remembered (rule, key, key_hash, rendered, tenant, checked_at, since, keepers, kept_by)
             SELECT $2, key, CASE WHEN key IS NULL AND $3::text IS NOT NULL THEN item_key($3, anew) ELSE key_hash END,
-                anew, tenant, checked_at, since, keepers
+                anew, tenant, checked_at, since, keepers, kept_by
             FROM moved ON CONFLICT DO NOTHING""",
         *(edit.rule, edit.successor, successor.claim, alone),
     )

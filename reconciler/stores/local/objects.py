@@ -162,7 +162,9 @@ class VolumeObjects:
     def close(self) -> None:
         self._threads.close()
 
-    def _delete_some(self, delete: Delete, files: deque[Locator], permit: Permit, volume: Volume) -> dict[Locator, Result]:
+    def _delete_some(
+        self, delete: Delete, files: deque[Locator], permit: Permit, volume: Volume
+    ) -> dict[Locator, Result]:
         """Stops well within the time limit, so that a slow volume is not taken for a hung one."""
         until = time.monotonic() + self._timer.seconds / 10
         results: dict[Locator, Result] = {}

@@ -104,7 +104,9 @@ class BucketFolders:
         following = reply.get(f"Next{marker}")
         more = reply.get("IsTruncated", bool(following))
         # A foreign reply must not pass for the end of the listing, nor a repeated page go on for ever.
-        if not reply.keys() & {"IsTruncated", "Name"} or (more and following in (None, "", cursor.position.get(marker))):
+        if not reply.keys() & {"IsTruncated", "Name"} or (
+            more and following in (None, "", cursor.position.get(marker))
+        ):
             raise S3Error
         date = parsedate_tz(reply["ResponseMetadata"]["HTTPHeaders"].get("date", ""))
         now = mktime_tz(date) if date else time.time()

@@ -67,7 +67,7 @@ END $$;
 
 -- An equal share for each rule whose objects must exist, from a random place in its index.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_sample(p_size integer, p_rule text)
-RETURNS TABLE (locator text, store text) LANGUAGE plpgsql AS $$
+RETURNS TABLE (locator text, store text, is_prefix boolean) LANGUAGE plpgsql AS $$
 DECLARE
     v_rules model_rules[] := ARRAY(
         SELECT r FROM model_rules r WHERE r.locator IS NOT NULL AND r.optional IS NOT TRUE AND r.id = coalesce(p_rule, r.id));
@@ -75,8 +75,8 @@ DECLARE
 BEGIN
     PERFORM require_no_fault();
     FOREACH r IN ARRAY v_rules LOOP
-        RETURN QUERY EXECUTE format('SELECT f.locator COLLATE "default", $3 FROM (%s) f (locator)', r.sample)
-        USING greatest(p_size / cardinality(v_rules), 1), r.keep || ''::text, r.store;
+        RETURN QUERY EXECUTE format('SELECT f.locator COLLATE "default", $3, $4 FROM (%s) f (locator)', r.sample)
+        USING greatest(p_size / cardinality(v_rules), 1), r.keep || ''::text, r.store, r.ending IS NOT NULL;
     END LOOP;
 END $$;
 

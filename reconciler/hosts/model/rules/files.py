@@ -90,7 +90,7 @@ class FilesRule(Rule):
 
     @classmethod
     def resolve(cls, site: Site, owner: Relation | None, declared: DeclaredFiles) -> Self | None:
-        if not owner or not (at := site.template(owner, declared.at, "at")):
+        if not owner or not (at := site.template(owner, declared.template, "at" if declared.at else "under")):
             return None
         return cls(
             place(site.path),
@@ -98,6 +98,7 @@ class FilesRule(Rule):
             at,
             declared.store,
             tuple(declared.keep),
+            declared.under and declared.under[-1],
             optional=declared.optional,
             owns=declared.owns,
         )
@@ -115,13 +116,13 @@ class FilesRule(Rule):
         return sql.digest(self.table.identity, self.table.lasting_template(self.at), self.store, *(self.ending or ()))
 
     def values(self, text: TextOf = lambda field: sql.value_of(field, "t.")) -> list[str]:
-        return [sql.bounded(sql.joined(self.at, text))]
+        return [sql.bounded(sql.joined(self.at, folders.guarded(text) if self.ending else text))]
 
     def compile(self, model: Model, lookups: Lookups) -> RuleRow:
         purpose = f"finds the live rows that name an object, for {self.place}"
         found = lookups.by_locator(self.table, self.at, purpose, self.when)
         row = RuleRow(self.id, self.table.sql, store=self.store or "", keep=self.keep, optional=self.optional)
-        return row._replace(**found._asdict())
+        return row._replace(ending=self.ending, **found._asdict())
 
     async def trial(self, model: Model, sampler: Sampler, objects: Objects) -> tuple[Reach, list[Caution]]:
         return await FilesTrial(self, model.of(FilesRule), sampler, objects).run(sampler.relation(self.table))

@@ -1,6 +1,7 @@
 """What `under` adds to a `files` rule, whose locators are then prefixes. So are the entries of `keep` that end in `/`."""
 
 from reconciler.hosts.model import templates
+from reconciler.hosts.model.rules.rule import TextOf
 
 
 def prefix_template(text: str) -> str:
@@ -13,3 +14,11 @@ def prefix_template(text: str) -> str:
             "does; for a folder, add a final /"
         )
     return text
+
+
+def guarded(text: TextOf) -> TextOf:
+    """A value of only slashes and dots would lift a prefix to a parent, which the rendered text need not show.
+
+    It gets a `.` segment, which means the same while the item keeps objects, and by which the daemon deletes nothing.
+    """
+    return lambda field: f"regexp_replace({text(field)}, '^([./]+)$', E'\\\\1/./')"

@@ -67,6 +67,8 @@ class RuleRow(NamedTuple):
     optional: bool = False
     # Whether it deletes for the row `t` of its own table.
     applies: str = "true"
+    # If its locators are prefixes, the character in which they end.
+    ending: str | None = None
 
 
 class Reach(NamedTuple):

@@ -28,6 +28,7 @@ BEGIN
     PERFORM plan_second_runs(v_results, p_events, v_derived);
     PERFORM forget_items(v_results);
     PERFORM remember_kept(v_results, v_items, v_objects);
+    v_results := settle_progress(v_events, v_results, v_items, v_objects);
 
     -- Of two transactions that finish an event between them, the later one must see that nothing is left.
     PERFORM FROM cleanup_events e WHERE e.id = ANY (ARRAY(SELECT unnest(v_events) INTERSECT SELECT unnest(p_closing)))
@@ -81,8 +82,8 @@ BEGIN
                     ELSE 'objects_' || o.outcome END, 1), NULL::uuid[], o.outcome
             FROM (SELECT unnest(g.items), unnest(g.outcomes)) i (item, outcome), LATERAL (
                 SELECT CASE WHEN r.id IS NULL AND i.outcome = 'none' THEN 'skipped'
-                    WHEN i.outcome IN ('none', 'shared') AND (i.item).rendered[1] IN (
-                        SELECT unnest(u.keep) FROM model_rules u WHERE u.store = r.store) THEN 'keep'
+                    WHEN i.outcome IN ('none', 'shared') AND is_under_keep((i.item).rendered[1], ARRAY(
+                        SELECT unnest(u.keep) FROM model_rules u WHERE u.store = r.store)) THEN 'keep'
                     ELSE i.outcome END) o (outcome);
         ELSIF awaits_approval(r) OR v_worked AND (v_budget <= 0 OR clock_timestamp() > v_until) THEN
             RETURN QUERY
