@@ -144,6 +144,25 @@ async def test_a_list_of_100_000_items_is_taken_in_with_other_pages_of_its_state
 
 
 @pytest.mark.slow
+async def test_a_longer_list_is_taken_in_in_slices(application):
+    app = application
+    model = '[tables.album]\nrows = [{ table = "tag", where = { name = "{id}-{photos.*}" } }]'
+    await app.install(model, f"{ALBUM}; CREATE TABLE tag (name text)", at_once=False)
+    await app.app.execute(
+        """INSERT INTO album VALUES (1, '{a,b}'), (2, ARRAY(SELECT generate_series(1, 130000)::text));
+           UPDATE album SET photos = array_remove(array_remove(photos, 'a'), '77')"""
+    )
+    assert await pending(app) == ["1-a", "2-77"]
+    await app.app.execute("DELETE FROM album")
+    taken = []
+    while await app.db.fetchval("SELECT knowledge_lifecycle.take_in()"):
+        taken.append(await app.db.fetchval(f"SELECT count(*) FROM {ITEMS}"))
+    assert 60_000 < max(taken) < 70_000
+    assert await app.values(f"SELECT (count(*), count(DISTINCT rendered)) FROM {ITEMS}") == {(130_002, 130_002)}
+    assert await app.count("knowledge_lifecycle.cleanup_events", "next_retry_at IS NULL") == 2
+
+
+@pytest.mark.slow
 async def test_a_name_that_every_list_has_is_narrowed_by_its_folders(application):
     app = application
     model = files("{id}/{photos.*}") + 'rows = [{ table = "tag", where = { name = "{body.*}" } }]'

@@ -28,7 +28,7 @@ class Intake:
             "fields": [*map(self._id, capture.fields(mentions=True)), "key", "tenant"],
             "items": {"delete": self._items("old_rows"), "update": self._released()} if capture.rules else {},
             "losses": {"delete": " UNION ALL ".join(lost) or None, "update": unlinked},
-            "lists": any(field.is_list for field in capture.inputs()),
+            "lists": [self._id(listed) for rule in capture.rules if (listed := list_in(rule.reads))],
         }
 
     def _id(self, field: Field) -> str:

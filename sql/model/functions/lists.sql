@@ -57,7 +57,7 @@ DECLARE
 BEGIN
     RETURN ARRAY(
         SELECT left(key, digits) FROM unnest(v_keys) key, unnest(knowledge_lifecycle.prefix_lengths()) digits
-        UNION ALL SELECT left(v_keys[1], 2) WHERE v_keys <> '{}');
+        UNION ALL SELECT left(md5(v_keys[1]), 2) WHERE v_keys <> '{}');
 END $$;
 
 -- The entries that make up a range of keys, whose ends share a name and then some digits. That index has no order.

@@ -88,13 +88,6 @@ BEGIN
     END LOOP;
 END $$;
 
--- A generous guess at the items in the lists of a capture of this size, which may be compressed.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.listed_items(p_source text, p_bytes integer)
-RETURNS integer LANGUAGE sql STABLE AS $$
-    SELECT CASE WHEN p_bytes > 200 AND EXISTS (
-        SELECT FROM knowledge_lifecycle.model_tables t WHERE t.identity = p_source AND t.intake -> 'lists' = 'true') THEN p_bytes / 8 ELSE 0 END
-$$;
-
 -- Takes in as much as a short transaction can, small captures first, and returns whether there is more.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.take_in()
 RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, knowledge_lifecycle, pg_temp
@@ -120,6 +113,9 @@ BEGIN
         LEFT JOIN (SELECT t.identity, count(*) FROM model_tables t JOIN model_rules r ON r.source = t.name GROUP BY 1) t (source, rules)
             USING (source)
         WINDOW before AS (ORDER BY c.rows > 100, c.at ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)) s;
+    IF slice_long_lists(v_chosen) THEN
+        RETURN true;
+    END IF;
     WITH taken AS (DELETE FROM captures c WHERE c.ctid = ANY (v_chosen) RETURNING c AS capture)
     SELECT array_agg(t.capture) INTO v_taken FROM taken t;
     IF v_more THEN

@@ -47,5 +47,7 @@ $$;
 -- What the queue's counts lack: one event for each statement, and its rows.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_untaken(OUT events bigint, OUT rows bigint, OUT since timestamptz)
 LANGUAGE sql STABLE AS $$
-    SELECT count(*) FILTER (WHERE c.page = 0), coalesce(sum(c.rows), 0), min(c.at) FROM knowledge_lifecycle.captures c
+    -- The slices of a long list are no first page.
+    SELECT greatest(count(*) FILTER (WHERE c.page = 0), least(count(*), 1)), coalesce(sum(c.rows), 0), min(c.at)
+    FROM knowledge_lifecycle.captures c
 $$;
