@@ -137,7 +137,7 @@ class Reason(StrEnum):
         "grace_period",
         Action.WAIT,
         "None: the delete waits for the end of its grace period, so that a mistake can be put right. "
-        "`reconciler policy set --grace` changes that period.",
+        "`reconciler policy set --grace` changes that period, unless its table's `grace` in a model is longer.",
     )
     BRAKE_TRIPPED = (
         "brake_tripped",
@@ -193,7 +193,8 @@ class Reason(StrEnum):
     ROW_REFERENCED = (
         "row_referenced",
         Action.RETRY,
-        "A foreign key still points at a row. `reconciler doctor` lists unknown ones; remove those rows, then redrive.",
+        "A foreign key still points at a row, or at one of its children. `reconciler doctor` or, with a model, "
+        "`reconciler model check` lists such keys. Remove those rows or give them a rule, then redrive.",
     )
     STATEMENT_FAILED = (
         "statement_failed",

@@ -71,6 +71,10 @@ RETURNS boolean LANGUAGE sql AS '';
 CREATE FUNCTION host.host_grace(e @events@, p knowledge_lifecycle.cleanup_policy)
 RETURNS interval LANGUAGE sql AS '';
 
+-- When an event that waits for a grace period is due for the last time, given the policy's long period.
+CREATE FUNCTION host.host_last_due(e @events@, p_grace interval)
+RETURNS timestamptz LANGUAGE sql AS '';
+
 -- When an organization asked for deletes within a period, and how much each counts towards the brake.
 CREATE FUNCTION host.host_requests(p_organization @organization_id@, p_from timestamptz, p_to timestamptz)
 RETURNS TABLE (at timestamptz, size bigint) LANGUAGE sql AS '';

@@ -38,6 +38,8 @@ class Report:
     skipped: dict[str, str] = field(default_factory=dict)
     # The model's entries of `ignore`.
     ignored: tuple[str, ...] = ()
+    # In seconds, for the tables that have a grace period of their own.
+    graces: dict[str, float] = field(default_factory=dict)
 
     @property
     def evidence(self) -> list[Caution]:
@@ -53,6 +55,7 @@ async def check(
         for table in model.tenants:
             sampler.relation(table).deleted_when = table.deleted_when
         report = Report(indexes=await _indexes(connection, model), skipped=sampler.skipped, ignored=model.ignore)
+        report.graces = {table.label: grace for table, grace in model.graces.items()}
         cautions = await _publications(connection)
         for rule in model.rules:
             reach, found = await rule.trial(model, sampler, objects)

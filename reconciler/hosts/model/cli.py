@@ -9,6 +9,7 @@ import anyio
 import typer
 
 from reconciler.cli.common import AsJson, console, print_json, table
+from reconciler.durations import format_duration
 from reconciler.hosts import registry
 from reconciler.hosts.model import evidence, file
 from reconciler.hosts.model.check import Report
@@ -84,6 +85,7 @@ def check(
                 "rules": [each._asdict() for each in report.rules],
                 "indexes": [each._asdict() for each in report.indexes],
                 "warnings": [each.as_data() for each in report.warnings],
+                "table_grace_seconds": report.graces,
                 "skipped": report.skipped,
                 "note": _SILENCE,
             }
@@ -117,6 +119,10 @@ def _show(report: Report) -> None:
     out.print(table(["Rule", "Rows sampled", "Lead to something real", "Data"], counts))
     if any(each.derived for each in report.rules):
         out.print("\nDerived data can be computed again, so it goes after the short grace period.")
+    for name, grace in report.graces.items():
+        out.print(
+            f"The deletes of {printable(name)} wait for at least {format_duration(grace)}, with derived data too."
+        )
     if to_build := [(printable(each.table), printable(each.purpose)) for each in report.indexes if not each.exists]:
         out.print("\n`migrate --model` will build these indexes:")
         out.print(table(["Table", "Purpose"], to_build, prose=["Purpose"]))

@@ -32,6 +32,8 @@ async def organization(db: Connection, text: str | None) -> str | None:
 async def status(db: Connection, settings: Settings) -> tuple[Data, list[str]]:
     found, without_derived = await operations.status(db), await operations.count_without_derived(db)
     lines = [f"Remembered rows:  {found.remembered_rows:,} (kept only by a mention)"]
+    if graces := [f"{format_duration(grace)} for {printable(name)}" for name, grace in found.table_graces.items()]:
+        lines.insert(0, f"Tables' own:      at least {', '.join(graces)}, for derived data too")
     if found.untaken_rows:
         lines.append(f"Rows that were captured, and are still to be taken in: {found.untaken_rows:,}.")
     if without_derived:
@@ -41,6 +43,7 @@ async def status(db: Connection, settings: Settings) -> tuple[Data, list[str]]:
     return {
         "remembered_rows": found.remembered_rows,
         "untaken_rows": found.untaken_rows,
+        "table_grace_seconds": found.table_graces,
         "rows_without_derived_data": without_derived,
         "rules_in_review": found.rules_in_review,
     }, lines

@@ -69,14 +69,19 @@ def _about_rows(known: Caution, finding: Mapping[str, Any]) -> Caution:
         )
         if "link" not in how:
             return known._replace(
-                answer="`unless` cannot keep them, because it heeds only a column that holds the primary key of the "
-                "rule's own target. If they must stay, change the foreign key or the rule."
+                answer="`unless` heeds only a column that holds the primary key of the rule's own target, or its column "
+                "under `by`. If they must stay, change the foreign key or the rule."
             )
     else:
         verb = "holds" if known.kind == "holds_key" else "mentions"
         known = known._replace(
             detail=f"{column} {verb} keys of {target}, whose rows this rule deletes.",
             at_stake=f"A row of {target} is removed, with all that it owns, although {table} still refers to it.",
+        )
+    if how == "primary":
+        return known._replace(
+            answer="That is the primary key, and this rule looks for its column under `by`. If the rows must stay, "
+            "change the rule."
         )
     guard = "unless_mentioned" if known.kind == "mentions_key" else "unless"
     return known._replace(

@@ -48,6 +48,8 @@ def _entry(text: str) -> str:
 
 class _Table(Section):
     tenant: Text | None = None
+    # In seconds.
+    grace: Annotated[float, BeforeValidator(_seconds)] = 0
     deleted_when: DeclaredCondition | None = None
 
     def rules(self) -> Iterator[tuple[type[Rule], int, Section]]:

@@ -14,7 +14,7 @@ from reconciler.hosts.model.review import plan_for
 from reconciler.hosts.model.rules import Model
 from reconciler.hosts.model.rules.rule import Look, RuleRow
 from reconciler.hosts.model.schema import MODEL
-from reconciler.hosts.model.tables import Table
+from reconciler.hosts.model.tables import Column, Table
 from reconciler.postgres.connection import Connection
 from reconciler.schema.ddl import Say
 from reconciler.schema.definitions import Index, Trigger
@@ -44,7 +44,8 @@ class CompiledModel(HostSchema):
         """It changes whenever a pending item or event would now be written otherwise."""
         rules = sorted((row.id, row.derived) for row in self.rules)
         values = sorted(rule.values() for rule in self.model.rules)
-        return sql.digest(rules, values, tenants.tenant_function(self.model.tenants))
+        graces = sorted((table.identity, grace) for table, grace in self.model.graces.items())
+        return sql.digest(rules, values, tenants.tenant_function(self.model.tenants), *graces)
 
     def indexes(self) -> list[Index]:
         return [*super().indexes(), *self.model_indexes]
@@ -142,6 +143,8 @@ class CompiledModel(HostSchema):
                 "on_update": capture.on_update(),
                 "intake": Intake(capture).stored(),
                 "key": capture.key,
+                "grace": f"{grace} seconds" if (grace := self.model.graces.get(table)) else None,
+                "places": [sql.place_id(Column(table, name)) for name in (*capture.links, *capture.mentions)],
                 "live": conditions.live(table),
                 "rendered": capture.rendered() if capture.rules else None,
                 "of_tenant": tenants.of_tenant(table, capture.tenant, self.layouts[table]),

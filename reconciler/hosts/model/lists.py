@@ -103,6 +103,11 @@ def has_entry(indexed: Entries) -> Function:
     return Function("has_entry", "text", "boolean", f"STRICT {_BY_INDEX}", statement)
 
 
+def rows_with_entry(indexed: Entries) -> Function:
+    statement = f"RETURN QUERY SELECT t.tableoid, t.ctid {_rows(indexed, '$1')}"
+    return Function("rows_with_entry", "text", "TABLE (relation oid, tuple tid)", f"STRICT {_BY_INDEX}", statement)
+
+
 def locators(indexed: Entries, locator: str, sampled: str) -> tuple[Function, Function]:
     """For the two queries of lookups.Locators. `sampled` is a condition on `t`."""
     pieces = {

@@ -40,6 +40,13 @@ class Wanted(NamedTuple):
     comparison: Comparison = EXACT
 
 
+class Found(NamedTuple):
+    """Whether there are such rows, and a query for their `tableoid` and `ctid`."""
+
+    exists: str
+    rows: str
+
+
 class Locators(NamedTuple):
     """How a template's locators are found."""
 
@@ -105,8 +112,8 @@ class Lookups:
             tests += [f"{hashed(key, row)} = {_hash(value)}" for key, value in wanted.items()]
         return " AND ".join(tests)
 
-    def in_list(self, table: Table, values: Mapping[Field | Template, Wanted], purpose: str) -> str:
-        """Whether a live row has an item for which each field or template equals its value.
+    def in_list(self, table: Table, values: Mapping[Field | Template, Wanted], purpose: str) -> Found:
+        """The live rows that have an item for which each field or template equals its value.
 
         Only their hashes are compared, so that no list is read. A collision keeps what could have gone.
         """
@@ -120,8 +127,10 @@ class Lookups:
             return hashes(sql.joined(each, text) for each in templates)
 
         indexed = lists.entries(table, [field for each in templates for field in fields(each)], entry)
-        self._need_list(indexed, purpose, function := lists.has_entry(indexed))
-        return f"({function.name}({hashes(each.value for each in values.values())}) IS TRUE)"
+        any_row, rows = lists.has_entry(indexed), lists.rows_with_entry(indexed)
+        self._need_list(indexed, purpose, any_row, rows)
+        wanted = hashes(each.value for each in values.values())
+        return Found(f"({any_row.name}({wanted}) IS TRUE)", f"SELECT * FROM {rows.name}({wanted})")
 
     def refers_to(self, table: Table, row: str, column: str, target: Table, key: str, purpose: str) -> str:
         """The column holds the key of the row `t` of the target, as either's type compares them."""

@@ -32,6 +32,8 @@ class ModelStatus(NamedTuple):
     evidence: list[dict[str, Any]]
     # Those that were captured, and have no event yet.
     untaken_rows: int
+    # In seconds, for the tables that have a grace period of their own.
+    table_graces: dict[str, float]
 
     @property
     def rules_in_review(self) -> list[str]:
@@ -40,7 +42,7 @@ class ModelStatus(NamedTuple):
 
 async def status(connection: Connection) -> ModelStatus:
     (row,) = await connection.fetch("SELECT * FROM knowledge_lifecycle.model_status()")
-    return ModelStatus(**dict(row) | {"evidence": json.loads(row["evidence"])})
+    return ModelStatus(**dict(row) | {name: json.loads(row[name]) for name in ("evidence", "table_graces")})
 
 
 async def count_without_derived(connection: Connection) -> int | None:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.mistakes import quoted
-from reconciler.hosts.model.relations import Relation
+from reconciler.hosts.model.relations import ForeignKey, Relation
 from reconciler.hosts.model.rules import Model, RowsRule
 from reconciler.hosts.model.sampling import Sampler
 from reconciler.hosts.model.tables import Column, Field
@@ -40,9 +40,19 @@ class References:
         for key in self._sampler.foreign_keys:
             source, target = self._relations.get(key.source), self._relations.get(key.target)
             if source and target and target in self._deleters:
-                advice = "`unless` cannot keep them, because it compares only a primary key of one column."
-                by_key = key.target_columns == [target.key]
-                yield from self._about(target, source, key.columns[0], "foreign_key", None if by_key else advice)
+                yield from self._about_key(target, source, key)
+
+    def _about_key(self, target: Relation, source: Relation, key: ForeignKey) -> Iterator[Caution]:
+        """It is answered if a rule of the target deletes the rows that refer to it, since those go first."""
+        for rule in self._deleters[target]:
+            if not any(self._accounts_for(rule, source, column) for column in key.columns):
+                advice = (
+                    "`unless` cannot keep them, because it compares only the primary key, or the column under `by`."
+                )
+                by_key = key.target_columns == [rule.key]
+                yield from self._about(
+                    target, source, key.columns[0], "foreign_key", [rule], None if by_key else advice
+                )
 
     def _from_column_names(self) -> Iterator[Caution]:
         with_foreign_key = {(key.source, column) for key in self._sampler.foreign_keys for column in key.columns}
@@ -50,7 +60,7 @@ class References:
             for source in self._relations.values():
                 for column in source.columns:
                     if named_after(column, target) and (source.sql, column) not in with_foreign_key:
-                        yield from self._about(target, source, column, "column_name")
+                        yield from self._about(target, source, column, "column_name", self._deleters[target])
 
     async def _from_json_keys(self) -> AsyncIterator[Caution]:
         for source in self._relations.values() if self._numbered else ():
@@ -60,20 +70,28 @@ class References:
                     keys = {key for (text,) in rows for path, _ in leaves(text) for key in path if key}
                     for target in self._numbered:
                         if any(named_after(key, target) for key in keys):
-                            for each in self._about(target, source, column.name, "json_key"):
+                            for each in self._about(target, source, column.name, "json_key", self._deleters[target]):
                                 yield each
 
     def _about(
-        self, target: Relation, source: Relation, column: str, kind: str, advice: str | None = None
+        self,
+        target: Relation,
+        source: Relation,
+        column: str,
+        kind: str,
+        rules: list[RowsRule],
+        advice: str | None = None,
     ) -> Iterator[Caution]:
-        """For each rule that deletes rows of `target` and pays no heed to this column."""
+        """For each of these rules, which delete rows of `target`, that pays no heed to this column."""
         label = f"{source.label}.{column}"
         if (source is target and column == target.key) or f"{label} -> {target.label}" in self._ignored:
             return
         mention = kind == "json_key" or source.columns[column].kind in ("json", "array")
         advice = advice or f"Add it to `{'unless_mentioned' if mention else 'unless'}` if it should keep them."
-        for rule in self._deleters[target]:
+        for rule in rules:
             guards = rule.unless_mentioned if mention else rule.unless + rule.unless_mentioned
+            if rule.by and column == rule.by and source is target:
+                continue
             if Column(source.table, column) not in guards and not self._accounts_for(rule, source, column):
                 detail = f"{quoted(label)} {_FINDINGS[kind]} {quoted(target.label)}, whose rows this rule deletes."
                 yield Caution(rule.place, kind, label, f"{detail} {advice}")

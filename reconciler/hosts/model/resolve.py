@@ -56,6 +56,7 @@ class _Resolver:
         self.rules: list[Rule] = []
         self._tenants: dict[Table, Field | None] = {}
         self._keys: dict[Table, str] = {}
+        self._graces: dict[Table, float] = {}
         self._tables = tables
         self._declared = declared
         self._first_places: dict[Hashable, KeyPath] = {}
@@ -66,11 +67,23 @@ class _Resolver:
                 owner.deleted_when = resolve_condition(site, owner, table.deleted_when, "deleted_when")
         for name, table in declared.tables.items():
             self._add_table(name, table)
+        if not self.mistakes:
+            self._refuse_idle_graces()
 
     def model(self, source: str) -> Model:
         ignore = tuple(dict.fromkeys(map(self._entry, self._declared.ignore)))
         refused = {place(mistake.path): mistake.message for mistake in self.refused}
-        return Model(source, self._declared.min_age, self._tenants, tuple(self.rules), self._keys, ignore, refused)
+        rules = tuple(self.rules)
+        return Model(source, self._declared.min_age, self._tenants, rules, self._keys, ignore, refused, self._graces)
+
+    def _refuse_idle_graces(self) -> None:
+        """Whoever puts one on a rule's target would count on its rows to stay."""
+        guards = (column.table for rule in self.rules for column in (*rule.unless, *rule.unless_mentioned))
+        captured = {*guards, *(rule.table for rule in self.rules)}
+        message = "has no effect, since this table owns and keeps nothing; put it on the table whose rows own these"
+        for name, declared in self._declared.tables.items():
+            if declared.grace and self._tables.table(name).table not in captured:
+                self.mistakes.append(Mistake(("tables", name, "grace"), message))
 
     def _entry(self, text: str) -> str:
         """One that names nothing stays as it is, since a column may be ignored before it is added."""
@@ -95,6 +108,8 @@ class _Resolver:
             self._once(site.path, "table", owner)
             if owner.key and not owner.columns[owner.key].depends_on_session:
                 self._keys[owner.table] = owner.key
+            if declared.grace:
+                self._graces[owner.table] = declared.grace
             with site.at("tenant"):
                 self._tenants[owner.table] = names.field(owner, declared.tenant) if declared.tenant else None
         for kind, number, section in declared.rules():

@@ -57,6 +57,7 @@ def _table(table: Table, look: Look) -> Json:
     """With what its rows name under a rule of their own, or as their own key."""
     model = look.model
     deleters = [rule for rule in model.of(RowsRule) if rule.target == table]
+    keys = {name for rule in deleters for name in (rule.key, rule.primary_key) if name}
     targets = [rule.target.sql for rule in model.of(RowsRule) if rule.table == table]
     own = [rule for rule in model.rules if rule.table == table]
     # An entry that only says which rows keep is no consent to a cascade into them.
@@ -65,7 +66,7 @@ def _table(table: Table, look: Look) -> Json:
         "name": table.sql,
         "live": conditions.live(table, installed=look.installed),
         "names": " || ".join(names for rule in own for names in rule.own_names(look)) or sql.array([]),
-        "key": next((look.text(table, Field(rule.key)) for rule in deleters if rule.key), None),
+        "keys": sql.array(f"lower({look.text(table, Field(name))})" for name in sorted(keys)),
         "derived": any(rule.derived for rule in deleters),
         # For a declared table, the tables whose rows its rules delete.
         "targets": targets if table in model.tenants and not only_keeps else None,

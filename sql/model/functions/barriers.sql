@@ -1,5 +1,5 @@
--- A model's side of the safety net. Its own barriers are holds, and a TRUNCATE that has not been approved. Evidence
--- holds back single rules, and so items and not events.
+-- A model's side of the safety net. Its own barriers are holds, a TRUNCATE that has not been approved, and a table's grace
+-- period. Evidence holds back single rules, and so items and not events.
 
 -- What our own deletes capture belongs to a request that has already had its grace period and been counted.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_is_request(e knowledge_lifecycle.cleanup_events)
@@ -31,7 +31,12 @@ $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_grace(e knowledge_lifecycle.cleanup_events, p knowledge_lifecycle.cleanup_policy)
 RETURNS interval LANGUAGE sql IMMUTABLE AS $$ SELECT CASE WHEN e.early THEN p.derived ELSE p.grace END $$;
 
--- Whether the long grace period still runs. If the event is worked on meanwhile, only its derived items are.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_last_due(e knowledge_lifecycle.cleanup_events, p_grace interval)
+RETURNS timestamptz LANGUAGE sql STABLE AS $$
+    SELECT greatest(CASE WHEN knowledge_lifecycle.host_is_request(e) THEN e.created_at + p_grace END, e.links_end)
+$$;
+
+-- Whether the policy's long grace period still runs. If the event is worked on meanwhile, only its derived items are.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.in_grace(e knowledge_lifecycle.cleanup_events, p_grace interval)
 RETURNS boolean LANGUAGE sql STABLE AS $$
     SELECT knowledge_lifecycle.host_is_request(e) AND p_grace > '0' AND e.created_at > statement_timestamp() - p_grace
@@ -49,6 +54,11 @@ BEGIN
         SELECT e.id, b.reason, 'infinity'::timestamptz
         FROM cleanup_events e, coalesce(tenant_barrier(e.organization_id), CASE WHEN e.needs_approval THEN 'awaiting_approval' END) b (reason)
         WHERE e.id = ANY (p_events) AND b.reason IS NOT NULL;
+    END IF;
+    IF has_table_grace() THEN
+        RETURN QUERY
+        SELECT e.id, 'grace_period', b.until FROM cleanup_events e, table_grace_end(e) b (until)
+        WHERE e.id = ANY (p_events) AND b.until IS NOT NULL;
     END IF;
 END $$;
 
@@ -81,7 +91,7 @@ END $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.may_hold_back()
 RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN EXISTS (SELECT FROM cleanup_policy p WHERE p.grace > '0') OR has_stops()
+    RETURN EXISTS (SELECT FROM cleanup_policy p WHERE p.grace > '0') OR has_table_grace() OR has_stops()
         OR EXISTS (SELECT FROM cleanup_brakes) OR EXISTS (SELECT FROM cleanup_events e WHERE e.needs_approval)
         OR EXISTS (SELECT FROM model_evidence v WHERE NOT v.inherited) OR EXISTS (SELECT FROM captures c WHERE c.cause = 'truncate');
 END $$;
@@ -102,7 +112,9 @@ DECLARE
 BEGIN
     IF v_derived IS NULL THEN
         RETURN false;
-    ELSIF NOT v_derived AND in_grace(e, (SELECT p.grace FROM cleanup_policy p)) OR needs_review(p_rule) THEN
+    ELSIF NOT v_derived AND in_grace(e, (SELECT p.grace FROM cleanup_policy p)) OR table_grace_end(e) IS NOT NULL
+        OR needs_review(p_rule)
+    THEN
         RETURN true;
     END IF;
     RETURN NOT is_held(e, e.owner_token, e.fencing_token)

@@ -15,7 +15,7 @@ texts AS (
         UNION SELECT unnest(ARRAY[m[1], lower(m[1])]) FROM regexp_matches(t.unescaped, '[0-9A-Fa-f]{8}(?:-[0-9A-Fa-f]{4}){3}-[0-9A-Fa-f]{12}', 'g') m
         UNION SELECT m[1] FROM regexp_matches(t.unescaped, E'[-0-9A-Z_a-z\\u00c0-\\U0010ffff]{8,}', 'g') m
             WHERE length(m[1]) <= 200 AND m[1] !~ '^[A-Za-z][a-z]{0,18}$') k (value)
-    WHERE k.value !~ '^[0-9]*$' AND lower(k.value) IS DISTINCT FROM lower(t.own_key COLLATE "C")
+    WHERE k.value !~ '^[0-9]*$' AND (lower(k.value) = ANY (t.own_keys)) IS NOT TRUE
 ), paths AS (
     SELECT t.ties, t.own_endings, p.path, CASE WHEN t.is_list THEN p.is_piece ELSE o.one_value AND p.path = btrim(t.text, E' \t\r\n') END AS whole
     FROM origin o, texts t, LATERAL (

@@ -6,7 +6,7 @@
 WITH RECURSIVE plan AS (
     SELECT * FROM jsonb_to_record($1::jsonb) AS (rules jsonb, tables jsonb, edges jsonb, sample text, probe text)
 ), modelled AS (
-    SELECT to_regclass(m.name)::oid AS id, m.* FROM plan, jsonb_to_recordset(plan.tables) m (name text, names text, key text, derived boolean, live text)
+    SELECT to_regclass(m.name)::oid AS id, m.* FROM plan, jsonb_to_recordset(plan.tables) m (name text, names text, keys text, derived boolean, live text)
 ), tables AS (
     SELECT c.oid AS id, format('%I.%I', n.nspname, c.relname) AS name,
         CASE n.nspname WHEN 'public' THEN c.relname::text ELSE n.nspname || '.' || c.relname END AS label
@@ -68,12 +68,12 @@ WITH RECURSIVE plan AS (
 )
 SELECT t.label, false AS probe, format(
     'WITH origin (relation, attribute, label, one_value) AS (SELECT %L, %L, %L, %L::boolean),
-    sampled (text, ties, own_names, own_key) AS (
+    sampled (text, ties, own_names, own_keys) AS (
         SELECT left(%s, 200000) COLLATE "C", %s, %s, %s FROM (
             SELECT * FROM %s t TABLESAMPLE SYSTEM (100 * 300 / greatest(%s, 300)) REPEATABLE (current_date - date ''epoch'')
             WHERE t.%I IS NOT NULL AND %s ORDER BY md5(t.ctid::text || current_date) LIMIT 500) t), %s',
     t.name, c.name, t.label || '.' || c.name, c.one_value,
-    c.text, t.as_member, coalesce(m.names, '''{}''::text[]'), coalesce(m.key, 'NULL::text'), t.name, t.pages, c.name,
+    c.text, t.as_member, coalesce(m.names, '''{}''::text[]'), coalesce(m.keys, '''{}''::text[]'), t.name, t.pages, c.name,
     coalesce(m.live, 'true'), plan.sample) AS statement
 FROM plan, tied t JOIN columns c USING (id) LEFT JOIN modelled m USING (id)
 UNION ALL

@@ -13,11 +13,12 @@ from reconciler.hosts.model.mistakes import Mistake, place, quoted
 from reconciler.hosts.model.names import BadName
 from reconciler.hosts.model.objects import Objects
 from reconciler.hosts.model.relations import ForeignKey, Relation
-from reconciler.hosts.model.rules import rows_lookups
+from reconciler.hosts.model.rules import rows_guards, rows_lookups
 from reconciler.hosts.model.rules.condition_schema import DeclaredCondition
 from reconciler.hosts.model.rules.derived import is_derived
 from reconciler.hosts.model.rules.rule import LEAKS, Json, Look, Model, Reach, Rule, RuleRow, TextOf, places
 from reconciler.hosts.model.rules.schema import Section, Site, Text
+from reconciler.hosts.model.rules.turns import turns
 from reconciler.hosts.model.sampling import Sampler
 from reconciler.hosts.model.tables import Column, Field, Table, Template, fields, list_in
 
@@ -69,17 +70,34 @@ class DeclaredRows(Section):
     where: Annotated[dict[Text, WhereValue], BeforeValidator(_flattened), AfterValidator(_selective)]
     unless: list[Text] = []
     unless_mentioned: list[Text] = []
+    by: Text | None = None
     sweep: bool = False
     derived: bool | None = None
     optional: bool = False
     when: DeclaredCondition | None = None
 
 
-def _guards(site: Site, key: str, target: Relation | None, declared: list[str]) -> tuple[Column, ...]:
+def _key(site: Site, target: Relation | None, declared: DeclaredRows) -> str | None:
+    """The column that `unless` and `unless_mentioned` look for."""
+    guards = [name for name in ("unless", "unless_mentioned") if getattr(declared, name)]
+    if declared.by and not guards:
+        site.mistakes.append(Mistake((*site.path, "by"), "has no effect without `unless` or `unless_mentioned`"))
+    if not target:
+        return None
+    if not declared.by:
+        message = f"needs a primary key of a single column on {quoted(target.label)}, or a column under `by`"
+        site.mistakes.extend(Mistake((*site.path, name), message, in_file=False) for name in guards if not target.key)
+        return target.key
+    with site.at("by"):
+        field = names.field(target, declared.by)
+        if field.keys or target.columns[field.column].kind in ("json", "array", "vector"):
+            raise BadName(f"{quoted(declared.by)} must be a column that holds one value, and no JSON or array")
+        return field.column
+    return None
+
+
+def _guards(site: Site, key: str, declared: list[str]) -> tuple[Column, ...]:
     """The columns of `unless` or `unless_mentioned`, whichever `key` is."""
-    if declared and target and not target.key:
-        message = f"needs a primary key of a single column on {quoted(target.label)}"
-        site.mistakes.append(Mistake((*site.path, key), message, in_file=False))
     columns = []
     for number, name in enumerate(declared):
         with site.at(key, number):
@@ -100,11 +118,13 @@ class RowsRule(Rule):
     target: Table
     # Each field of the target, with the template that it must equal.
     where: tuple[tuple[Field, Template], ...]
-    # The target's primary key, if that is a single column.
+    # The column under `by`, or else the target's primary key if that is a single column.
     key: str | None
     sweep: bool = False
     # What the file says of `derived`.
     said_derived: bool | None = None
+    primary_key: str | None = None
+    turn: int = 0
 
     @classmethod
     def resolve(cls, site: Site, owner: Relation | None, declared: DeclaredRows) -> Self | None:
@@ -117,17 +137,26 @@ class RowsRule(Rule):
             with site.at("where", name):
                 if target and (field := names.field(target, name)) and template:
                     where.append((field, template))
-        unless = _guards(site, "unless", target, declared.unless)
-        mentioned = _guards(site, "unless_mentioned", target, declared.unless_mentioned)
+        key = _key(site, target, declared)
+        unless = _guards(site, "unless", declared.unless)
+        mentioned = _guards(site, "unless_mentioned", declared.unless_mentioned)
         if not owner or not target or len(where) < len(declared.where):
             return None
         rule = cls(
-            place(site.path), owner.table, target.table, tuple(where), target.key, declared.sweep, declared.derived
+            place(site.path), owner.table, target.table, tuple(where), key, declared.sweep, declared.derived, target.key
         )
         return replace(rule, optional=declared.optional, unless=unless, unless_mentioned=mentioned)
 
     def completed(self, model: Model, keys: Sequence[ForeignKey]) -> Self:
-        return replace(self, derived=is_derived(self, model.of(RowsRule), model.tenants, keys))
+        rules = model.of(RowsRule)
+        return replace(
+            self, derived=is_derived(self, rules, model.tenants, keys), turn=turns(rules, keys)[self.target.sql]
+        )
+
+    @property
+    def by(self) -> str | None:
+        """Its key, if that is not the primary key. It can then be NULL, and several rows can share it."""
+        return self.key if self.key != self.primary_key else None
 
     def misspellings(self) -> Iterator[str]:
         yield from super().misspellings()
@@ -195,14 +224,15 @@ class RowsRule(Rule):
         return [comparisons.of(self.target, field).fold(sql.joined(each, text)) for field, each in self.compared]
 
     def compile(self, model: Model, lookups: Lookups) -> RuleRow:
+        owners = [rows_lookups.owners(other, lookups) for other in self._co_owners(model)]
         row = RuleRow(
             self.id,
             self.table.sql,
             target=self.target.sql,
             claim=self.claim,
             matches=rows_lookups.matches(self, lookups),
-            owned=f"({' OR '.join(rows_lookups.owned(other, lookups) for other in self._co_owners(model))})",
-            linked=f"({' OR '.join(rows_lookups.links(self, column, lookups) for column in self.unless) or 'false'})",
+            owned=f"({' OR '.join(each.exists for each in owners)})",
+            linked="false",
             tenant=tenants.tenant(field, "t.") if (field := model.tenants.get(self.target)) else None,
             guards=sorted({column.table.sql for column in (*self.unless, *self.unless_mentioned)}),
             derived=self.derived,
@@ -211,26 +241,21 @@ class RowsRule(Rule):
             ),
             by_key=self._rendered_from(Field(name) if (name := model.keys.get(self.table)) else None),
             by_tenant=self._rendered_from(model.tenants.get(self.table)),
+            renders=f"SELECT {sql.array(self.values())} FROM {sql.items(self.reads, 't.')} WHERE {self.applies()}",
+            owners=" UNION ALL ".join(each.rows for each in owners),
+            pairs=self._pairs(),
+            turn=self.turn,
         )
-        if not self.key:
-            return row
-        key = sql.text_of(Field(self.key), "t.")
-        if self.unless:
-            keys = ", ".join(f"link_key('{sql.place_id(column)}', {key})" for column in self.unless)
-            untaken = f"CASE WHEN ARRAY[{keys}] && (SELECT untaken_links({self.derived})) THEN 'grace_period' END"
-            row = row._replace(lost_link=f"coalesce(lost_link_barrier(ARRAY[{keys}], {self.derived}), {untaken})")
-        if not self.unless_mentioned:
-            return row
-        texts = {
-            f"SELECT {key if column.table == self.target else 'NULL::text'}, {sql.text_of(Field(column.name), 't.')} "
-            f"FROM {column.table.sql} t WHERE {conditions.live(column.table)}"
-            for column in self.unless_mentioned
+        return rows_guards.with_guards(self, row, lookups) if self.key else row
+
+    def _pairs(self) -> dict[str, str] | None:
+        pairs = {
+            field.column: source.column
+            for field, template in self.where
+            for source in fields(template)
+            if not field.keys and template == (Field(source.column),)
         }
-        columns = sql.array(sorted(f"'{sql.place_id(column)}'" for column in self.unless_mentioned))
-        lost = f'SELECT NULL::text, text COLLATE "C" FROM lost_mentions({columns}) text'
-        purpose = f"finds a mentioned row, for {self.place}"
-        has_key = lookups.equal(self.target, "t.", {Field(self.key): Wanted("i.key")}, purpose)
-        return row._replace(key=key, has_key=has_key, mentions=" UNION ALL ".join([*sorted(texts), lost]))
+        return pairs if len(pairs) == len(self.where) and not self.when else None
 
     def _rendered_from(self, only: Field | None) -> str | None:
         # Under a condition, only the records of a proof say whether the rule applied.
@@ -286,12 +311,14 @@ class RowsRule(Rule):
     def review(self, look: Look) -> Json:
         # With a second field, another row that holds the same key need not render the same values.
         owners = [other for other in self._co_owners(look.model) if len({each.bare for each in other.reads}) == 1]
-        mentions = [*self.unless_mentioned, *(Column(other.table, other.reads[0].column) for other in owners)]
+        owning = [Column(other.table, other.reads[0].column) for other in owners]
         return {
             "files": False,
-            "named": self._keys(look),
-            "links": places([*self.unless, *mentions]),
-            "mentions": places(mentions),
+            "named": " UNION ALL ".join(filter(None, self._named(look))) or None,
+            "by": self.by,
+            "links": places(self.unless),
+            "mentions": places(self.unless_mentioned),
+            "owners": places([*owning, *([Column(self.target, self.by)] if self.by else [])]),
             "advice": {
                 "unless": [column.label for column in self.unless],
                 "unless_mentioned": [column.label for column in self.unless_mentioned],
@@ -309,11 +336,17 @@ class RowsRule(Rule):
             "of_member": ", ".join(look.text(self.target, field) for field, _ in self.where),
         }
 
-    def _keys(self, look: Look) -> str | None:
+    def _named(self, look: Look) -> Iterator[str | None]:
+        """Under `by`, a reference to the primary key is evidence too, although no `unless` can answer it."""
+        yield self._keys(look, self.key, "key")
+        if self.by:
+            yield self._keys(look, self.primary_key, "primary")
+
+    def _keys(self, look: Look, column: str | None, how: str) -> str | None:
         """Derived rows may be referred to, and any number is the key of some row."""
-        if self.derived or not self.key or (kind := self.target.columns[self.key].kind) == "integer":
+        if self.derived or not column or (kind := self.target.columns[column].kind) == "integer":
             return None
-        key = f"t.{sql.identifier(self.key)}"
+        key = f"t.{sql.identifier(column)}"
         if kind == "uuid":
             found = f"{key} = ANY (ARRAY(SELECT c.value::uuid FROM candidates c WHERE c.value ~ '{_UUID}'))"
         else:
@@ -321,7 +354,7 @@ class RowsRule(Rule):
         fits = (f"{look.text(self.target, field)} ~ {shapes.pattern(template, {})}" for field, template in self.where)
         edge = self.edge(look)
         siblings = f"""{sql.literal(edge["tie"] + "/")} || lower(concat_ws('/', {edge["of_member"]}) COLLATE "C")"""
-        return f"""SELECT {key}::text COLLATE "C", 'key', t.reconciler_ties || ({siblings}) FROM every t
+        return f"""SELECT {key}::text COLLATE "C", '{how}', t.reconciler_ties || ({siblings}) FROM every t
             WHERE {" AND ".join([found, *fits])}"""
 
     def shape(self, types: Mapping[str, str]) -> str:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from reconciler.hosts.model import comparisons, sql
 from reconciler.hosts.model.comparisons import ANY_CASE
-from reconciler.hosts.model.lookups import Lookups, Wanted
+from reconciler.hosts.model.lookups import Found, Lookups, Wanted
 from reconciler.hosts.model.tables import Column, Field, Template, fields, list_in
 
 if TYPE_CHECKING:
@@ -23,8 +23,8 @@ def matches(rule: "RowsRule", lookups: Lookups) -> str:
     return " AND ".join([lookups.equal(rule.target, "t.", varying, f"finds the rows of {rule.place}"), *constant])
 
 
-def owned(rule: "RowsRule", lookups: Lookups) -> str:
-    """Whether a live row of this rule owns what `i` names, as the type of either side compares their values."""
+def owners(rule: "RowsRule", lookups: Lookups) -> Found:
+    """The live rows of this rule that own what `i` names, as the type of either side compares their values."""
     values: dict[Field | Template, Wanted] = {}
     fits = []
     for number, (field, template) in enumerate(rule.compared, 1):
@@ -44,15 +44,21 @@ def owned(rule: "RowsRule", lookups: Lookups) -> str:
             values[template] = Wanted(value, theirs | comparisons.of_whole(rule.table, template))
     purpose = f"finds an owner that is back, for {rule.place}"
     if list_in(rule.reads):
-        held = lookups.in_list(rule.table, values, purpose)
-        return f"({' AND '.join([*fits, held])})"
-    condition = lookups.equal(rule.table, "o.", values, purpose, live=True)
-    # OFFSET keeps the planner from reading the whole table into a hash.
-    return f"({' AND '.join([*fits, f'EXISTS (SELECT FROM {rule.table.sql} o WHERE {condition} OFFSET 0)'])})"
+        owning = lookups.in_list(rule.table, values, purpose)
+    else:
+        condition = lookups.equal(rule.table, "o.", values, purpose, live=True)
+        # OFFSET keeps the planner from reading the whole table into a hash.
+        rows = f"FROM {rule.table.sql} o WHERE {condition} OFFSET 0"
+        owning = Found(f"EXISTS (SELECT {rows})", f"SELECT o.tableoid, o.ctid {rows}")
+    return Found(
+        f"({' AND '.join([*fits, owning.exists])})",
+        f"SELECT * FROM ({owning.rows}) o WHERE {' AND '.join(fits) or 'true'}",
+    )
 
 
 def links(rule: "RowsRule", column: Column, lookups: Lookups) -> str:
+    """The clauses FROM and WHERE for the rows that link `t`."""
     assert rule.key
     purpose = f"finds the links under `unless`, for {rule.place}"
     condition = lookups.refers_to(column.table, "u.", column.name, rule.target, rule.key, purpose)
-    return f"EXISTS (SELECT FROM {column.table.sql} u WHERE {condition} OFFSET 0)"
+    return f"FROM {column.table.sql} u WHERE {condition}"

@@ -69,6 +69,18 @@ class RuleRow(NamedTuple):
     applies: str = "true"
     # If its locators are prefixes, the character in which they end.
     ending: str | None = None
+    # What questions and remembered rows know the key of `t` by, and what lost links do.
+    key_hash: str | None = None
+    link_keys: str | None = None
+    # For children that go first: a query for the values of the items that its own table's row `t` would get, and
+    # queries for the `tableoid` and `ctid` of the rows behind `owned` and `linked`.
+    renders: str | None = None
+    owners: str | None = None
+    links: str | None = None
+    # Maps columns of the target to those of its own table, if it compares nothing else and always applies.
+    pairs: dict[str, str] | None = None
+    # Within a transaction, lower numbers come first.
+    turn: int = 0
 
 
 class Reach(NamedTuple):
@@ -257,6 +269,8 @@ class Model:
     ignore: tuple[str, ...] = ()
     # By a rule's place, why it cannot be carried out. Only a model that is stored already can have any.
     refusals: dict[str, str] = field(default_factory=dict)
+    # In seconds, for the tables that have a grace period of their own.
+    graces: dict[Table, float] = field(default_factory=dict)
 
     def of(self, kind: type[Kind]) -> list[Kind]:
         return [rule for rule in self.rules if isinstance(rule, kind)]

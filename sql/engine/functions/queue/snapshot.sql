@@ -22,7 +22,7 @@ BEGIN
             NULL AS last_success,
             extract(epoch FROM min(s.due) FILTER (WHERE s.status = 'retry_scheduled' AND isfinite(s.due))) AS first_due,
             -- An event with derived data is due twice.
-            extract(epoch FROM max(greatest(s.due, CASE s.reason WHEN 'grace_period' THEN e.created_at + v_grace END))
+            extract(epoch FROM max(greatest(s.due, CASE s.reason WHEN 'grace_period' THEN host_last_due(e, v_grace) END))
                 FILTER (WHERE s.status = 'retry_scheduled' AND isfinite(s.due))) AS last_due
         FROM @events@ e, LATERAL (
             SELECT CASE WHEN v_barred ? e.id::text THEN 'retry_scheduled' ELSE e.status END,

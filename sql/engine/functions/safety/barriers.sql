@@ -8,7 +8,7 @@ DECLARE
     v_now timestamptz := clock_timestamp();
 BEGIN
     IF v_policy.grace = '0' AND NOT EXISTS (SELECT FROM cleanup_pauses) AND NOT EXISTS (SELECT FROM cleanup_brakes) THEN
-        RETURN QUERY SELECT * FROM host_barriers(p_events);
+        RETURN QUERY SELECT DISTINCT ON (b.event) * FROM host_barriers(p_events) b ORDER BY b.event, array_position(barrier_reasons(), b.reason);
         RETURN;
     END IF;
     RETURN QUERY
@@ -23,7 +23,7 @@ BEGIN
             WHEN host_grace(e, v_policy) > '0' AND e.created_at > v_now - host_grace(e, v_policy) THEN 'grace_period' END
             OFFSET 0) r (reason)
         WHERE e.id = ANY (p_events) AND r.reason IS NOT NULL) b
-    ORDER BY b.event, array_position(barrier_reasons(), b.reason);
+    ORDER BY b.event, array_position(barrier_reasons(), b.reason), b.until DESC;
 END $$;
 
 -- Those of the events that stand at a barrier and are sure to check their objects again, so that others may leave a

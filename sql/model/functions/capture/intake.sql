@@ -154,10 +154,11 @@ EXCEPTION WHEN lock_not_available THEN
 END $$;
 
 -- Takes in what our own deletes have made the triggers capture, and returns its events. Nobody else can see that yet.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.take_in_chain()
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.take_in_chain(p_causes knowledge_lifecycle.captured_items[])
 RETURNS uuid[] LANGUAGE plpgsql SET enable_seqscan = on AS $$
 DECLARE
     v_taken captures[];
+    v_events uuid[];
 BEGIN
     IF current_setting('knowledge_lifecycle.chained', true) IS DISTINCT FROM 'on' THEN
         RETURN '{}';
@@ -165,5 +166,9 @@ BEGIN
     PERFORM set_config('knowledge_lifecycle.chained', '', true);
     WITH taken AS (DELETE FROM captures c WHERE c.cause = 'chain' RETURNING c AS capture)
     SELECT array_agg(t.capture) INTO v_taken FROM taken t;
-    RETURN ARRAY(SELECT write_events(v_taken, '{}'));
+    v_events := ARRAY(SELECT write_events(v_taken, '{}'));
+    IF has_table_grace() THEN
+        PERFORM continue_grace(v_taken, v_events, time_waited(p_causes));
+    END IF;
+    RETURN v_events;
 END $$;

@@ -1,20 +1,39 @@
--- Leaves a question for the next scan about each row that the items would delete. An answer that is over a minute old
--- is not acted on, so the question is put again.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.ask_about_mentions(
-    r knowledge_lifecycle.model_rules, p_items knowledge_lifecycle.captured_items[], p_limit integer)
+-- An answer that is over a minute old is not acted on, so the question is put again.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.expire_answers(p_items knowledge_lifecycle.captured_items[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM mention_questions q USING unnest(p_items) i
     WHERE q.event = i.event AND q.number = i.number
         AND NOT q.mentioned AND q.answered_at < clock_timestamp() - interval '1 minute';
+END $$;
+
+-- Leaves a question for the next scan about each row that the items would delete.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.ask_about_mentions(
+    r knowledge_lifecycle.model_rules, p_items knowledge_lifecycle.captured_items[], p_limit integer)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
     EXECUTE format(
         'INSERT INTO mention_questions (event, number, rule, key, key_hash)
-        SELECT i.event, i.number, i.rule, t.key, md5(t.key)::uuid
+        SELECT i.event, i.number, i.rule, t.key, t.hash
         FROM (SELECT * FROM unnest($1) i WHERE NOT %s OFFSET 0) i, LATERAL (
-            SELECT %s FROM %s t WHERE %s AND NOT %s AND %s = ''unasked'' AND %s IS NULL OFFSET 0) t (key)
+            SELECT %s, %s FROM %s t WHERE %s AND NOT %s AND %s = ''unasked'' AND %s IS NULL OFFSET 0) t (key, hash)
         LIMIT $2 ON CONFLICT DO NOTHING',
-        owned_sql(r), r.key, r.target, r.matches, r.linked, answer_sql(r), barrier_sql(r))
+        owned_sql(r), r.key, r.key_hash, r.target, r.matches, r.linked, answer_sql(r), barrier_sql(r))
     USING p_items, p_limit;
+END $$;
+
+-- An item can have children in several tables, whose keys may be equal.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.child_question(p_rule text, p_key text)
+RETURNS uuid LANGUAGE sql IMMUTABLE AS $$ SELECT md5('child of ' || p_rule || p_key)::uuid $$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.ask_about_children(
+    p_family knowledge_lifecycle.relative[], p_items knowledge_lifecycle.captured_items[])
+RETURNS void LANGUAGE plpgsql SET enable_nestloop = off AS $$
+BEGIN
+    INSERT INTO mention_questions (event, number, rule, key, key_hash, of_child)
+    SELECT i.event, i.number, f.rule, f.question, child_question(f.rule, f.question), true
+    FROM unnest(p_family) f JOIN unnest(p_items) WITH ORDINALITY i ON i.ordinality = f.place
+    WHERE f.standing = 'unasked' ON CONFLICT DO NOTHING;
 END $$;
 
 -- Writes down what a scan found, and calls back the events that have waited for it.

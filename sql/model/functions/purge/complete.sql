@@ -26,6 +26,7 @@ BEGIN
     PERFORM record_proofs(v_results, v_items, v_objects);
     PERFORM settle_derived_removals(v_results);
     PERFORM plan_second_runs(v_results, p_events, v_derived);
+    PERFORM note_ends_of_links(v_results);
     PERFORM forget_items(v_results);
     PERFORM remember_kept(v_results, v_items, v_objects);
     v_results := settle_progress(v_events, v_results, v_items, v_objects);
@@ -47,7 +48,7 @@ BEGIN
     LEFT JOIN (
         SELECT total.event, jsonb_object_agg(total.key, total.sum) FROM (
             SELECT r.event, c.key, sum(c.value::bigint) FROM unnest(v_results) r, jsonb_each(r.counts) c
-            WHERE c.value <> '0' GROUP BY r.event, c.key) total
+            WHERE c.value <> '0' AND c.key <> 'ahead' GROUP BY r.event, c.key) total
         GROUP BY total.event
     ) counted (id, counts) USING (id);
 END $$;
@@ -71,7 +72,8 @@ BEGIN
     FOR g IN
         SELECT (i.item).rule, array_agg(i.item ORDER BY i.place) AS items, array_agg(i.outcome ORDER BY i.place) AS outcomes
         FROM (SELECT unnest(p_items), unnest(p_outcomes), generate_subscripts(p_items, 1)) i (item, outcome, place)
-        WHERE (i.item).only_keeps IS NULL GROUP BY 1 ORDER BY min(i.place)
+        WHERE (i.item).only_keeps IS NULL
+        GROUP BY 1 ORDER BY (SELECT u.turn FROM model_rules u WHERE u.id = min((i.item).rule)), min(i.place)
     LOOP
         r := (SELECT u FROM model_rules u WHERE u.id = g.rule);
         IF r.target IS NULL THEN
@@ -94,7 +96,7 @@ BEGIN
             SELECT array_agg((p.event, p.number, p.state,
                     coalesce(p.counts, '{}') || jsonb_build_object('rows_deleted', p.deleted), p.children, p.outcome)::item_result),
                 v_budget - sum(p.deleted), v_worked OR sum(p.deleted) > 0
-            INTO v_results, v_budget, v_worked FROM purge_rows(r, g.items, v_budget, v_until) p;
+            INTO v_results, v_budget, v_worked FROM purge_rows(r, g.items, v_budget, v_until, NOT v_worked) p;
             RETURN QUERY SELECT * FROM unnest(v_results);
         END IF;
     END LOOP;
@@ -114,7 +116,7 @@ BEGIN
         SELECT DISTINCT ON (a.rule, a.key_hash) a.rule, a.key, a.key_hash,
             (SELECT c.rendered FROM captured_items c WHERE c.event = a.event AND c.number = a.number),
             (SELECT e.organization_id FROM cleanup_events e WHERE e.id = a.event), a.answered_at
-        FROM answered a WHERE a.mentioned
+        FROM answered a WHERE a.mentioned AND NOT a.of_child
         ON CONFLICT (rule, key_hash) DO UPDATE SET rendered = excluded.rendered WHERE m.rendered <> excluded.rendered;
     END IF;
     v_rows := ARRAY(

@@ -16,7 +16,7 @@ BEGIN
     ORDER BY w.rule, w.key ON CONFLICT DO NOTHING;
     RETURN ARRAY(
         SELECT CASE WHEN r.state IS NULL AND r.event IN (SELECT unnest(p_early))
-            THEN (r.event, r.number, 'done_early', jsonb_build_object('rows_deleted', r.counts -> 'rows_deleted'), r.children, NULL)::item_result
+            THEN (r.event, r.number, 'done_early', r.counts - ARRAY['still_owned', 'rows_linked', 'rows_mentioned'], r.children, NULL)::item_result
             ELSE r END
         FROM unnest(p_results) r);
 END $$;

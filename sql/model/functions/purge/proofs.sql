@@ -44,10 +44,10 @@ $$;
 -- Our deletes can set off the application's cascades and triggers, and nothing says for which item a row went then. So
 -- what was captured since the last call, apart from `p_known`, is gathered under one new subject that all of the items
 -- follow. Returns that, or NULL if there is no such row.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.gather_side_effects(p_known uuid[])
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.gather_side_effects(p_known uuid[], p_items knowledge_lifecycle.captured_items[])
 RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
-    v_events uuid[] := take_in_chain();
+    v_events uuid[] := take_in_chain(p_items);
     v_others uuid[] := ARRAY(SELECT c.subject FROM captured_items c WHERE c.event = ANY (v_events) EXCEPT SELECT unnest(p_known));
     v_subject uuid;
 BEGIN
@@ -69,7 +69,9 @@ DECLARE
     v_finding text[] := ARRAY(SELECT r.id FROM model_rules r WHERE r.target IS NOT NULL);
 BEGIN
     WITH worked AS MATERIALIZED (
-        SELECT r.event, c.subject, c.rule, r.outcome, nullif(r.children, '{}') AS children, as_count(r.counts -> 'rows_deleted') AS rows,
+        SELECT r.event, c.subject, c.rule, r.outcome, nullif(r.children, '{}') AS children,
+            -- Children that went first are counted in the records of their parents.
+            as_count(r.counts -> 'rows_deleted') - as_count(r.counts -> 'ahead') AS rows,
             CASE WHEN c.rule = ANY (v_finding) THEN c.key ELSE c.object END AS object
         FROM unnest(p_results) r FULL JOIN (
             SELECT (i.item).*, i.object FROM (SELECT unnest(p_items) AS item, unnest(p_objects) AS object) i) c USING (event, number)
@@ -78,7 +80,7 @@ BEGIN
             AND d.object NOT IN (SELECT o.object FROM worked o WHERE o.children IS NOT NULL)
             AND NOT EXISTS (
                 SELECT FROM cleanup_proofs o WHERE o.children IS NOT NULL AND o.rows > 0 AND o.object = d.object OFFSET 0) AS short
-        FROM worked d WHERE d.outcome IS NOT NULL OR d.rows > 0
+        FROM worked d WHERE d.outcome IS NOT NULL OR d.rows > 0 OR d.children IS NOT NULL
     ), events AS MATERIALIZED (
         SELECT e.id AS event, e.created_at, e.updated_at, e.erases, CASE e.cause WHEN 'statement' THEN 'request' ELSE e.cause END AS cause,
             tenant_hash(e.organization_id) AS organization_id, e.actor

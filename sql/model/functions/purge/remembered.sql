@@ -46,9 +46,9 @@ BEGIN
         'SELECT array_agg(i.key) FILTER (WHERE i.owned AND i.gone),
             array_agg(i.key) FILTER (WHERE NOT i.owned AND (i.gone OR EXISTS (
                 SELECT FROM %1$s t WHERE %2$s AND NOT %4$s
-                    AND NOT EXISTS (SELECT FROM remembered m WHERE m.rule = i.rule AND m.key_hash = md5(%5$s)::uuid OFFSET 0) OFFSET 0)))
+                    AND NOT EXISTS (SELECT FROM remembered m WHERE m.rule = i.rule AND m.key_hash = %5$s OFFSET 0) OFFSET 0)))
         FROM (SELECT i.*, %3$s AS owned, NOT EXISTS (SELECT FROM %1$s t WHERE %2$s OFFSET 0) AS gone FROM unnest($1) i OFFSET 0) i',
-        r.target, r.matches, owned_sql(r), r.linked, coalesce(r.key, 'NULL::text'))
+        r.target, r.matches, owned_sql(r), kept_sql(r), coalesce(r.key_hash, 'NULL::uuid'))
     INTO v_gone, v_free
     USING ARRAY(SELECT (NULL, NULL, m.rule, m.rendered, m.key_hash, NULL, NULL, false, NULL)::captured_items FROM unnest(p_entries) m);
     -- Whatever their owner gets from now on is its own.

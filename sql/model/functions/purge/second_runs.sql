@@ -49,8 +49,11 @@ BEGIN
     ), items AS (
         INSERT INTO captured_items (event, number, rule, rendered, key, subject)
         SELECT l.event, row_number() OVER (), l.rule, l.rendered, item_key(l.claim, l.rendered), l.subject FROM late l)
-    INSERT INTO cleanup_events (id, organization_id, source, rows, items, cause)
-    SELECT l.event, l.tenant, l.source, count(DISTINCT l.subject), count(*), 'chain' FROM late l GROUP BY l.event, l.tenant, l.source;
+    INSERT INTO cleanup_events (id, organization_id, source, rows, items, cause, waited)
+    -- The first run has waited for the table's grace period.
+    SELECT l.event, l.tenant, l.source, count(DISTINCT l.subject), count(*), 'chain',
+        (SELECT coalesce(max(t.grace), '0') FROM model_tables t WHERE t.name = l.source)
+    FROM late l GROUP BY l.event, l.tenant, l.source;
     RETURN v_more;
 EXCEPTION WHEN lock_not_available OR SQLSTATE 'KL503' THEN
     RETURN false;

@@ -29,6 +29,9 @@ $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_grace(e public.knowledge_ingestion_outbox, p knowledge_lifecycle.cleanup_policy)
 RETURNS interval LANGUAGE sql IMMUTABLE AS $$ SELECT p.grace $$;
 
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_last_due(e public.knowledge_ingestion_outbox, p_grace interval)
+RETURNS timestamptz LANGUAGE sql STABLE AS $$ SELECT e.created_at + p_grace $$;
+
 -- An event means the same whenever it is read.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_refresh(p_events uuid[])
 RETURNS void LANGUAGE sql AS $$ $$;
