@@ -3,6 +3,7 @@ POSTGRES ?= 15
 # PostgreSQL refuses to run as root, and no other user can enter root's home.
 PROGRAMS ?= $(if $(filter 0,$(shell id -u)),/var/cache,$(HOME)/.cache)/reconciler
 
+RAILS := ruby-railties ruby-activestorage ruby-activejob ruby-pg ruby-image-processing ruby-mini-magick ruby-aws-sdk-s3 imagemagick
 BIN := .venv/bin
 INSTALL := scripts/install-programs
 PYTEST := $(BIN)/pytest -q -rfEs
@@ -12,7 +13,7 @@ export TEST_POSTGRES := $(POSTGRES)
 # The tests start the product hundreds of times, and each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-seaweedfs test-environments test-database test-kubernetes test-packaging test-apps leaks drill bench mutations tables lint postgres servers applications
+.PHONY: demo test test-slow test-seaweedfs test-environments test-database test-kubernetes test-packaging test-apps leaks drill bench mutations tables lint postgres servers applications rails
 
 demo: postgres .venv/.product
 	@$(BIN)/reconciler demo
@@ -81,7 +82,11 @@ servers: postgres .venv/.dev
 	@scripts/install-promtool $(PROGRAMS)/promtool
 	@$(INSTALL) $(PROGRAMS)/redis redis-server
 
-applications: servers $(addprefix environment-,django langchain llamaindex open-webui)
+applications: rails servers $(addprefix environment-,django langchain llamaindex mlflow open-webui wagtail)
+
+rails:
+	@ruby -e '%w[railties activestorage activejob pg image_processing mini_magick aws-sdk-s3].each { gem _1 }' \
+		2>/dev/null && command -v convert >/dev/null || { echo "Run: apt-get install $(RAILS)" >&2; exit 1; }
 
 environment-%:
 	@scripts/install-environment $(PYTHON) $(PROGRAMS)/$* tests/apps/environments/$*.txt

@@ -1,8 +1,11 @@
 """What every application's test needs: a database, a store, the product, and a table of what each delete left."""
 
+import json
 import os
 import subprocess
+import tomllib
 from collections.abc import Callable
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -76,6 +79,38 @@ class Table:
         assert f"\n{text}\n\n" in page(f"docs/apps/{application.lower().replace(' ', '-')}.md")
 
 
+def _files_rules(model):
+    tables = tomllib.loads(model).get("tables", {})
+    rules = ((name, rule) for name, table in tables.items() for rule in table.get("files", ()))
+    return {(name, rule.get("at"), rule.get("under"), rule.get("store")) for name, rule in rules}
+
+
+@contextmanager
+def stepped(*command, **variables):
+    """Runs a program that ends each step with an empty line, and then waits for one.
+
+    Yields a function that lets it take a step, and returns the lines of JSON that it printed.
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(list(map(str, command)), env=environment(variables), **pipes) as process:
+        started = False
+
+        def step():
+            nonlocal started
+            if started:
+                print(file=process.stdin, flush=True)
+            started, lines = True, []
+            while (line := process.stdout.readline()) != "\n":
+                assert line, f"{command} has ended"
+                lines.append(json.loads(line))
+            return lines
+
+        try:
+            yield step
+        finally:
+            process.kill()
+
+
 class Rig:
     def __init__(self, dsn, db, folder, bucket):
         self.dsn = dsn
@@ -106,6 +141,11 @@ class Rig:
         """Runs the application's file in programs/, in its own environment."""
         script = ROOT / f"tests/apps/programs/{application}_app.py"
         return run(installed(application), script, *arguments, env=environment({"DATABASE": self.dsn} | variables))
+
+    def assert_drafted(self, draft, model):
+        """The draft must have each of the model's `files` rules, except those for a store that this test lacks."""
+        wanted = {rule for rule in _files_rules(model) if rule[-1] != ("local" if self.bucket else "s3")}
+        assert wanted and wanted - _files_rules(draft) == set(), draft
 
     def on_volume(self, name):
         return Part("file", name, (self.uploads / name).exists)

@@ -17,19 +17,6 @@ from tests.support.library import EVENTS
 from tests.support.process import COMMAND, Daemon, environment, until
 
 
-@pytest.fixture(scope="session")
-def wheel(tmp_path_factory):
-    """The `reconciler` command, installed from a wheel whose sources are gone."""
-    folder = tmp_path_factory.mktemp("wheel")
-    shutil.copytree(ROOT, folder / "source", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "tests"))
-    run(sys.executable, "-m", "build", "--wheel", "--outdir", folder, folder / "source")
-    shutil.rmtree(folder / "source")
-    run(sys.executable, "-m", "venv", folder / "venv")
-    pip = (folder / "venv/bin/pip", "install", "--constraint", ROOT / "constraints.txt")
-    run(*pip, *folder.glob("*.whl"), cwd=folder, env=environment({"PYTHONPATH": None}))
-    return folder / "venv/bin/reconciler"
-
-
 def documented_settings(rig):
     """The names are those in the docs, and the values are this test's."""
     values = rig.settings | {"s3_prefix": PREFIX}

@@ -11,7 +11,7 @@ import typer
 from reconciler.cli.common import AsJson, console, print_json, table
 from reconciler.durations import format_duration
 from reconciler.hosts import registry
-from reconciler.hosts.model import evidence, file
+from reconciler.hosts.model import evidence, examples, file
 from reconciler.hosts.model.check import Report
 from reconciler.hosts.model.check import check as check_model
 from reconciler.hosts.model.draft import draft as draft_model
@@ -59,6 +59,17 @@ def draft(as_json: AsJson = False, timeout: Timeout = 120) -> None:
     sys.stdout.buffer.write(as_toml(found).encode())
     if all(guess.doubt for guess in found.files):
         print(NO_RULE, file=sys.stderr)
+
+
+@app.command()
+def example(name: Annotated[str, typer.Argument(metavar="NAME", help="The application, such as rails.")]) -> None:
+    """Print the ready model for an application.
+
+    \b
+    Example:
+      reconciler model example mlflow > model.toml
+    """
+    sys.stdout.buffer.write(examples.read(name))
 
 
 @app.command()
