@@ -1,5 +1,6 @@
 """A real Open WebUI on loopback, and the requests that its web page makes."""
 
+import base64
 import json
 import threading
 import uuid
@@ -25,7 +26,9 @@ class StandIn(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.path.endswith("/embeddings"):
+        if self.path.endswith("/transcriptions"):
+            self.answer({"text": base64.b64decode(request["input_audio"]["data"]).decode()})
+        elif self.path.endswith("/embeddings"):
             self.answer({"data": [{"index": n, "embedding": [1.0] * 8} for n in range(len(request["input"]))]})
         else:
             self.answer({"choices": [{"message": {"role": "assistant", "content": "Yes."}, "finish_reason": "stop"}]})
@@ -65,6 +68,8 @@ def settings(rig, openai):
         "RAG_EMBEDDING_ENGINE": "openai",
         "RAG_OPENAI_API_BASE_URL": openai,
         "OPENAI_API_BASE_URL": openai,
+        "AUDIO_STT_ENGINE": "openai",
+        "AUDIO_STT_OPENAI_API_REQUEST_FORMAT": "json",
         "OPENAI_API_KEY": "none",
         "BYPASS_MODEL_ACCESS_CONTROL": "true",
     }
@@ -139,6 +144,18 @@ class User:
         name, text = "보고서 50%25 #1?+.txt", f"secret {uuid.uuid4().hex}"
         options = {"files": {"file": (name, text, "text/plain")}, "data": {"metadata": json.dumps(metadata)}}
         return File(self.call("POST", "files/?process_in_background=false", **options)["id"], name, text)
+
+    def recording(self, stem):
+        """Returns its id and its parts. The stand-in hears the bytes of the file as its text."""
+        options = {"files": {"file": (f"{stem}.wav", f"secret {uuid.uuid4().hex}", "audio/wav")}}
+        id = self.call("POST", "files/?process_in_background=false", **options)["id"]
+        (transcript,) = self.rig.uploads.glob(f"{id}*.json")
+        # The slim image does not convert audio. These are the names that the full one gives its copies.
+        copies = [f"{transcript.stem}{ending}" for ending in (".mp3", "_compressed.mp3", "_compressed_chunk_0.json")]
+        for name in copies:
+            (self.rig.uploads / name).write_text("copy")
+        files = [self.rig.on_volume(name) for name in (f"{transcript.stem}.wav", *copies)]
+        return id, [*files, Part("transcript", transcript.name, transcript.exists)]
 
     def knowledge(self, *files):
         id = self.post("knowledge/create", name="Handbook", description="")["id"]

@@ -11,6 +11,14 @@ def file(admin):
     admin.delete(f"files/{goes.id}")
 
 
+def recording(admin):
+    """A name that is too long for the volume is replaced by the id alone."""
+    ids, (short, long) = zip(*map(admin.recording, ("회의", "회의" * 40)), strict=True)
+    yield Case("An audio file", short + long, admin.recording("회의")[1])
+    for id in ids:
+        admin.delete(f"files/{id}")
+
+
 def file_of_two_bases(admin):
     goes, stays = admin.upload(), admin.upload()
     one, other = admin.knowledge(goes), admin.knowledge(goes, stays)
@@ -163,7 +171,7 @@ USES = [
     *(in_a_note, in_a_folder, in_a_model, in_an_earlier_version_of_a_model),
 ]
 CASES = [
-    *(file, file_of_two_bases, link_in_sql, knowledge_base, knowledge_base_in_sql),
+    *(file, recording, file_of_two_bases, link_in_sql, knowledge_base, knowledge_base_in_sql),
     *(chat, channel_message, channel, user, files_in_use),
 ]
 

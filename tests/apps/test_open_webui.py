@@ -33,7 +33,7 @@ async def test_open_webui_is_cleaned_up_by_following_the_docs(rig, table, wheel,
     *steps, last = (
         shlex.split(line, comments=True)[1:] for line in snippets("docs/apps/open-webui.md", "sh")[2].splitlines()
     )
-    shutil.copy(ROOT / "examples/open-webui.toml", rig.folder)
+    (rig.folder / "open-webui.toml").write_text(run(wheel, "model", "example", "open-webui"))
     monkeypatch.chdir(rig.folder)
 
     def reconciler(*arguments):
@@ -71,6 +71,7 @@ async def test_open_webui_is_cleaned_up_by_following_the_docs(rig, table, wheel,
 async def test_the_example_needs_no_answer_on_a_used_open_webui_and_a_dump_of_it_removes_nothing(rig):
     with open_webui(rig) as admin:
         cases = [next(case(admin)) for case in CASES]
+    drafted = rig.reconciler("model", "draft")
     for command in (("migrate", "--model", ROOT / "examples/open-webui.toml"), ("adopt-volume",), ("doctor",)):
         rig.reconciler(*command)
     files = [part for case in cases for part in case.goes + case.stays if part.kind == "file"]
@@ -84,6 +85,7 @@ async def test_the_example_needs_no_answer_on_a_used_open_webui_and_a_dump_of_it
         assert [(await staging.cli(*command)).code for command in (("run", "--once"), ("doctor",))] == [0, 1]
         assert await staging.events("safe_reason_code = 'store_not_ours'")
     assert files and all(part.exists() for part in files)
+    rig.assert_drafted(drafted, page("examples/open-webui.toml"))
 
 
 @pytest.mark.apps
@@ -106,7 +108,7 @@ def test_a_sweep_removes_what_open_webui_leaked_before_the_installation(rig):
         rig.reconciler("migrate", "--model", ROOT / "examples/open-webui.toml")
         rig.reconciler("policy", "set", "--grace", "0s")
         rig.reconciler("run", "--once")
-        assert len(leaks()) == 9
+        assert len(leaks()) == 10
 
         # A deleted channel's messages mention their files until the first round has removed them.
         for _ in range(2):
