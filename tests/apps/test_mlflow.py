@@ -34,7 +34,9 @@ def mlflow(rig, root):
     client = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{port}", "FOLDER": rig.folder, "ROOTS": roots}
     with servers.server(server, port, variables, cwd=rig.folder, seconds=400) as process:
         try:
-            with stepped(installed("mlflow"), ROOT / "tests/apps/programs/mlflow_app.py", **variables, **client) as step:
+            with stepped(
+                installed("mlflow"), ROOT / "tests/apps/programs/mlflow_app.py", **variables, **client
+            ) as step:
                 yield step
         finally:
             # The server proper is a child of the command, and would outlive it.

@@ -1,8 +1,6 @@
 import json
 import shlex
-import shutil
 import subprocess
-import sys
 import tomllib
 
 import pytest

@@ -7,7 +7,10 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             "HomePage",
             [
-                ("page_ptr", models.OneToOneField("wagtailcore.page", models.CASCADE, parent_link=True, primary_key=True)),
+                (
+                    "page_ptr",
+                    models.OneToOneField("wagtailcore.page", models.CASCADE, parent_link=True, primary_key=True),
+                ),
                 ("brochure", models.FileField(upload_to="brochures/", blank=True)),
             ],
             bases=("wagtailcore.page",),
