@@ -17,7 +17,11 @@ _MIGRATE = "Run `reconciler migrate` as the owner of the application's tables."
 _LONG_TRANSACTION = timedelta(minutes=30)
 # Every writer of an indexed table runs these to keep an index up to date, and they read nothing. The last is a
 # trigger, which whoever adds a partition must be able to copy.
-_PUBLIC_FUNCTIONS = ["locator_key", "as_text", "json_text", "uuid_text", "number_text", "capture_row"]
+_PUBLIC_FUNCTIONS = [
+    *("locator_key", "as_text", "json_text", "uuid_text", "number_text"),
+    *("as_json", "list_items", "prefix_lengths", "key_digits", "locator_prefixes", "entries_[0-9a-f]{16}"),
+    "capture_row",
+]
 
 
 async def examine(connection: Connection, host: Host, own: Examination) -> AsyncIterator[Finding]:
@@ -130,8 +134,8 @@ async def _queue(connection: Connection, own: Examination) -> AsyncIterator[Find
 async def _privileges(connection: Connection, content: list[str], *, owned: bool) -> AsyncIterator[Finding]:
     open_to_all = await connection.fetchval(
         """SELECT count(*) FROM pg_proc WHERE pronamespace = 'knowledge_lifecycle'::regnamespace
-           AND proname::text <> ALL ($1) AND has_function_privilege('public', oid, 'EXECUTE')""",
-        _PUBLIC_FUNCTIONS,
+           AND proname !~ $1 AND has_function_privilege('public', oid, 'EXECUTE')""",
+        f"^({'|'.join(_PUBLIC_FUNCTIONS)})$",
     )
     findings = []
     if open_to_all:

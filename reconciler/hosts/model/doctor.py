@@ -1,6 +1,5 @@
 """What only an installation with a model has: its scans, its evidence, its truncates and its locators."""
 
-import uuid
 from collections.abc import Iterator
 
 from reconciler.doctor.database import can_call
@@ -98,20 +97,12 @@ def _evidence(status: ModelStatus) -> Iterator[Finding]:
 
 
 async def draw(connection: Connection, size: int) -> list[Written] | None:
-    """An equal share for each `files` rule, from a random place in its index. None if the rows cannot be read."""
+    """An equal share for each `files` rule whose objects must exist. None if the rows cannot be read."""
     if not await connection.fetchval("SELECT has_table_privilege('knowledge_lifecycle.model_rules', 'SELECT')"):
         return None
-    sample: list[Written] = []
     async with rolled_back(connection):
         await connection.execute("SET LOCAL search_path = pg_catalog, knowledge_lifecycle")
         if await connection.fetchval("SELECT list_faults() <> '{}'"):
             return None
-        rules = await connection.fetch("SELECT source, locator, store, keep FROM model_rules WHERE locator IS NOT NULL")
-        for source, locator, store, keep in rules:
-            key = f"locator_key({locator})"
-            live = f"SELECT {locator} FROM {source} t WHERE {locator} <> '' AND {locator} <> ALL ($3)"
-            after, before = (f"{live} AND {key} {side} $1 ORDER BY {key} LIMIT $2" for side in (">=", "<"))
-            share = max(size // len(rules), 1)
-            rows = await connection.fetch(f"({after}) UNION ALL ({before}) LIMIT $2", uuid.uuid4(), share, keep)
-            sample += [Declared(text, store) for (text,) in rows]
-    return sample
+        rows = await connection.fetch("SELECT locator, store, is_prefix FROM host_sample($1, NULL)", size)
+    return [Declared(*row) for row in rows]
