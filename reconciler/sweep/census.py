@@ -21,11 +21,12 @@ from reconciler.reasons import Reason
 from reconciler.settings import Settings
 from reconciler.stores.calls import Outage, for_each
 from reconciler.stores.endings import forms, loose_paths, trimmed
-from reconciler.stores.locators import Declared, Locator, Written, as_written
+from reconciler.stores.locators import Declared, Locator, as_written
 from reconciler.stores.parser import LocatorParser
 from reconciler.stores.store import Listed, Store
 from reconciler.stores.stores import open_stores
 from reconciler.sweep import queries
+from reconciler.sweep.covers import Covers, Reader
 from reconciler.sweep.inventory import BATCH, Inventory, Spared, open_inventory, packed
 from reconciler.sweep.orphans import OrphanObject, OrphanRows, column_names, time_text
 from reconciler.sweep.snapshot import batches, read_host, snapshot
@@ -65,6 +66,7 @@ class Census:
         self.stores = stores
         self.inventory = inventory
         self.parser = parser
+        self._covers = Covers(stores, inventory)
         rules = host.model.of(RowsRule) if host else ()
         self.rules = {rule.place: rule for rule in rules if rule.sweep}
         self._dsn = settings.dsn
@@ -90,9 +92,10 @@ class Census:
         async with snapshot(connection, self.host):
             for naming in queries.model_namings(self.host) if self.host else queries.NODEASE_NAMINGS:
                 await self._mark(connection, naming, advance)
+            self._covers.follow_links()
             await self._look_again(advance)
-            for query in queries.incomplete_locators(self.host) if self.host else ():
-                await self._mark_incomplete(connection, query, advance)
+            for naming in queries.incomplete_locators(self.host) if self.host else ():
+                await self._mark_incomplete(connection, naming, advance)
             for rule in self.rules.values():
                 await self._find_ownerless(connection, rule, advance)
 
@@ -153,7 +156,11 @@ class Census:
     async def _mark(self, connection: Connection, naming: queries.Naming, advance: Advance) -> None:
         async for rows in batches(connection, naming.query):
             readers = self._readers()
-            for text, store, should_exist in rows:
+            for text, store, expected in rows:
+                should_exist = expected and not text.startswith(naming.kept_folders)
+                if naming.is_prefix(text):
+                    self._mark_prefix(Declared(text, store, True), readers, naming.label if should_exist else None)
+                    continue
                 written = as_written(text, store)
                 paths = {name: set[str]().union(*map(read, forms(written))) for name, read in readers.items()}
                 stores = {name for name in paths if self.inventory.mark(name, paths[name])}
@@ -177,8 +184,23 @@ class Census:
                     )
             advance("Reading the rows' locators", len(rows))
 
-    async def _mark_incomplete(self, connection: Connection, query: str, advance: Advance) -> None:
-        async for rows in batches(connection, query):
+    def _mark_prefix(self, prefix: Declared, readers: dict[str, Reader], label: str | None) -> None:
+        """It counts for the rule with this label as one object would."""
+        placed = self.parser.parse(prefix)
+        stores = self._covers.mark(prefix, readers, is_placed=isinstance(placed, Locator))
+        if not label:
+            return
+        if stores:
+            self.found.update((label, name) for name in stores)
+        elif isinstance(placed, Reason):
+            self.unplaced[label, placed] += 1
+        elif placed:
+            self.missing[label, placed.store] += 1
+
+    async def _mark_incomplete(self, connection: Connection, naming: queries.Naming, advance: Advance) -> None:
+        async for rows in batches(connection, naming.query):
+            for (rest,) in rows if naming.endings else ():
+                self._covers.mark_incomplete(rest)
             # A locator that ends in a slash lacks the very name.
             names = {name for (rest,) in rows for name in loose_paths(rest.rpartition("/")[2])}
             self.inventory.mark_misplaced(names | {name.strip(_SEPARATORS) for name in names}, Spared.INCOMPLETE)
@@ -225,24 +247,29 @@ class Census:
                 db.executemany("INSERT INTO mentioned VALUES (?, ?)", ((rule.place, key) for key in mentioned))
                 advance("Scanning for mentions", len(keys))
 
-    def _readers(self) -> dict[str, Callable[[Written], set[str]]]:
+    def _readers(self) -> dict[str, Reader]:
         return {name: store.listing.reader() for name, store in self.stores.items()}
 
     def _objects_of(
-        self, locators: list[Declared], readers: dict[str, Callable[[Written], set[str]]]
+        self, locators: list[Declared], readers: dict[str, Reader]
     ) -> tuple[str | None, float | None, float | None]:
         """A few of these objects' locators, and the time and age of the newest."""
         objects = {
             self.stores[name].address.spell(each.path): each
             for name, read in readers.items()
             for locator in locators
-            for each in self.inventory.find(name, read(locator))
+            for each in self._listed(locator, name, read)
         }
         if not objects:
             return None, None, None
         newest = min(objects.values(), key=lambda each: each.age)
         shown = [each.encode(errors="replace").decode() for each in sorted(objects)[:_SHOWN_OBJECTS]]
         return packed(shown), newest.modified, newest.age
+
+    def _listed(self, locator: Declared, store: str, read: Reader) -> Iterator[Listed]:
+        yield from self.inventory.find(store, read(locator))
+        if locator.text.endswith(tuple(self.inventory.endings)):
+            yield from self.inventory.newest_below(store, self._covers.starts(locator, store, read))
 
     def _leads_to(self, locator: str, path: str) -> bool:
         """Whether the daemon would take the locator for exactly this object."""
@@ -263,7 +290,7 @@ async def open_census(settings: Settings, age: float) -> AsyncIterator[Census]:
         settings.require_store()
     async with open_stores(settings, Metrics(), StoredTrust(settings)) as stores:
         try:
-            with open_inventory() as inventory:
+            with open_inventory(queries.prefix_endings(host)) as inventory:
                 yield Census(settings, host, stores if has_objects else {}, stores.parser, inventory, age)
         except Outage as outage:
             raise ReconcilerError(f"a store cannot be read ({outage.reason}): run `reconciler doctor`") from None

@@ -8,6 +8,7 @@ from enum import StrEnum
 from unicodedata import normalize
 
 from reconciler.errors import ReconcilerError
+from reconciler.stores.prefixes import ANY_NAME, cuts
 from reconciler.stores.store import Listed
 
 # How many rows a sweep handles at a time.
@@ -20,6 +21,8 @@ PRAGMA temp_store = FILE;
 PRAGMA cache_size = -16000;
 CREATE TABLE objects (store, name, path, modified, age, size, named, PRIMARY KEY (store, name, path)) WITHOUT ROWID;
 CREATE TABLE links (store, path);
+-- The prefixes whose objects have been marked as named.
+CREATE TABLE covers (store, start, PRIMARY KEY (store, start)) WITHOUT ROWID;
 -- The endings of the locators that lead to no object.
 CREATE TABLE lost (ending, whole, PRIMARY KEY (ending, whole)) WITHOUT ROWID;
 -- The file names of objects that rows have, but not where their rules say.
@@ -32,6 +35,7 @@ CREATE VIEW unmentioned AS SELECT * FROM ownerless o
 CREATE TABLE listed (identity PRIMARY KEY, rows) WITHOUT ROWID;
 """
 _ENDINGS = 16
+_BELOW = "store = ? AND name >= ? AND name < ?"
 
 
 class Spared(StrEnum):
@@ -43,8 +47,10 @@ class Spared(StrEnum):
 
 
 class Inventory:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: sqlite3.Connection, endings: str) -> None:
         self.db = db
+        # The characters in which the host's prefixes end.
+        self.endings = endings
 
     def add(self, store: str, objects: Iterable[Listed], *, named: bool = False) -> None:
         self.db.executemany(
@@ -62,6 +68,25 @@ class Inventory:
         """Notes that these are named. Returns whether any of them is there."""
         query = "UPDATE objects SET named = true WHERE store = ? AND name = ?"
         return bool(paths) and self.db.executemany(query, ((store, _name(path)) for path in paths)).rowcount > 0
+
+    def cover(self, store: str, start: str) -> bool:
+        """Notes that every object whose path starts like this is named. Returns whether there is any."""
+        if self.db.execute("INSERT OR IGNORE INTO covers VALUES (?, ?)", (store, _name(start))).rowcount:
+            self.db.execute(f"UPDATE objects SET named = true WHERE {_BELOW}", _below(store, start))
+        return bool(self.db.execute(f"SELECT 1 FROM objects WHERE {_BELOW} LIMIT 1", _below(store, start)).fetchone())
+
+    def has_cover(self, store: str, starts: Iterable[str]) -> bool:
+        query = "SELECT 1 FROM covers WHERE store = ? AND start = ?"
+        return any(self.db.execute(query, (store, _name(start))).fetchone() for start in starts)
+
+    def count_covers(self) -> int:
+        return int(self.db.execute("SELECT count(*) FROM covers").fetchone()[0])
+
+    def newest_below(self, store: str, starts: Iterable[str]) -> Iterator[Listed]:
+        query = f"SELECT path, modified, age, size FROM objects WHERE {_BELOW} ORDER BY age LIMIT 1"
+        for start in starts:
+            for path, *facts in self.db.execute(query, _below(store, start)):
+                yield Listed(_text(path), *facts)
 
     def mark_lost(self, paths: Iterable[str], *, whole: bool) -> None:
         """For a locator that leads nowhere. It spares the objects whose paths it ends with, in any letter case.
@@ -100,17 +125,19 @@ class Inventory:
         if misplaced := self.db.execute("SELECT why FROM misplaced WHERE name = ?", [endings[-1]]).fetchone():
             return Spared(misplaced[0])
         query = "SELECT 1 FROM lost WHERE ending = ? AND (whole OR ?)"
-        lost = any(self.db.execute(query, (ending, place == 0)).fetchone() for place, ending in enumerate(endings))
+        ways = [endings, *(_endings(cut + ANY_NAME) for cut in cuts(path, self.endings))]
+        asked = ((ending, place == 0) for way in ways for place, ending in enumerate(way))
+        lost = any(self.db.execute(query, each).fetchone() for each in asked)
         return Spared.ENDING if lost else None
 
 
 @contextmanager
-def open_inventory() -> Iterator[Inventory]:
+def open_inventory(endings: str = "") -> Iterator[Inventory]:
     """SQLite unlinks the file as soon as it has opened it, so no name outlives the process."""
     try:
         with closing(sqlite3.connect("")) as db:
             db.executescript(_SCHEMA)
-            yield Inventory(db)
+            yield Inventory(db, endings)
     except sqlite3.OperationalError as error:
         raise ReconcilerError(
             f"cannot use a temporary file ({error.sqlite_errorname}): set TMPDIR to a writable folder with free space"
@@ -125,6 +152,11 @@ def _endings(path: str) -> list[bytes]:
     """From the longest, which stands for the whole path, to the file's name."""
     parts = _bytes(normalize("NFC", path).casefold()).replace(b"\\", b"/").rsplit(b"/", _ENDINGS)[-_ENDINGS:]
     return [b"/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _below(store: str, start: str) -> tuple[str, bytes, bytes]:
+    """No name is as long as the upper bound."""
+    return store, _name(start), _name(start) + b"\xff" * 1025
 
 
 def _name(path: str) -> bytes:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from reconciler.hosts.model import sql
 from reconciler.hosts.model.install import CompiledModel
-from reconciler.hosts.model.rules import RowsRule
+from reconciler.hosts.model.rules import FilesRule, RowsRule
+from reconciler.hosts.model.rules.folders import folders_in
 from reconciler.hosts.model.rules.rule import RuleRow
 from reconciler.hosts.model.tables import Table
 
@@ -18,6 +19,12 @@ class Naming(NamedTuple):
 
     label: str
     query: str
+    # The characters that make one of its locators a prefix, and the folders that it keeps for good.
+    endings: str = ""
+    kept_folders: tuple[str, ...] = ()
+
+    def is_prefix(self, locator: str) -> bool:
+        return locator.endswith(tuple(self.endings)) or locator in self.kept_folders
 
 
 NODEASE_NAMINGS = [
@@ -30,20 +37,27 @@ NODEASE_NAMINGS = [
 
 
 def model_namings(host: CompiledModel) -> Iterator[Naming]:
-    for rule in host.model.rules:
-        if query := rule.named_objects():
-            yield Naming(rule.place, query)
+    for rule in host.model.of(FilesRule):
+        yield Naming(rule.place, rule.named_objects(), rule.ending or "", folders_in(rule.keep))
     # An item whose rule has left the model may be of either kind, and in either store.
     yield Naming(
         "captured items",
         """SELECT c.rendered[1], coalesce(r.store, ''), false
            FROM pending_items() c LEFT JOIN model_rules r ON r.id = c.rule WHERE r.target IS NULL""",
+        prefix_endings(host),
     )
 
 
-def incomplete_locators(host: CompiledModel) -> Iterator[str]:
+def prefix_endings(host: CompiledModel | None) -> str:
+    rules = host.model.of(FilesRule) if host else ()
+    return "".join({rule.ending or "" for rule in rules} | {"/" for rule in rules if folders_in(rule.keep)})
+
+
+def incomplete_locators(host: CompiledModel) -> Iterator[Naming]:
     """Queries for what is left of each locator that a rule does not render, because a part of it is NULL or empty."""
-    return filter(None, (rule.incomplete_locators(_VALUE_CHARACTERS) for rule in host.model.rules))
+    for rule in host.model.of(FilesRule):
+        if query := rule.incomplete_locators(_VALUE_CHARACTERS):
+            yield Naming(rule.place, query, rule.ending or "")
 
 
 def ownerless_rows(host: CompiledModel, rule: RowsRule, pieces: RuleRow) -> str:

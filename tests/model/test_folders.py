@@ -1,14 +1,20 @@
 """Rules with `under`, and entries of `keep` that end in a slash."""
 
 import asyncio
+import json
 import os
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from reconciler.errors import UsageError
 from reconciler.hosts.model import file
+from reconciler.hosts.model.check import check
+from reconciler.postgres.connection import connect
 from tests.support.bucket import Bucket
+from tests.support.process import until
 from tests.support.proofs import row_reasons
 
 TABLES = """
@@ -243,3 +249,117 @@ async def test_a_prefix_in_a_bucket_goes_with_its_placeholders_and_versions(appl
     await app.app.execute("DELETE FROM run WHERE id < 100")
     await app.drain()
     assert await app.count("knowledge_lifecycle.captured_items") == 5
+
+
+@pytest.mark.slow
+async def test_a_sweep_spares_what_is_covered_and_removes_single_objects(application, tmp_path):
+    app = application
+    # The first rule carries what a sweep finds, and one orphan ends as that rule's prefixes do.
+    runs, heading, rest = MODEL.partition("[tables.upload]")
+    await app.install(heading + rest + runs, TABLES)
+    covered = {"r/1/a", "r/1/d/e", "r/2 b/a", "up/1_a", "static/a", "shared/a", "moved/a", "r/file"}
+    orphans = {"r/10/a", "r/1x", "up/10_a", "o_"}
+    app.put(*covered, *orphans)
+    (app.root / "r/1/link").symlink_to(app.root / "shared")
+    await add(app, "run", "r//1/", f"file://{app.root}/r/2%20b", "was/moved", "r/file")
+    await add(app, "upload", "1")
+    found = await app.cli("sweep", "--list", "--older-than", "0s")
+    assert {json.loads(line)["locator"] for line in found.out.splitlines()} == {f"{app.root}/{n}" for n in orphans}
+    (tmp_path / "list").write_text(found.out)
+    app.put("o_unlisted")
+    done = await app.cli("sweep", "--delete", tmp_path / "list", "--older-than", "0s")
+    assert done.code == 0, done.err
+    await app.clean()
+    assert app.files() == covered | {"o_unlisted"}
+
+    app.put("new/a")
+    await add(app, "run", str(app.root.parent), first=9)
+    assert (await app.cli("sweep", "--list", "--older-than", "0s")).out == ""
+
+
+@pytest.mark.slow
+async def test_the_check_samples_folders_and_finds_a_column_that_names_something_inside_one(application):
+    app = application
+    await app.app.execute(f"{TABLES}; CREATE TABLE version (location text, run_id int, note text)")
+    app.put("r/one/model/a", "r/two/a")
+    await add(app, "run", f"{app.root}/r/one", f"{app.root}/r/two/", f"{app.root}/r/none")
+    await app.app.execute(f"INSERT INTO version VALUES ('file://{app.root}/r/one/model', 1, '{app.root}/r/one-x/a')")
+
+    async def checked(model):
+        async with connect(app.dsn) as connection:
+            return await check(connection, app.load(), model, 60)
+
+    report = await checked(model := '[tables.run]\nfiles = [{ under = "{uri}/" }]\n')
+    assert (report.rules[0].sampled, report.rules[0].found, report.skipped) == (3, 2, {})
+    (evidence,) = report.evidence
+    assert evidence.ignore == "version.location -> run"
+    assert (await checked(model + "\n".join(evidence.lines))).evidence == []
+    (evidence,) = (await checked('[tables.run]\nfiles = [{ at = "{uri}" }]')).evidence
+    assert (evidence.kind, evidence.lines) == ("nothing_found", ['under = "{uri}/"'])
+
+
+@pytest.mark.slow
+async def test_a_huge_folder_goes_in_bounded_memory_through_a_crash_and_starves_nobody(application):
+    """TEST_FOLDER_OBJECTS is the number of files in its one directory."""
+    app, size = application, int(os.environ.get("TEST_FOLDER_OBJECTS", "30000"))
+    app.put("r/small/a", "r/secret/named")
+    for n in range(size):
+        os.close(os.open(f"{app.root}/r/secret/secret_{n:032}.bin", os.O_CREAT))
+    await app.install(f'min_age = "2s"\n{MODEL}', TABLES)
+    await asyncio.sleep(2)
+    await add(app, "run", "r/secret", "r/small")
+    await add(app, "doc", "r/secret/named")
+    await app.app.execute("DELETE FROM run WHERE id = 1")
+    first = app.start()
+    await until(app.totals)
+    first.kill()
+    await app.db.execute(
+        "UPDATE knowledge_lifecycle.cleanup_events SET lease_expires_at = now() WHERE status = 'leased'"
+    )
+    await app.app.execute("DELETE FROM run")
+    second = app.start()
+    await until(lambda: not (app.root / "r/small").exists())
+    assert await app.states() != []
+
+    async def has_ended():
+        await asyncio.sleep(0.2)
+        return await app.states() == []
+
+    await until(has_ended, 60 + size / 500)
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{second.process.pid}/status").read_text())[1]) / 1024
+    print(f"{size:,} objects, {peak:.0f} MiB")
+    assert peak < 100 and app.files() == {"r/secret/named"}
+    totals = await app.totals()
+    assert size - 1000 <= totals["objects_deleted"] <= size + 1 and totals["objects_shared"] == 1
+    events = await app.values("SELECT e::text FROM knowledge_lifecycle.cleanup_events e")
+    assert "secret" not in first.output + second.output + str(events)
+
+
+@pytest.mark.slow
+async def test_folders_work_with_lists_conditions_and_an_edit_of_a_pending_rule(application):
+    app = application
+    model = """[tables.run]
+               deleted_when = { stage = "deleted" }
+               files = [{ under = "r/{id|pad:3}/{parts.*}/", store = "local" }]
+               [tables.version]
+               files = [{ under = "{location}/", store = "local", owns = false }]
+               [tables.doc]
+               files = [{ at = "{path}", store = "local", when = { own = true } }]"""
+    await app.install(
+        model,
+        """CREATE TABLE run (id int PRIMARY KEY, stage text, parts text[]);
+           CREATE TABLE version (location text); CREATE TABLE doc (path text, own boolean)""",
+    )
+    app.put("r/001/a/x", "r/001/b/x", "r/001/b/model/x", "r/002/a/x", "r/002/b/x", "d/1/x", "d/2/x")
+    await app.app.execute(
+        """INSERT INTO run VALUES (1, 'active', '{a,b}'), (2, 'active', '{a,b}');
+           INSERT INTO version VALUES ('r/001/b/model'); INSERT INTO doc VALUES ('d/1', true), ('d/2', false);
+           UPDATE run SET stage = 'deleted' WHERE id = 1; UPDATE run SET parts = '{b}' WHERE id = 2; DELETE FROM doc"""
+    )
+    await app.install(model.replace('at = "{path}"', 'under = "{path}/"'))
+    await app.clean()
+    assert app.files() == {"r/001/b/model/x", "r/002/b/x", "d/2/x"}
+    await app.app.execute("DELETE FROM version")
+    await app.clean()
+    await app.clean()
+    assert app.files() == {"r/002/b/x", "d/2/x"}

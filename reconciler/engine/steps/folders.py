@@ -105,6 +105,9 @@ class _Round:
                 # The item has changed since it was prepared.
                 del self._walks[item]
                 continue
+            if page.obstacle is part.store.not_trusted and Outcome.DELETED in fates.values():
+                # Another prefix's object has just vouched for the store.
+                page.obstacle, self._walks[item].current.has_removed = None, True
             _take_in(self._walks[item].current, page, {found: fates.get(found) for found in listed[item]}, keepers)
             if page.cursor is None and (result := await self._end_pass(item, page)):
                 ended[item] = result

@@ -52,6 +52,12 @@ def _about_objects(known: Caution, finding: Mapping[str, Any]) -> Caution:
     before, after = finding["around"] if how == "field" else ("", "")
     name = finding["attribute"] + ".*" * bool(finding.get("is_list"))
     store = how if how in ("local", "s3") else finding["store"]
+    if finding.get("ending"):
+        under = "{" + finding["attribute"] + "}/"
+        return known._replace(
+            answer="To keep the folder or the file that it names, add this rule:",
+            lines=rule_lines(table, "files", under=under, store=store, owns=False, optional=True),
+        )
     return known._replace(
         answer="To keep each object until neither table names it, add this rule:",
         lines=rule_lines(table, "files", at=before + "{" + name + "}" + after, store=store),

@@ -22,7 +22,7 @@ StoreName = Literal["local", "s3"]
 
 
 def is_relative(locator: str) -> bool:
-    return not locator.startswith("/") and "://" not in locator
+    return not locator.startswith(("/", "file:/")) and "://" not in locator
 
 
 @dataclass
@@ -30,12 +30,12 @@ class Objects:
     stores: Stores
     sampler: Sampler
 
-    def place(self, locator: str, store: StoreName | None) -> Locator | Reason | None:
-        return self.stores.parser.parse(Declared(locator, store or ""))
+    def place(self, locator: str, store: StoreName | None, is_prefix: bool = False) -> Locator | Reason | None:
+        return self.stores.parser.parse(Declared(locator, store or "", is_prefix))
 
     async def links(self, locators: Iterable[Locator]) -> list[Locator]:
         """For each of these that is a symbolic link, the file that it leads to."""
-        wanted, found = set(locators), []
+        wanted, found = {each.at(each.path.removesuffix("/")) for each in locators}, []
         with anyio.move_on_after(self.sampler.seconds_left):
             for name, store in self.stores.items():
                 if store.links:

@@ -1,6 +1,7 @@
 """How each kind of store joins the suite: a class that sees the store from outside, and a line in KINDS.
 
-A class gets `fixture`, which gives any fixture by its name, and configures a trusted store in the world.
+A class gets `fixture`, which gives any fixture by its name, and configures a trusted store in the world. A name that
+ends in a slash is put there as a folder.
 """
 
 from reconciler.stores.local.address import MARKER
@@ -18,10 +19,12 @@ class OnVolume:
 
     def put(self, *names):
         for name in names:
+            (self.root / name.rpartition("/")[0]).mkdir(parents=True, exist_ok=True)
             (self.root / name).touch()
 
     def names(self):
-        return {path.name for path in self.root.iterdir() if not path.name.startswith(".reconciler-")}
+        names = (str(path.relative_to(self.root)) for path in self.root.rglob("*") if path.is_file())
+        return {name for name in names if not name.startswith(".reconciler-")}
 
     def spellings(self, name):
         return [f"{self.root}/{name}", name, f"{self.root}//./{name}"]

@@ -31,7 +31,7 @@ FROM ({locators}) l (locator, field, key, ties), LATERAL (
     UNION ALL SELECT base || l.locator, 'locator' FROM bases WHERE l.locator !~ '^/|://'
     UNION ALL SELECT substring(l.locator FROM '^https?://[^/]*/(.*)'), 's3' WHERE starts_with(l.locator, 'http')
 ) n (name, how)
-WHERE l.locator <> ALL ({keep})"""
+WHERE l.locator <> ALL ({keep}) AND NOT l.locator ^@ ANY (ARRAY(SELECT k FROM unnest({keep}) k WHERE k LIKE '%/'))"""
 
 
 def _locator_template(text: str) -> str:
@@ -131,7 +131,9 @@ class FilesRule(Rule):
         position = self.at.index(self.reads[0])
         around = [templates.written(self.at[:position]), templates.written(self.at[position + 1 :])]
         named = self._object_names(look) if self.owns else None
-        return {"files": True, "named": named, "advice": {"store": self.store, "around": around}}
+        if named and self.ending:
+            named = folders.naming_inside(named, self.ending)
+        return {"files": True, "named": named, "advice": {"store": self.store, "around": around, "ending": self.ending}}
 
     def own_names(self, look: Look) -> list[str]:
         texts = (look.text(self.table, field.bare) for field in self.reads)

@@ -3,6 +3,7 @@
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from reconciler.hosts.model import sql, templates
@@ -11,6 +12,7 @@ from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.mistakes import printable, quoted
 from reconciler.hosts.model.objects import NO_STORE, Objects, is_relative
 from reconciler.hosts.model.relations import Relation
+from reconciler.hosts.model.rules.folders import folders_in
 from reconciler.hosts.model.rules.rule import LEAKS, Reach
 from reconciler.hosts.model.sampling import ROWS, Sampler
 from reconciler.hosts.model.tables import fields
@@ -36,12 +38,19 @@ class FilesTrial:
         self._sampler = sampler
         self._objects = objects
         self._column = f"{rule.table.label}.{fields(rule.at)[-1].column}"
-        self._kept = {self._name(objects.place(text, each.store), text) for each in every for text in each.keep}
+        kept = [
+            (objects.place(text, each.store, text[-1] in ("/", each.ending)), text)
+            for each in every
+            for text in each.keep
+        ]
+        self._kept = {self._name(placed, text) for placed, text in kept}
+        self._kept_texts = folders_in(text for _, text in kept)
+        self._kept_prefixes = [placed for placed, _ in kept if isinstance(placed, Locator) and placed.is_prefix]
 
     async def run(self, owner: Relation) -> tuple[Reach, list[Caution]]:
         rows = await self._sampler.rendered(owner, [self._rule.at], _LOCATORS, when=self._rule.when)
         locators = [locator for (locator,) in rows or ()]
-        placed = {locator: self._objects.place(locator, self._rule.store) for locator in locators}
+        placed = {locator: self._place(locator) for locator in locators}
         real = {locator: each for locator, each in placed.items() if isinstance(each, Locator)}
         sample = locators[:ROWS]
         existing = None
@@ -50,14 +59,26 @@ class FilesTrial:
         elif rows is not None:
             existing = await self._objects.existing(real[locator] for locator in sample if locator in real)
         found = None if existing is None else sum(real.get(locator) in existing for locator in sample)
-        owned = [locator for locator in locators if self._name(placed[locator], locator) not in self._kept]
+        owned = [locator for locator in locators if not self._is_kept(placed[locator], locator)]
         cautions = list(self._unreachable(sample, placed))
         if self._rule.owns:
             cautions += [*self._shared(owned), *[each async for each in self._default()]]
         if existing is not None:
             own = {real[locator] for locator in owned if locator in real}
             cautions += [each async for each in self._in_the_stores(own, existing)]
+            if await self._names_folders(locator for locator in sample if real.get(locator) not in existing):
+                cautions = self._suggest_under(cautions)
         return Reach(self._rule.place, "files", None if rows is None else len(sample), found), cautions
+
+    def _place(self, locator: str) -> Locator | Reason | None:
+        return self._objects.place(locator, self._rule.store, bool(self._rule.ending))
+
+    def _is_kept(self, placed: Locator | Reason | None, text: str) -> bool:
+        if self._name(placed, text) in self._kept or text.startswith(self._kept_texts):
+            return True
+        return isinstance(placed, Locator) and any(
+            each.store == placed.store and placed.path.startswith(each.path) for each in self._kept_prefixes
+        )
 
     @staticmethod
     def _name(placed: Locator | Reason | None, text: str) -> object:
@@ -104,8 +125,8 @@ class FilesTrial:
                 return
 
     async def _default_object(self, locator: str) -> AsyncIterator[Caution]:
-        placed = self._objects.place(locator, self._rule.store)
-        if self._name(placed, locator) in self._kept:
+        placed = self._place(locator)
+        if self._is_kept(placed, locator):
             return
         if isinstance(placed, Locator):
             # If the store gives no answer, the object may well be there.
@@ -124,7 +145,11 @@ class FilesTrial:
 
     async def _in_the_stores(self, owned: set[Locator], existing: set[Locator]) -> AsyncIterator[Caution]:
         label, at = quoted(self._rule.table.label), quoted(templates.written(self._rule.at))
-        links = [each for each in await self._objects.links(owned) if self._name(each, "") not in self._kept]
+        links = [
+            each
+            for each in await self._objects.links(owned)
+            if not self._is_kept(each, "") and not self._is_kept(each.at(f"{each.path}/"), "")
+        ]
         if links:
             yield self._evidence(
                 "symbolic_link",
@@ -148,6 +173,24 @@ class FilesTrial:
             )
             stake = leaks + "The folder may be a mount that is missing here, or may have been moved."
             yield self._evidence("empty_folder", detail, stake, answer, "optional = true")
+
+    async def _names_folders(self, locators: Iterable[str]) -> bool:
+        if self._rule.ending:
+            return False
+        placed = (
+            self._objects.place(f"{each}/", self._rule.store, True) for each in islice(locators, _FOLDER_LOOK_UPS)
+        )
+        return bool(await self._objects.existing(each for each in placed if isinstance(each, Locator)))
+
+    def _suggest_under(self, cautions: list[Caution]) -> list[Caution]:
+        line = f"under = {quoted(templates.written(self._rule.at).removesuffix('/') + '/')}"
+        answer = "Its locators name folders, and `at` removes only a single object. In place of `at`, write:"
+        if all(each.kind != "nothing_found" for each in cautions):
+            detail = f"Some sampled locators name folders, which only a rule with {line} removes or keeps."
+            return [*cautions, Caution(self._rule.place, "folder", self._column, detail)]
+        return [
+            each._replace(answer=answer, lines=[line]) if each.kind == "nothing_found" else each for each in cautions
+        ]
 
     async def _is_empty(self, folder: list[Locator], existing: set[Locator]) -> bool:
         return existing.isdisjoint(folder) and await self._objects.existing(folder[:_FOLDER_LOOK_UPS]) == set()
