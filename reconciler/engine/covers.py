@@ -6,7 +6,7 @@ from reconciler.engine.doubt import Doubt
 from reconciler.reasons import Reason
 from reconciler.stores.calls import Permit
 from reconciler.stores.endings import ended_with
-from reconciler.stores.locators import Declared, Locator
+from reconciler.stores.locators import Declared, Locator, Written
 from reconciler.stores.prefixes import ANY_NAME, cuts, from_above, inside, tops
 from reconciler.stores.store import Outcome, Store
 
@@ -27,7 +27,7 @@ async def covered(
         return {}
     covers = {found: [found.at(cut + ANY_NAME) for cut in cuts(found.path, endings)] for found in objects}
     every, root = set[Locator]().union(*covers.values()), Locator(store.name, ANY_NAME)
-    origins = {locator: prefix for prefix in live for locator in inside(prefix)}
+    origins: dict[Written, Declared] = {locator: prefix for prefix in live for locator in inside(prefix)}
     above = {locator for prefix in live for locator in from_above(prefix, store.address.bases, endings)}
     named = await store.objects.named_by(every | {root}, origins.keys() | above, permit)
     if root in named:

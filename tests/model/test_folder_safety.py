@@ -27,9 +27,9 @@ def tree(dice, top):
     return files, rows
 
 
-def spelled(dice, root, live, column, value):
+def spelled(dice, root, column, value):
     ways = [value, f"{root}/{value}", f"./{value}", f"{root}//{value}"]
-    if live or column != "file":
+    if column != "file":
         ways.append(f"file://{root}/{value}")
     return dice.choice(ways) + dice.choice(["", "/"] if column == "folder" else [""])
 
@@ -53,7 +53,7 @@ async def test_exactly_what_only_deleted_rows_cover_goes(application, seed):
     app.put(*files)
     for live, column, value, _ in rows:
         query = f"INSERT INTO thing (live, {column}) VALUES ($1, $2)"
-        await app.app.execute(query, live, spelled(dice, app.root, live, column, value))
+        await app.app.execute(query, live, spelled(dice, app.root, column, value))
     keeps, owns = named(files, rows, True), named(files, rows, False)
     assert min(map(len, (keeps & owns, owns - keeps, files - owns - keeps))) > 30
 

@@ -297,6 +297,14 @@ async def test_the_check_samples_folders_and_finds_a_column_that_names_something
     (evidence,) = (await checked('[tables.run]\nfiles = [{ at = "{uri}" }]')).evidence
     assert (evidence.kind, evidence.lines) == ("nothing_found", ['under = "{uri}/"'])
 
+    # The daemon finds the same in a column that comes later.
+    await app.install(model + "\n".join(report.evidence[0].lines))
+    await app.app.execute(
+        f"CREATE TABLE late AS SELECT '{app.root}/r/two/a' AS path; DELETE FROM run WHERE id = 2",
+    )
+    await app.drain()
+    assert await app.states() == [("retry_scheduled", "needs_review")] and "r/two/a" in app.files()
+
 
 @pytest.mark.slow
 async def test_a_huge_folder_goes_in_bounded_memory_through_a_crash_and_starves_nobody(application):

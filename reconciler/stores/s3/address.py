@@ -64,7 +64,7 @@ class BucketAddress:
     def keys_named(self, live: Written) -> set[str]:
         """Every key that a live locator can be read as. Generous, since a wrong guess only keeps an object."""
         if isinstance(live, Declared):
-            live, store = live.text, live.store
+            store, live = live.store, live.text
             url = URL.fullmatch(live)
             if not url or url[1].lower() == "s3":
                 key = url[3] if url else live
