@@ -210,3 +210,56 @@ async def test_a_cascade_through_deleted_links_is_evidence(application):
     assert "pin.image -> image" not in str(error.value)
     with pytest.raises(ReconcilerError, match="pin.image -> image"):
         await application.install(MODEL.replace('unless = ["pin.image"]', ""))
+
+
+async def test_a_row_waits_for_the_deleted_rows_whose_foreign_keys_would_refuse_its_delete(application):
+    app = application
+    keys = "".join(
+        f"ALTER TABLE {name} ADD FOREIGN KEY (image) REFERENCES image DEFERRABLE INITIALLY DEFERRED;"
+        for name in ("doc", "pin")
+    )
+    await load(app, 3, TABLES + keys)
+    await app.app.execute(f"INSERT INTO pin VALUES (2, true); {DELETE} WHERE id = 1; DELETE FROM doc WHERE id > 1")
+    await app.clean()
+    assert (await left(app), await row_reasons(app, "doc", 1, 2)) == ((set(), {1, 2}), [{"linked"}] * 2)
+    await app.app.execute("DELETE FROM doc; DELETE FROM pin")
+    await app.clean()
+    assert (await left(app), await row_reasons(app, "doc", 1, 2)) == ((set(), set()), [set()] * 2)
+
+
+async def test_conditions_reach_folders_lists_and_a_tables_grace(application):
+    app = application
+    await app.install(
+        """[tables.run]
+           deleted_when = { stage = "deleted" }
+           files = [{ under = "runs/{id|pad:2}/", store = "local", when = { local = true } }, { at = "{logs.*}", store = "local" }]
+           rows = [{ table = "tag", where = { name = "{tags.*}" }, when = { local = true } }]
+           [tables.version]
+           grace = "30d"
+           deleted_when = { gone = true }
+           files = [{ under = "{location}/", store = "local", owns = false }, { at = "{uses.*}", store = "local", owns = false }]""",
+        """CREATE TABLE run (id int PRIMARY KEY, stage text, local boolean, logs text[], tags text[]);
+           CREATE TABLE version (location text, uses text[], gone boolean); CREATE TABLE tag (name text)""",
+    )
+    stay = {"runs/02/a", "borrowed/a", "shared"}
+    app.put("runs/01/a", "runs/01/model/b", "runs/03/a", "one", "used", *stay)
+    await app.app.execute(
+        """INSERT INTO run VALUES (1, NULL, true, '{one, used, shared}', '{a, b, c}'), (2, NULL, false, NULL, '{d}'),
+               (3, NULL, true, NULL, NULL), (4, NULL, false, '{shared}', '{b}'), (5, 'deleted', true, '{one}', '{c}');
+           INSERT INTO version VALUES ('runs/01/model', '{used}'), ('borrowed', NULL), ('runs', '{one}');
+           INSERT INTO tag VALUES ('a'), ('b'), ('c'), ('d');
+           UPDATE version SET gone = true WHERE location = 'runs'"""
+    )
+    await app.pass_time("31 days")
+    await app.app.execute("UPDATE run SET stage = 'deleted' WHERE id < 4")
+    await app.clean()
+    kept = stay | {"runs/01/model/b", "used"}
+    assert (app.files(), await app.values("TABLE tag")) == (kept, {"b", "d"})
+    await app.app.execute("UPDATE version SET gone = true")
+    for _ in range(2):
+        await app.pass_time("14 days")
+    assert app.files() == kept
+    for _ in range(3):
+        await app.pass_time("31 days")
+    await app.clean()
+    assert app.files() == stay

@@ -132,13 +132,15 @@ class Lookups:
         wanted = hashes(each.value for each in values.values())
         return Found(f"({any_row.name}({wanted}) IS TRUE)", f"SELECT * FROM {rows.name}({wanted})")
 
-    def refers_to(self, table: Table, row: str, column: str, target: Table, key: str, purpose: str) -> str:
+    def refers_to(
+        self, table: Table, row: str, column: str, target: Table, key: str, purpose: str, *, live: bool = True
+    ) -> str:
         """The column holds the key of the row `t` of the target, as either's type compares them."""
         link, field = Field(column), Field(key)
         comparison = comparisons.of(table, link) | comparisons.of(target, field)
         if not (comparisons.is_known(table, link) and comparisons.is_known(target, field)):
             comparison |= ANY_CASE
-        return self.equal(table, row, {link: Wanted(sql.text_of(field, "t."), comparison)}, purpose, live=True)
+        return self.equal(table, row, {link: Wanted(sql.text_of(field, "t."), comparison)}, purpose, live=live)
 
     def by_locator(self, table: Table, at: Template, purpose: str, when: Condition = ()) -> Locators:
         """Only rows that meet `when` are sampled, since the others' objects may be elsewhere."""

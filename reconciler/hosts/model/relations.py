@@ -58,6 +58,8 @@ class ForeignKey(NamedTuple):
     target: str
     target_columns: list[str]
     cascades: bool
+    # Whether it makes the delete of a row that is referred to fail.
+    refuses: bool
 
 
 async def read_foreign_keys(connection: Connection) -> list[ForeignKey]:

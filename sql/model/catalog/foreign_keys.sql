@@ -5,7 +5,7 @@ SELECT format('%I.%I', tn.nspname, t.relname) AS source,
     format('%I.%I', rn.nspname, r.relname) AS target,
     ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = k.confrelid AND attnum = ANY (k.confkey)
           ORDER BY attnum) AS target_columns,
-    k.confdeltype = 'c' AS cascades
+    k.confdeltype = 'c' AS cascades, k.confdeltype IN ('a', 'r') AS refuses
 FROM pg_constraint k
 JOIN pg_class t ON t.oid = k.conrelid
 JOIN pg_namespace tn ON tn.oid = t.relnamespace

@@ -6,14 +6,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator
 
-from reconciler.hosts.model import comparisons, conditions, misspellings, names, shapes, sql, templates, tenants
+from reconciler.hosts.model import comparisons, misspellings, names, shapes, sql, templates, tenants
 from reconciler.hosts.model.evidence import Caution
-from reconciler.hosts.model.lookups import Lookups, Wanted
+from reconciler.hosts.model.lookups import Lookups
 from reconciler.hosts.model.mistakes import Mistake, place, quoted
 from reconciler.hosts.model.names import BadName
 from reconciler.hosts.model.objects import Objects
 from reconciler.hosts.model.relations import ForeignKey, Relation
-from reconciler.hosts.model.rules import rows_guards, rows_lookups
+from reconciler.hosts.model.rules import deleted_referrers, rows_guards, rows_lookups
 from reconciler.hosts.model.rules.condition_schema import DeclaredCondition
 from reconciler.hosts.model.rules.derived import is_derived
 from reconciler.hosts.model.rules.rule import LEAKS, Json, Look, Model, Reach, Rule, RuleRow, TextOf, places
@@ -125,6 +125,7 @@ class RowsRule(Rule):
     said_derived: bool | None = None
     primary_key: str | None = None
     turn: int = 0
+    referrers: tuple[deleted_referrers.Referrer, ...] = ()
 
     @classmethod
     def resolve(cls, site: Site, owner: Relation | None, declared: DeclaredRows) -> Self | None:
@@ -150,7 +151,10 @@ class RowsRule(Rule):
     def completed(self, model: Model, keys: Sequence[ForeignKey]) -> Self:
         rules = model.of(RowsRule)
         return replace(
-            self, derived=is_derived(self, rules, model.tenants, keys), turn=turns(rules, keys)[self.target.sql]
+            self,
+            derived=is_derived(self, rules, model.tenants, keys),
+            turn=turns(rules, keys)[self.target.sql],
+            referrers=tuple(deleted_referrers.referrers(self, rules, keys)),
         )
 
     @property
@@ -246,7 +250,8 @@ class RowsRule(Rule):
             pairs=self._pairs(),
             turn=self.turn,
         )
-        return rows_guards.with_guards(self, row, lookups) if self.key else row
+        guarded = rows_guards.with_guards(self, row, lookups) if self.key else row
+        return deleted_referrers.with_referrers(self, guarded, lookups)
 
     def _pairs(self) -> dict[str, str] | None:
         pairs = {
