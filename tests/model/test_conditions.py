@@ -232,6 +232,9 @@ async def test_a_rule_that_only_keeps_answers_evidence_and_has_none_of_its_own(a
             INSERT INTO blob VALUES (1, '', 'a.pdf'); INSERT INTO version VALUES ('a.pdf');
             INSERT INTO version SELECT 'default.png' FROM generate_series(1, 9)"""
     )
-    with pytest.raises(ReconcilerError, match="version.path"):
+    with pytest.raises(ReconcilerError, match=r"version\.path"):
         await change(app, files("blob", ""))
     await change(app, files("blob", "") + VERSIONS)
+    # What is only borrowed need not be writable, and no proof waits for a sight of it.
+    await app.db.execute("SET search_path = knowledge_lifecycle")
+    assert await app.values("SELECT locator FROM host_sample(100, NULL)") == {"a.pdf"}

@@ -133,7 +133,7 @@ async def test_migrate_queues_nothing_and_a_sweep_finds_what_deleted_rows_own(ap
             INSERT INTO image VALUES (1), (2); INSERT INTO pin VALUES (2, true);
             INSERT INTO note VALUES ('a.pdf', NULL), ('2', 'spam')"""
     )
-    with pytest.raises(ReconcilerError, match="note.body"):
+    with pytest.raises(ReconcilerError, match=r"note\.body"):
         await migrate(app.load(), print, MODEL)
     await app.app.execute("UPDATE note SET state = 'spam'")
     await migrate(app.load(), print, MODEL)
@@ -178,14 +178,16 @@ async def test_many_deleted_rows_with_one_value_slow_no_look_up(application):
     rule = await app.db.fetchrow("SELECT * FROM knowledge_lifecycle.model_rules WHERE target IS NOT NULL")
     queries = [
         "SELECT host_locators(ARRAY[k], ARRAY[k], 17, '{}') FROM locator_key('2') k",
-        f"SELECT {rule['owned']}, {rule['linked']} FROM (SELECT '{{2}}'::text[] OFFSET 0) i (rendered), (SELECT 2) t (id)",
+        f"""SELECT {rule["owned"]}, {rule["linked"]}
+            FROM (SELECT '{{2}}'::text[] OFFSET 0) i (rendered), (SELECT 2) t (id)""",
     ]
 
     async def pages(more):
         await app.db.execute(
             f"""INSERT INTO doc SELECT n + (SELECT max(id) FROM doc), 'ann', '2', 2, NULL, now()
                 FROM generate_series(1, {more}) n; INSERT INTO pin SELECT 2, true FROM generate_series(1, {more});
-                ANALYZE doc, pin; SET search_path = knowledge_lifecycle, public; SET enable_seqscan = off; SET jit = off"""
+                ANALYZE doc, pin; SET search_path = knowledge_lifecycle, public;
+                SET enable_seqscan = off; SET jit = off"""
         )
         plans = [await app.db.fetchval(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {each}") for each in queries * 2]
         return [json.loads(each)[0]["Plan"]["Shared Hit Blocks"] for each in plans[len(queries) :]]
@@ -203,12 +205,13 @@ async def test_the_largest_condition_fits_in_an_index(application):
 
 
 async def test_a_cascade_through_deleted_links_is_evidence(application):
-    tables = f"""{TABLES} ALTER TABLE pin ADD id int PRIMARY KEY, ADD FOREIGN KEY (image) REFERENCES image ON DELETE CASCADE;
+    tables = f"""{TABLES}
+        ALTER TABLE pin ADD id int PRIMARY KEY, ADD FOREIGN KEY (image) REFERENCES image ON DELETE CASCADE;
         CREATE TABLE invoice (pin int REFERENCES pin ON DELETE CASCADE)"""
-    with pytest.raises(ReconcilerError, match="invoice.pin -> pin") as error:
+    with pytest.raises(ReconcilerError, match=r"invoice\.pin -> pin") as error:
         await application.install(MODEL, tables)
     assert "pin.image -> image" not in str(error.value)
-    with pytest.raises(ReconcilerError, match="pin.image -> image"):
+    with pytest.raises(ReconcilerError, match=r"pin\.image -> image"):
         await application.install(MODEL.replace('unless = ["pin.image"]', ""))
 
 
@@ -232,12 +235,16 @@ async def test_conditions_reach_folders_lists_and_a_tables_grace(application):
     await app.install(
         """[tables.run]
            deleted_when = { stage = "deleted" }
-           files = [{ under = "runs/{id|pad:2}/", store = "local", when = { local = true } }, { at = "{logs.*}", store = "local" }]
+           files = [
+               { under = "runs/{id|pad:2}/", store = "local", when = { local = true } },
+               { at = "{logs.*}", store = "local" }]
            rows = [{ table = "tag", where = { name = "{tags.*}" }, when = { local = true } }]
            [tables.version]
            grace = "30d"
            deleted_when = { gone = true }
-           files = [{ under = "{location}/", store = "local", owns = false }, { at = "{uses.*}", store = "local", owns = false }]""",
+           files = [
+               { under = "{location}/", store = "local", owns = false },
+               { at = "{uses.*}", store = "local", owns = false }]""",
         """CREATE TABLE run (id int PRIMARY KEY, stage text, local boolean, logs text[], tags text[]);
            CREATE TABLE version (location text, uses text[], gone boolean); CREATE TABLE tag (name text)""",
     )

@@ -38,8 +38,8 @@ _PAIRS = """(
     SELECT * FROM (SELECT row_number() OVER (), {applies}, {texts} FROM old_rows t) o (row, applies, {old})
     FULL JOIN (SELECT row_number() OVER (), {texts} FROM new_rows t) n (row, {new}) USING (row) OFFSET 0) r"""
 
-# The update that makes a row count as deleted is captured as its delete. So is a value that such a row is given, as when
-# its file moves to a folder for deleted ones.
+# The update that makes a row count as deleted is captured as its delete. So is a value that such a row is given, as
+# when its file moves to a folder for deleted ones.
 _SOFT_DELETES = """
 SELECT v.* FROM {pairs}, LATERAL (
     SELECT {old} WHERE r.applies AND {was_live} UNION ALL SELECT {new} WHERE {has_new_values}) v ({names})
