@@ -7,7 +7,7 @@ from reconciler.reasons import Reason
 from reconciler.stores.calls import Permit
 from reconciler.stores.endings import ended_with
 from reconciler.stores.locators import Declared, Locator, Written
-from reconciler.stores.prefixes import ANY_NAME, cuts, from_above, inside, tops
+from reconciler.stores.prefixes import ANY_NAME, covers_of, from_above, inside, tops
 from reconciler.stores.store import Outcome, Store
 
 
@@ -16,7 +16,7 @@ def paths_to_ask_for(store: Store, objects: Collection[Locator], endings: str) -
     if not endings:
         return {found: {found.path} for found in objects}
     above = tops(store.address.bases, endings)
-    return {found: {found.path, *cuts(found.path, endings), *above} for found in objects}
+    return {found: {found.path, *covers_of(found.path, endings), *above} for found in objects}
 
 
 async def covered(
@@ -25,7 +25,7 @@ async def covered(
     """Why some of the objects stay for these live prefixes."""
     if not live or not objects:
         return {}
-    covers = {found: [found.at(cut + ANY_NAME) for cut in cuts(found.path, endings)] for found in objects}
+    covers = {found: [found.at(cut + ANY_NAME) for cut in covers_of(found.path, endings)] for found in objects}
     every, root = set[Locator]().union(*covers.values()), Locator(store.name, ANY_NAME)
     origins: dict[Written, Declared] = {locator: prefix for prefix in live for locator in inside(prefix)}
     above = {locator for prefix in live for locator in from_above(prefix, store.address.bases, endings)}

@@ -15,6 +15,8 @@ from reconciler.stores.store import OURS
 # A name that no listing has. A prefix and a path are the same if this name leads to the same place after both, so
 # whatever compares locators with objects can compare prefixes too.
 ANY_NAME = f"{OURS}any"
+# Before the name of a folder, in a prefix that only keeps, it stands for whatever lies above that folder.
+ANY_DEPTH = "*/"
 
 _FILE_URL = re.compile(r"file:(?://(?:localhost)?)?(/.*)", re.DOTALL | re.IGNORECASE)
 _SCHEME_AND_REST = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*://|)(.*)", re.DOTALL)
@@ -54,6 +56,12 @@ def parse_prefix(written: Declared, parse: Callable[[Declared], Locator | Reason
 def cuts(path: str, endings: str) -> list[str]:
     """Each start of the path that ends in one of these characters."""
     return [path[: place + 1] for place, character in enumerate(path) if character in endings]
+
+
+def covers_of(path: str, endings: str) -> list[str]:
+    """What a live prefix that covers the path can be: a start of it, or one of its folders at any depth."""
+    folders = path.split("/")[:-1] if "/" in endings else []
+    return [*cuts(path, endings), *(f"{ANY_DEPTH}{folder}/" for folder in folders)]
 
 
 def tops(bases: Iterable[str], endings: str) -> set[str]:

@@ -8,7 +8,7 @@ from enum import StrEnum
 from unicodedata import normalize
 
 from reconciler.errors import ReconcilerError
-from reconciler.stores.prefixes import ANY_NAME, cuts
+from reconciler.stores.prefixes import ANY_NAME, covers_of
 from reconciler.stores.store import Listed
 
 # How many rows a sweep handles at a time.
@@ -125,7 +125,7 @@ class Inventory:
         if misplaced := self.db.execute("SELECT why FROM misplaced WHERE name = ?", [endings[-1]]).fetchone():
             return Spared(misplaced[0])
         query = "SELECT 1 FROM lost WHERE ending = ? AND (whole OR ?)"
-        ways = [endings, *(_endings(cut + ANY_NAME) for cut in cuts(path, self.endings))]
+        ways = [endings, *(_endings(cut + ANY_NAME) for cut in covers_of(path, self.endings))]
         asked = ((ending, place == 0) for way in ways for place, ending in enumerate(way))
         lost = any(self.db.execute(query, each).fetchone() for each in asked)
         return Spared.ENDING if lost else None

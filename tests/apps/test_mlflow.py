@@ -81,11 +81,13 @@ def test_mlflow_leaks_nothing_and_loses_nothing_by_following_the_docs(rig, table
         cases["A run"].assert_whole()
         step()
         wait_out_the_grace_period()
+        (rig.bucket.put if rig.bucket else lambda key: (rig.uploads / "stray").touch())(f"{PREFIX}stray")
         table.measure("With reconciler", cases.values())
-        assert reader.orphans() == []
+        assert len(reader.orphans()) == 1
+        reader.sweep()
 
         registered = [part for title, case in cases.items() if "registered" in title for part in case.stays]
-        afterwards = [Case("Afterwards, those two versions", registered, cases["A version whose run stays"].stays)]
+        afterwards = [Case("Afterwards, those three versions", registered, cases["A version whose run stays"].stays)]
         step()
         table.measure("Alone", afterwards)
         reader.shell("reconciler run --once; reconciler run --once")

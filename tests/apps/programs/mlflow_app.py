@@ -102,6 +102,14 @@ def version_in_a_run(experiment):
     client.delete_run(id)
 
 
+def version_by_the_id_of_a_run(experiment):
+    id, folder = experiment.run()
+    name = client.create_registered_model(uuid.uuid4().hex).name
+    versions.append(client.create_model_version(name, f"runs:/{id}/model"))
+    yield "A run that is registered by a `runs:/` address", [], files(folder)
+    client.delete_run(id)
+
+
 def version_of_a_logged_model(experiment):
     id, folder = experiment.model()
     versions.append(mlflow.register_model(f"models:/{id}", uuid.uuid4().hex))
@@ -118,7 +126,7 @@ def version_of_a_live_run(experiment):
 
 CASES = [
     *(run, logged_model, trace, whole_experiment, restored_run, restored_experiment),
-    *(version_in_a_run, version_of_a_logged_model, version_of_a_live_run),
+    *(version_in_a_run, version_by_the_id_of_a_run, version_of_a_logged_model, version_of_a_live_run),
 ]
 
 
@@ -141,7 +149,7 @@ for _ in ("delete", "restore"):
 for number, version in enumerate(versions):
     folder = mlflow.artifacts.download_artifacts(f"models:/{version.name}/1", dst_path=tempfile.mkdtemp(dir=source))
     assert any(Path(folder).rglob("weights.bin"))
-    if number % 3:
+    if number % 2:
         client.delete_model_version(version.name, version.version)
     else:
         client.delete_registered_model(version.name)

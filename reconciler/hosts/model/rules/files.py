@@ -19,6 +19,7 @@ from reconciler.hosts.model.rules.rule import Json, Look, Model, Reach, Rule, Ru
 from reconciler.hosts.model.rules.schema import Section, Site, Text
 from reconciler.hosts.model.sampling import Sampler
 from reconciler.hosts.model.tables import EACH, Field, Template, fields, list_in
+from reconciler.stores.prefixes import ANY_DEPTH
 
 # The names by which another column could refer to an object: its locator, the column's value, or its path in a store.
 _OBJECT_NAMES = """
@@ -103,9 +104,13 @@ class FilesRule(Rule):
             owns=declared.owns,
         )
 
+    @property
+    def _at_any_depth(self) -> bool:
+        return not self.owns and self.ending == "/" and self.at[::2] == (ANY_DEPTH, "/") and len(self.at) == 3
+
     def misspellings(self) -> Iterator[str]:
         yield from super().misspellings()
-        yield from misspellings.in_locators(self.at, self.keep)
+        yield from misspellings.in_locators(self.at[1:] if self._at_any_depth else self.at, self.keep)
 
     @property
     def templates(self) -> Sequence[Template]:

@@ -1,0 +1,42 @@
+"""A rule that only keeps can name a folder wherever it lies."""
+
+import pytest
+
+from reconciler.errors import UsageError
+
+TABLES = "CREATE TABLE run (id int PRIMARY KEY, uri text); CREATE TABLE version (run text)"
+MODEL = """
+[tables.run]
+files = [{ under = "{uri}/", store = "local" }]
+[tables.version]
+files = [{ under = "*/{run}/", store = "local", owns = false }]
+"""
+
+
+@pytest.mark.slow
+async def test_a_folder_is_kept_at_any_depth_until_its_last_keeper_goes(application):
+    app = application
+    await app.install(MODEL, TABLES)
+    kept = {"1/aa/out/x", "aa/x", "1/2/bb/out/deep/x"}
+    app.put(*kept, "1/aab/out/x", "1/cc/out/aa")
+    # So many rows name `bb` that they are asked for in another way.
+    await app.app.execute("""
+        INSERT INTO run VALUES (1, '1/aa/out'), (2, 'aa'), (3, '1/2'), (4, '1/aab/out'), (5, '1/cc/out');
+        INSERT INTO version SELECT 'aa' UNION ALL SELECT 'bb' FROM generate_series(1, 40);
+        INSERT INTO run SELECT n, n || '/bb' FROM generate_series(100, 200) n;
+        DELETE FROM run WHERE id < 100""")
+    await app.clean()
+    assert app.files() == kept
+    assert (await app.cli("sweep", "--older-than", "0s", "--list")).out == ""
+
+    await app.app.execute("DELETE FROM version WHERE run = 'aa'")
+    assert (await app.cli("run", "--once")).code == 0
+    await app.clean()
+    assert app.files() == {"1/2/bb/out/deep/x"}
+
+
+async def test_no_other_rule_may_begin_with_a_star(application):
+    await application.app.execute(TABLES)
+    for old, new in ((", owns = false", ""), ("{run}/", "{run}/out/"), ('under = "*', 'at = "*')):
+        with pytest.raises(UsageError, match="no wildcard"):
+            await application.install(MODEL.replace(old, new))
