@@ -56,7 +56,7 @@ def prefix_endings(host: CompiledModel | None) -> str:
 def incomplete_locators(host: CompiledModel) -> Iterator[Naming]:
     """Queries for what is left of each locator that a rule does not render, because a part of it is NULL or empty."""
     for rule in host.model.of(FilesRule):
-        if query := rule.incomplete_locators(_VALUE_CHARACTERS):
+        if query := rule.incomplete_locators(host.model, _VALUE_CHARACTERS):
             yield Naming(rule.place, query, rule.ending or "")
 
 

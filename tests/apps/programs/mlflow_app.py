@@ -48,6 +48,7 @@ class Experiment:
         attachment = Attachment(content_type="image/png", content_bytes=b"picture")
         with mlflow.start_span("question") as span:
             span.set_inputs({"picture": attachment})
+        client.set_trace_tag(span.trace_id, "attempt", "1")
         folder = client.get_trace(span.trace_id).info.tags["mlflow.artifactLocation"]
         return span.trace_id, [f"{folder}/attachments/{attachment.id}"]
 
@@ -139,8 +140,12 @@ versions = []
 for _ in range(5):
     mlflow.genai.register_prompt("greeting", "Greet {{name}}.")
 # An experiment without a location of its own gets a proxied one.
-scripts = [case(Experiment(root)) for root in (None, *os.environ["ROOTS"].split()) for case in CASES]
-pause([next(script) for script in scripts])
+roots = (None, *os.environ["ROOTS"].split())
+scripts = [case(Experiment(root)) for root in roots for case in CASES]
+earlier = dict(Experiment(root).run() for root in roots)
+for id in earlier:
+    client.delete_run(id)
+pause([*map(next, scripts), ("Earlier", [file for folder in earlier.values() for file in files(folder)], [])])
 for _ in ("delete", "restore"):
     for script in scripts:
         next(script, None)

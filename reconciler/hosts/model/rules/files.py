@@ -167,15 +167,24 @@ class FilesRule(Rule):
 
     def named_objects(self) -> str:
         store, keep = sql.literal(self.store or ""), sql.array(map(sql.literal, self.keep))
+        # What such a rule only borrows may lie anywhere, so it says nothing about the settings.
+        expected = conditions.met(self.table, self.when) if self.owns or not self.optional else "false"
         return f"""SELECT locator, {store}, expected AND locator <> ALL ({keep})
-            FROM (SELECT {sql.locator(self.at, "t.")}, {conditions.met(self.table, self.when)}
+            FROM (SELECT {sql.locator(self.at, "t.")}, {expected}
                 FROM {self.table.sql} t, {sql.items(self.at, "t.")}
                 WHERE {conditions.live(self.table)} OFFSET 0) l (locator, expected)
             WHERE locator IS NOT NULL
             UNION ALL SELECT unnest({keep}), {store}, false"""
 
-    def incomplete_locators(self, length: int) -> str | None:
-        if self.at == (self.reads[0].bare,):
+    def _is_other_half_of(self, other: "FilesRule") -> bool:
+        """One takes what follows a text in a column, and the other the values that do not begin with that text."""
+        mine, theirs = self.reads[0], other.reads[0]
+        cuts = {each for field in (mine, theirs) for each in field.filters[:1]}
+        is_split = {each.name for each in cuts} == {"after", "before"} and len({each.arguments for each in cuts}) == 1
+        return is_split and (self.table, self.ending, mine.bare) == (other.table, other.ending, theirs.bare)
+
+    def incomplete_locators(self, model: Model, length: int) -> str | None:
+        if self.at == (self.reads[0].bare,) or self._at_any_depth:
             return None
 
         def text(field: Field) -> str:
@@ -183,9 +192,11 @@ class FilesRule(Rule):
             return f"coalesce(nullif({sql.value_of(field, 't.')}, ''), {sql.value_of(field.bare, 't.')})"
 
         parts = (sql.literal(part) if isinstance(part, str) else text(part) for part in self.at)
+        halves = (each for each in model.of(FilesRule) if self._is_other_half_of(each) and not list_in(each.at))
+        unrendered = " AND ".join(f"{sql.rendered(each.at, 't.')} IS NULL" for each in (self, *halves))
         return f"""SELECT right(concat({", ".join(parts)}), {length})
             FROM {self.table.sql} t, {sql.items(self.at, "t.")}
-            WHERE {sql.rendered(self.at, "t.")} IS NULL AND {conditions.live(self.table)}"""
+            WHERE {unrendered} AND {conditions.live(self.table)}"""
 
     def owned_objects(self) -> str:
         locator, keep = sql.locator(self.at, "t."), sql.array(map(sql.literal, self.keep))

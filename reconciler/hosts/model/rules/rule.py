@@ -239,7 +239,7 @@ class Rule(ABC):
         """A query for the locators that it keeps, each with its store and with whether its object should exist."""
         return None
 
-    def incomplete_locators(self, length: int) -> str | None:
+    def incomplete_locators(self, model: "Model", length: int) -> str | None:
         """A query for the end of each locator that it does not render, because a part of that is NULL or empty."""
         return None
 

@@ -1,4 +1,4 @@
-"""A rule that only keeps can name a folder wherever it lies."""
+"""Folders whose addresses come in several forms, or do not say where they lie."""
 
 import pytest
 
@@ -40,3 +40,21 @@ async def test_no_other_rule_may_begin_with_a_star(application):
     for old, new in ((", owns = false", ""), ("{run}/", "{run}/out/"), ('under = "*', 'at = "*')):
         with pytest.raises(UsageError, match="no wildcard"):
             await application.install(MODEL.replace(old, new))
+
+
+@pytest.mark.slow
+async def test_a_sweep_works_where_two_rules_share_a_column_and_a_borrower_names_what_is_elsewhere(application):
+    app = application
+    rules = """
+        [tables.run]
+        files = [{ under = '{uri|after:proxy/}/', store = "local" }, { under = '{uri|before:proxy/}/' }]
+        [tables.version]
+        files = [{ under = "{run}/", owns = false, optional = true }]"""
+    await app.install(rules, TABLES)
+    app.put("1/out/x", "2/out/x", "3/out/x")
+    await app.app.execute(f"""
+        INSERT INTO run VALUES (1, 'proxy/1/out'), (2, '{app.root}/2/out'); INSERT INTO version VALUES ('/elsewhere')""")
+    (listed := app.root.parent / "list").write_text((await app.cli("sweep", "--older-than", "0s", "--list")).out)
+    assert (await app.cli("sweep", "--older-than", "0s", "--delete", listed)).code == 0
+    await app.clean()
+    assert app.files() == {"1/out/x", "2/out/x"}
