@@ -3,7 +3,7 @@ import tomllib
 
 from reconciler.hosts.model.check import check
 from reconciler.hosts.model.draft import draft
-from reconciler.hosts.model.draft_text import NO_RULE, as_toml
+from reconciler.hosts.model.draft.text import NO_RULE, as_toml
 from reconciler.postgres.connection import connect
 from reconciler.settings import Settings
 from tests.support.bucket import Bucket
@@ -45,7 +45,7 @@ VECTORS = """
 
 
 def uncommented(text):
-    return re.sub(r"^# (\[\[|\w+ = )", r"\1", text, flags=re.MULTILINE)
+    return re.sub(r"^# (\[|\w+ = )", r"\1", text, flags=re.MULTILINE)
 
 
 async def test_a_draft_finds_every_form_of_locator_and_check_accepts_it(empty_database, s3, tmp_path):
@@ -71,15 +71,17 @@ async def test_a_draft_finds_every_form_of_locator_and_check_accepts_it(empty_da
         {"at": "{key}", "store": "s3"},
         {"at": "uploads/{located}", "store": "s3"},
         {"at": "{meta.image.path}"},
+        {"at": "{by_user.*}"},
+        {"at": "{by_user.list.*}", "store": "local"},
         {"at": "{picture}", "store": "local"},
     ]
-    assert '# at = "{rarely}"' in done.out and done.out.count("`keep`") == 1 and "canary" not in done.out
+    assert '# at = "{rarely}"' in done.out and done.out.count("`keep`") == 3 and "canary" not in done.out
 
     (tmp_path / "model.toml").write_text(done.out)
     checked = await run_command(
         "model", "check", tmp_path / "model.toml", "--json", database_url=empty_database, **settings
     )
-    assert [(rule["sampled"], rule["found"]) for rule in checked.json["rules"]] == [(6, 6)] * 9
+    assert [rule["found"] for rule in checked.json["rules"]] == [6] * 11
     assert (sorted(root.rglob("*")), bucket.keys()) == before
 
 

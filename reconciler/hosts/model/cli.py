@@ -15,7 +15,7 @@ from reconciler.hosts.model import evidence, examples, file
 from reconciler.hosts.model.check import Report
 from reconciler.hosts.model.check import check as check_model
 from reconciler.hosts.model.draft import draft as draft_model
-from reconciler.hosts.model.draft_text import NO_RULE, as_toml
+from reconciler.hosts.model.draft.text import NO_RULE, as_toml
 from reconciler.hosts.model.mistakes import printable
 from reconciler.postgres.connection import Connection
 from reconciler.postgres.long_reads import giving_way
@@ -37,7 +37,7 @@ _SILENCE = "Only samples were read, so the lack of a warning proves nothing."
 def draft(as_json: AsJson = False, timeout: Timeout = 120) -> None:
     """Print a model to start from, and change nothing.
 
-    It samples the tables and looks their values up in the stores, so run it with the daemon's store settings.
+    It samples the tables and lists a part of each store, so run it with the daemon's store settings.
 
     \b
     Example:
@@ -51,6 +51,8 @@ def draft(as_json: AsJson = False, timeout: Timeout = 120) -> None:
                 "files": [guess._asdict() for guess in found.files],
                 "rows": [guess._asdict() for guess in found.rows],
                 "vector_tables": found.vector_tables,
+                "soft_deletes": found.soft_deletes,
+                "seen": found.seen,
                 "skipped": found.skipped,
             }
         )

@@ -61,7 +61,7 @@ class Sampler:
         self, relation: Relation, wanted: Sequence[Field], limit: int = ROWS, *, when: Condition = ()
     ) -> list[tuple[Any, ...]] | None:
         """The text of the fields, and of each item of a list, from live rows that meet `when` and have them all."""
-        percent = await self._percent(relation)
+        percent = await self.percent(relation)
         if percent is None:
             return None
         needed = ", ".join({identifier(field.column) for field in wanted})
@@ -141,7 +141,7 @@ class Sampler:
         found = await self.existing(relation, [Field(relation.key)], [(value,) for value in values])
         return {key for (key,) in found or ()}
 
-    async def _percent(self, relation: Relation) -> float | None:
+    async def percent(self, relation: Relation) -> float | None:
         """From the size on disk, because a table that was never analyzed has no estimate of its rows."""
         if relation not in self._percents:
             rows = await self.fetch(

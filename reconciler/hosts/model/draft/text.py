@@ -1,8 +1,10 @@
 """A draft as a model's file. Each rule has its own heading, so a suggestion works wherever it is uncommented."""
 
-from reconciler.hosts.model.draft import Draft, FilesGuess, RowsGuess
+import tomlkit
+
+from reconciler.hosts.model.draft.guesses import Draft, FilesGuess, RowsGuess
 from reconciler.hosts.model.file import MAX_RULES
-from reconciler.hosts.model.mistakes import printable, quoted, rule_lines
+from reconciler.hosts.model.mistakes import place, printable, quoted, rule_lines
 
 NO_RULE = "No rule is switched on yet. Uncomment a suggestion or write a rule before you run `reconciler model check`."
 
@@ -13,11 +15,13 @@ def as_toml(draft: Draft) -> str:
         "# A draft, made from samples. Read every rule, because each one deletes what it names.",
         "# A column that is empty or was not sampled is missing here, and only a declared column keeps a file.",
         *(f"# Not examined: {printable(subject)}, because {cause}." for subject, cause in draft.skipped.items()),
+        *(f"# {sentence}" for sentence in draft.seen),
         *([] if certain else [f"# {NO_RULE}"]),
     ]
     blocks = [head, *map(_files, certain[:MAX_RULES])]
     blocks += (_files(guess._replace(doubt=f"a model has at most {MAX_RULES} rules")) for guess in certain[MAX_RULES:])
     blocks += (_files(guess) for guess in draft.files if guess.doubt)
+    blocks += (_soft_delete(table, condition) for table, condition in draft.soft_deletes.items())
     for table in dict.fromkeys([*draft.vector_tables, *(guess.target for guess in draft.rows)]):
         guesses = [guess for guess in draft.rows if guess.target == table]
         cleaned = "no foreign key deletes" if table in draft.vector_tables else "a foreign key deletes only at times"
@@ -27,10 +31,14 @@ def as_toml(draft: Draft) -> str:
 
 
 def _files(guess: FilesGuess) -> list[str]:
-    notes = [f"# {guess.found} of {guess.sampled} sampled values name an object."]
+    outcome = "lead to objects" if guess.under else "name an object"
+    notes = [f"# {guess.found} of {guess.sampled} sampled values {outcome}."]
+    if guess.borrows_from:
+        notes.append(f"# They belong to rows of {quoted(guess.borrows_from)}, so this rule only keeps them.")
     if guess.shared:
         notes.append("# Many rows share one value. If it is a default or a placeholder, list it in `keep`.")
-    rule = rule_lines(guess.table, "files", at=guess.at, store=guess.store)
+    flags = {"owns": False if guess.borrows_from else None, "optional": guess.optional or None}
+    rule = rule_lines(guess.table, "files", at=guess.at, under=guess.under, store=guess.store, **flags)
     if guess.doubt:
         return [*notes, f"# This is only a suggestion, because {guess.doubt}.", *(f"# {line}" for line in rule)]
     return notes + rule
@@ -39,3 +47,15 @@ def _files(guess: FilesGuess) -> list[str]:
 def _rows(guess: RowsGuess) -> list[str]:
     note = f"{guess.found} of {guess.sampled} sampled values are keys of {quoted(guess.table)}."
     return [f"# {line}" for line in (note, *rule_lines(guess.table, "rows", table=guess.target, where=guess.where))]
+
+
+def _soft_delete(table: str, condition: dict[str, object]) -> list[str]:
+    inline = tomlkit.inline_table()
+    inline.update(condition)
+    return [
+        f"# {quoted(table)} seems to mark its rows as deleted. Uncomment this to clean up after those rows too, and",
+        "# make `grace` as long as the application lets its users take a delete back.",
+        f"# [{place(('tables', table))}]",
+        f"# deleted_when = {printable(inline.as_string())}",
+        '# grace = "30d"',
+    ]
