@@ -39,7 +39,8 @@ async def test_an_update_releases_only_the_values_that_left(application):
     assert await pending(app) == []
     await app.app.execute("""UPDATE album SET photos = photos[2:], body = body - 'one', sizes = '["g.png"]'""")
     assert await pending(app) == ["00/01/c", "e", "f-f.png"]
-    await app.app.execute("UPDATE album SET id = 2")
+    # An item that has only moved into JSON of its own is still there.
+    await app.app.execute("""UPDATE album SET id = 2, sizes = '[{"name": "g.png"}]'""")
     assert await pending(app) == ["00/01/a", "00/01/b", "00/01/c", "00/01/new", "e", "f-f.png"]
 
 
@@ -283,3 +284,31 @@ async def test_what_only_looks_like_a_list_is_refused_with_the_right_spelling(ap
         assert (raised.value.exit_code, hint in str(raised.value)) == (exit_code, True), (source, raised.value)
     host = await host_for(db, await resolve(db, files("{a.*|replace:*:_}"), strict=True))
     assert "gin" not in host.model_indexes[0].definition
+
+
+@pytest.mark.slow
+async def test_lists_work_with_folders_conditions_and_chains(application):
+    app = application
+    await app.install(
+        """[tables.album]
+           deleted_when = { title = "gone" }
+           files = [{ under = "{photos.*|pad:4|groups:2}/", store = "local", when = { sizes = "ours" } }]
+           rows = [{ table = "part", where = { id = "{body.*.part}" } }]
+           [tables.part]
+           files = [{ at = "{names.*}", store = "local" }]""",
+        f"{ALBUM}; CREATE TABLE part (id int PRIMARY KEY, names json)",
+    )
+    app.put("00/01/a", "00/02/b", "00/03/c", "00/03/d", "00/04/e", "p1", "p2", "p3")
+    await app.app.execute(
+        """INSERT INTO album VALUES (1, '{1,2,3}', '[{"part": 1}, {"part": 2}]', 'ours'),
+               (2, '{2,4}', '[{"part": "02"}]', 'borrowed');
+           INSERT INTO part VALUES (1, '["p1", "p2"]'), (2, '{"a": "p2", "b": "00/03/c"}'), (3, '["p3"]');
+           UPDATE album SET title = 'gone' WHERE id = 1"""
+    )
+    await app.clean()
+    assert app.files() == {"00/02/b", "00/03/c", "00/04/e", "p2", "p3"}
+    assert await app.values("SELECT id FROM part") == {2, 3}
+    assert (await app.cli("sweep", "--list", "--older-than", "0s")).out == ""
+    await app.app.execute("UPDATE album SET title = 'gone'")
+    await app.clean()
+    assert app.files() == {"00/02/b", "00/04/e", "p3"} and await app.values("SELECT id FROM part") == {3}

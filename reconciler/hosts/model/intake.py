@@ -62,6 +62,9 @@ class Intake:
 
         A row for which the rule only keeps does not take a value over from one for which it deletes.
         """
+        lists = (field for field in self.capture.inputs() if field.is_list)
+        texts = [f'SELECT key COLLATE "C", value COLLATE "C" FROM jsonb_each_text({self._fields()})']
+        texts += (f"SELECT '{self._id(each)}', unnest({self._text(each)}::text[])" for each in lists)
         return f"""SELECT * FROM (
                 SELECT i.*, i.was AND i.owns::integer > coalesce(max(i.owns::integer) FILTER (WHERE NOT i.was)
                     OVER (PARTITION BY i.statement, i.place, i.spelling), -1) AS lost FROM (
@@ -69,7 +72,7 @@ class Intake:
                     UNION ALL SELECT *, false FROM ({self._items("new_rows", for_update=True)}) i) i) i
             WHERE i.lost AND ((
                 SELECT jsonb_object_agg(t.statement || f.key || leaf, true)
-                FROM new_rows t, jsonb_each_text({self._fields()}) f,
+                FROM new_rows t, LATERAL ({" UNION ALL ".join(texts)}) f (key, value),
                     unnest(CASE WHEN f.value ~ '^[[:space:]]*[[{{]' THEN json_leaves(f.value) END) leaf
             ) ?| i.inputs) IS NOT TRUE"""
 

@@ -39,7 +39,7 @@ _IN_RANGES = """RETURN QUERY
 _SAMPLE = """RETURN QUERY
     SELECT l.locator COLLATE "default"
     FROM (SELECT lpad(to_hex(n), 2, '0') FROM generate_series(0, 255) n ORDER BY random()) p (entry), LATERAL (
-        SELECT {locator} FROM (SELECT * {rows} AND {sampled} OFFSET 0) t, {items} OFFSET 0) l (locator)
+        SELECT {locator} FROM (SELECT * {rows} LIMIT $1) t, {items} WHERE {sampled} OFFSET 0) l (locator)
     WHERE l.locator <> ALL ($2) LIMIT $1"""
 
 
