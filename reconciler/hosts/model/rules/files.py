@@ -69,10 +69,7 @@ class DeclaredFiles(Section):
     @model_validator(mode="after")
     def _has_a_store(self) -> Self:
         first = templates.split(self.template)[0]
-        if isinstance(first, str):
-            relative = not first.startswith("/") and ":" not in first
-        else:
-            relative = first.is_relative
+        relative = not first.startswith("/") and ":" not in first if isinstance(first, str) else first.is_relative
         if relative and not self.store:
             raise ValueError('renders a relative name, so it needs store = "local" or store = "s3"')
         return self
