@@ -238,3 +238,19 @@ async def test_a_rule_that_only_keeps_answers_evidence_and_has_none_of_its_own(a
     # What is only borrowed need not be writable, and no proof waits for a sight of it.
     await app.db.execute("SET search_path = knowledge_lifecycle")
     assert await app.values("SELECT locator FROM host_sample(100, NULL)") == {"a.pdf"}
+
+
+@pytest.mark.slow
+async def test_a_sweep_spares_what_any_live_row_names_and_expects_only_what_must_exist(application, tmp_path):
+    app = application
+    await app.install(files("version", "owns = false, optional = true") + files("blob", DISK), TABLES)
+    app.put("own", "foreign", "borrowed", "orphan")
+    await app.app.execute(
+        """INSERT INTO blob VALUES (1, '', 'own', 'disk'), (2, '', 'foreign', 's3'), (3, '', '/elsewhere/a', 's3');
+           INSERT INTO version VALUES ('borrowed'), ('/elsewhere/b')"""
+    )
+    (listed := tmp_path / "list").write_text((await app.cli("sweep", "--older-than", "0s", "--list")).out)
+    done = await app.cli("sweep", "--older-than", "0s", "--delete", str(listed))
+    assert done.code == 0, done.err
+    await app.clean()
+    assert app.files() == {"own", "foreign", "borrowed"}

@@ -38,7 +38,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.rules_to_see(p_stores uuid[])
 RETURNS SETOF text LANGUAGE sql STABLE AS $$
     SELECT r.id FROM knowledge_lifecycle.model_rules r,
         LATERAL (SELECT s.store, knowledge_lifecycle.absence_counts(r.id, s.store) FROM unnest(p_stores) s (store)) s (store, counts)
-    WHERE r.locator IS NOT NULL GROUP BY r.id
+    WHERE r.locator IS NOT NULL AND r.applies <> 'false' GROUP BY r.id
     HAVING NOT bool_or(s.counts) OR bool_or(NOT s.counts AND EXISTS (
         SELECT FROM knowledge_lifecycle.unseen_objects u WHERE u.rule = r.id AND u.store = s.store OFFSET 0))
 $$;
@@ -65,12 +65,13 @@ BEGIN
     RETURN cardinality(v_due);
 END $$;
 
--- An equal share for each rule whose objects must exist, from a random place in its index.
+-- An equal share for each rule that deletes and whose objects must exist, from a random place in its index.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_sample(p_size integer, p_rule text)
 RETURNS TABLE (locator text, store text, is_prefix boolean) LANGUAGE plpgsql AS $$
 DECLARE
     v_rules model_rules[] := ARRAY(
-        SELECT r FROM model_rules r WHERE r.locator IS NOT NULL AND r.optional IS NOT TRUE AND r.id = coalesce(p_rule, r.id));
+        SELECT r FROM model_rules r
+        WHERE r.locator IS NOT NULL AND r.applies <> 'false' AND r.optional IS NOT TRUE AND r.id = coalesce(p_rule, r.id));
     r model_rules;
 BEGIN
     PERFORM require_no_fault();
