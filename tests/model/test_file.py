@@ -106,7 +106,7 @@ async def test_a_model_saved_on_windows_resolves_to_exact_catalog_names(connecti
         (files(PATH, "app.file"), 'needs quotes: [tables."app.file"]'),
         (files(PATH, "app.files"), 'needs quotes: [tables."app.files"]'),
         (f"[tables.file.files]\n{PATH}", "two brackets: [[tables.file.files]]"),
-        (files('store = "s3"'), "tables.file.files[0].at (line 2): is required"),
+        (files('store = "s3"'), "tables.file.files[0] (line 2): needs either `at`"),
         (files('at = "path"'), "must name a column"),
         (files('at = "{path"'), "a { has no partner"),
         (files('at = "/{}"'), "names no column"),

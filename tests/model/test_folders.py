@@ -371,3 +371,16 @@ async def test_folders_work_with_lists_conditions_and_an_edit_of_a_pending_rule(
     await app.clean()
     await app.clean()
     assert app.files() == {"r/002/b/x", "d/2/x"}
+
+
+@pytest.mark.slow
+async def test_an_empty_mount_point_is_not_taken_for_an_empty_folder(application):
+    app = application
+    await app.install(MODEL, TABLES)
+    (app.root / ".reconciler-volume").unlink()
+    (app.root / "r/2").mkdir(parents=True)
+    await add(app, "run", "r/1", "r/2")
+    await app.app.execute("DELETE FROM run")
+    await app.drain()
+    assert await app.states() == [("retry_scheduled", "volume_not_trusted")] and "r/2" in folders(app)
+    assert await app.count("knowledge_lifecycle.captured_items") == 2
