@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import tomllib
 from collections.abc import Callable
@@ -79,10 +80,14 @@ class Table:
         assert f"\n{text}\n\n" in page(f"docs/apps/{application.lower().replace(' ', '-')}.md")
 
 
-def _files_rules(model):
+def _files_rules(model, flag=None):
     tables = tomllib.loads(model).get("tables", {})
     rules = ((name, rule) for name, table in tables.items() for rule in table.get("files", ()))
-    return {(name, rule.get("at"), rule.get("under"), rule.get("store")) for name, rule in rules}
+    return {
+        (name, rule.get("at"), rule.get("under"), rule.get("store"))
+        for name, rule in rules
+        if not flag or rule.get(flag)
+    }
 
 
 @contextmanager
@@ -145,7 +150,10 @@ class Rig:
     def assert_drafted(self, draft, model):
         """The draft must have each of the model's `files` rules, except those for a store that this test lacks."""
         wanted = {rule for rule in _files_rules(model) if rule[-1] != ("local" if self.bucket else "s3")}
-        assert wanted and wanted - _files_rules(draft) == set(), draft
+        # An optional rule may be commented out, as a suggestion is.
+        suggested = re.sub(r"(?m)^# (?=\[\[tables\..*\.files\]\]$|(at|under|store) = )", "", draft)
+        rare = _files_rules(suggested) & _files_rules(model, "optional")
+        assert wanted and wanted - _files_rules(draft) - rare == set(), draft
 
     def on_volume(self, name):
         return Part("file", name, (self.uploads / name).exists)

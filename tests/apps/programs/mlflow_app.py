@@ -106,7 +106,7 @@ def version_in_a_run(experiment):
 def version_by_the_id_of_a_run(experiment):
     id, folder = experiment.run()
     name = client.create_registered_model(uuid.uuid4().hex).name
-    versions.append(client.create_model_version(name, f"runs:/{id}/model"))
+    versions.append(client.create_model_version(name, f"runs:/{id}/model", run_id=id))
     yield "A run that is registered by a `runs:/` address", [], files(folder)
     client.delete_run(id)
 

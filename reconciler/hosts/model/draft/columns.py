@@ -8,7 +8,7 @@ from reconciler.hosts.model.draft.candidates import Candidate
 from reconciler.hosts.model.draft.inventory import Inventory, Place
 from reconciler.hosts.model.draft.samples import Sample, can_name, is_private
 from reconciler.hosts.model.draft.tokens import Vocabulary, essence, is_generated, spans
-from reconciler.hosts.model.filters import BASENAME
+from reconciler.hosts.model.filters import BASENAME, Filter
 from reconciler.hosts.model.objects import StoreName, is_relative
 from reconciler.hosts.model.tables import Field, Template, fields
 
@@ -27,7 +27,7 @@ async def guess_columns(inventory: Inventory, vocabulary: Vocabulary, sample: Sa
         if values and not is_private(field) and sample.relation.columns[field.column].kind != "integer":
             readings = _readings(sample, field, values, vocabulary, inventory.objects.stores.parser.prefix)
             found = [each for each, rendered in readings if await _finds(inventory, each, rendered)]
-            guesses += _fewest(found)
+            guesses += _kept_apart(_fewest(found))
     for each in guesses:
         each.note(inventory, sample.rendered(each.template))
     return guesses
@@ -102,3 +102,13 @@ def _fewest(candidates: list[Candidate]) -> list[Candidate]:
     # A rule with a store also follows the locators that name their own.
     with_store = {each.template for each in chosen if each.store and not each.doubt}
     return [each for each in candidates if each in chosen and (each.store or each.template not in with_store)]
+
+
+def _kept_apart(chosen: list[Candidate]) -> list[Candidate]:
+    """A rule for whole values must pass over those with a scheme that another cuts off, which it cannot follow."""
+    cuts = (cut for each in chosen for cut in fields(each.template)[0].filters[:1] if cut.name == "after")
+    others = [Filter("before", cut.arguments) for cut in cuts if re.fullmatch(r"[\w+.-]+:/*", str(cut.arguments[0]))]
+    for each in chosen:
+        if isinstance(first := each.template[0], Field) and not first.filters:
+            each.template = (forms.with_filters(first, *others), *each.template[1:])
+    return chosen
