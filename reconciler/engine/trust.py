@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import asyncpg
+
 from reconciler.postgres.connection import connect
 from reconciler.settings import Settings
 
@@ -11,7 +13,11 @@ class StoredTrust:
     settings: Settings
 
     async def has(self, name: str) -> bool:
-        return bool(await self._call("store_is_trusted", name))
+        try:
+            return bool(await self._call("store_is_trusted", name))
+        except asyncpg.InvalidSchemaNameError:
+            # A model is drafted and checked before anything is installed.
+            return False
 
     async def add(self, name: str) -> None:
         await self._call("trust_store", name)
