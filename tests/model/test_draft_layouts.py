@@ -220,6 +220,12 @@ ON_DISK = {
         {},
         ("may belong to something else",),
     ),
+    "pictures that rows only choose from": Layout(
+        table("member", "id int PRIMARY KEY, country text", "n, (ARRAY['de', 'fr', 'kr', 'pe'])[n]", 4),
+        "SELECT 'flags/' || country || '.png' FROM member",
+        {},
+        ('# at = "flags/{country}.png"',),
+    ),
     "a value of another table in the path": Layout(
         table("account", "slug text", "'canary'", 1) + table("report", "id uuid PRIMARY KEY", "md5(n::text)::uuid"),
         "SELECT 'reports/canary/2031/' || id || '.pdf' FROM report",

@@ -37,7 +37,7 @@ async def guess_computed(
             verified = []
             for template, under in sorted(proposals, key=lambda each: -len(proposals[each]))[:_TRIED]:
                 each = Candidate(sample, template, store, under, computed=True)
-                witnesses = {(store, name) for name in proposals[template, under]}
+                witnesses: set[Place] = {(store, name) for name in proposals[template, under]}
                 if not all(can_name(sample.relation, field) for field in fields(template)):
                     continue
                 if HIDDEN in each.fixed_text:

@@ -72,7 +72,8 @@ class Judge:
             return f"it reads only a reference to {quoted(target)}, whose rows are the likelier owners"
         if not each.distinct and (each.under or not unmistakable or self._reads_only_ids(each)):
             return "several rows give the same name, so its objects may belong to something else"
-        if not keyed and (only_numbers(each) or (each.under and not self._is_own_name(each))):
+        # A plain word, as in `flags/{country}.png`, is likelier to pick one of the application's own files.
+        if not keyed and not (self._is_own_name(each) if each.under else unmistakable or _reads_a_file_name(each)):
             return "it does not read its row's key, so its objects may belong to something else"
         if each.found < (1 if unmistakable else ENOUGH):
             return "so few rows can match by chance"
@@ -92,6 +93,10 @@ class Judge:
         names = (singulars(templates.name_of(field)) for field in each.reads)
         foreign = any(len(name) > 1 and name[-1] in ("id", "uuid") and name[-2] not in own for name in names)
         return is_unmistakable(each) and not foreign
+
+
+def _reads_a_file_name(each: Candidate) -> bool:
+    return any("." in value for field in each.reads for value in _values(each, field))
 
 
 def _is_id(value: str) -> bool:

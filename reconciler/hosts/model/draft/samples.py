@@ -138,7 +138,8 @@ def _by_field(relation: Relation, column: str, texts: Iterable[str | None]) -> l
     structural = {key for key, rows in having.items() if key and rows >= enough and _JSON_KEY.fullmatch(key)}
     rows: list[Row] = []
     for document in documents:
-        rows.append(row := {})
+        row: Row = {}
+        rows.append(row)
         for path, leaf in document:
             keys = tuple(key if key and key in structural else EACH for key in path)
             if len(leaf) <= _NAME_CHARACTERS and leaf.isprintable() and (keys or kind not in ("json", "array")):
