@@ -95,7 +95,7 @@ class Candidate:
         at, under = (None, text) if self.under else (text, None)
         # A column that names an object which is missing is a fault, but a path that is computed may well be unused.
         optional = (self.computed or self.under) and self.share < 0.9
-        shared = self.most >= MANY_ROWS and not self.borrows_from
+        shared = self.most >= MANY_ROWS and not self.borrows_from and not (self.computed and self.doubt)
         return FilesGuess(
             self.table, at, under, self.store, self.sampled, self.found, shared, optional, self.borrows_from, self.doubt
         )

@@ -115,8 +115,15 @@ def weigh_rivals(computed: list[Candidate]) -> None:
 def without_noise(candidates: Iterable[Candidate]) -> list[Candidate]:
     """Drops what matches another rule's objects by chance, and all but a few suggestions that differ only in table."""
     every = list(candidates)
-    owned = {place for each in every if not each.doubt for place in each.objects}
-    every = [e for e in every if not (e.computed and e.share < 0.5 and e.doubt and e.objects <= owned)]
+    sure = [each for each in every if not each.doubt]
+    owned = {place for each in sure for place in each.objects}
+    beyond_doubt = {place for each in sure if is_unmistakable(each) for place in each.objects}
+
+    def is_chance(each: Candidate) -> bool:
+        taken = owned if each.share < 0.5 else beyond_doubt
+        return each.computed and only_numbers(each) and not each.objects.isdisjoint(taken)
+
+    every = [each for each in every if not (each.doubt and is_chance(each))]
     alike: defaultdict[object, list[Candidate]] = defaultdict(list)
     for each in sorted(every, key=lambda each: (-each.share * len(each.real), each.sample.key not in each.reads)):
         if each.computed and each.doubt:
