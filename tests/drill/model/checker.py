@@ -1,5 +1,6 @@
 """Compares rows and receipts with the ledger. Only the check of proofs uses the product's SQL."""
 
+from tests.drill.model import media
 from tests.drill.model.proofs import check as check_proofs  # noqa: F401
 
 ALWAYS = {
@@ -9,20 +10,33 @@ ALWAYS = {
             WHERE id = c.event)""",
 }
 # Objects pass on also while the drill only waits, so that does not count.
-DELETES = "SELECT count(*) FROM drill.names WHERE released_by <> 'passing'"
-OBJECTS = "SELECT object, bool_and(released_by IS NOT NULL) FROM drill.names GROUP BY 1"
+DELETES = """SELECT (SELECT count(*) FROM drill.names WHERE released_by <> 'passing')
+    + (SELECT count(DISTINCT owner) FROM drill.owned WHERE released)"""
+OBJECTS = """SELECT object, bool_and(released_by IS NOT NULL) FROM drill.names GROUP BY 1
+    UNION ALL SELECT thing, bool_and(released) FROM drill.owned WHERE NOT is_row GROUP BY 1"""
+_MEDIA_ROWS = "(SELECT id FROM blob UNION ALL SELECT id FROM variant UNION ALL SELECT id FROM attachment)"
 _IN_SCOPE = "l.at >= $1 AND ($2::text IS NULL OR l.tenant = $2)"
 DOOMED_ROWS = f"""
     SELECT l.id, c.count FROM drill.files l, LATERAL (SELECT count(*) FROM chunk WHERE file_id = l.id) c
-    WHERE {_IN_SCOPE} AND c.count > 0"""
+    WHERE {_IN_SCOPE} AND c.count > 0
+    UNION ALL SELECT DISTINCT thing, 1 FROM drill.owned l
+    WHERE is_row AND released AND {_IN_SCOPE} AND EXISTS (SELECT FROM {_MEDIA_ROWS} r WHERE r.id = l.thing)"""
 DOOMED_OBJECTS = f"""
     SELECT object FROM drill.names l
-    WHERE released_by <> 'passing' AND {_IN_SCOPE} AND (SELECT count(*) = 1 FROM drill.names WHERE object = l.object)"""
-COUNTS = {"brakes tripped": "SELECT count(*) FROM knowledge_lifecycle.cleanup_history WHERE action = 'brake.trip'"}
+    WHERE released_by <> 'passing' AND {_IN_SCOPE} AND (SELECT count(*) = 1 FROM drill.names WHERE object = l.object)
+    UNION ALL SELECT thing FROM drill.owned l WHERE NOT is_row AND released AND {_IN_SCOPE}"""
+COUNTS = {
+    "brakes tripped": "SELECT count(*) FROM knowledge_lifecycle.cleanup_history WHERE action = 'brake.trip'",
+    "soft deletes taken back": "SELECT count(DISTINCT owner) FROM drill.owned WHERE undeleted",
+    "objects released from folders": "SELECT count(*) FROM drill.owned WHERE kind = 'album' AND released",
+    "objects released from lists": "SELECT count(*) FROM drill.owned WHERE kind = 'gallery' AND released",
+    "rows released down chains": "SELECT count(DISTINCT thing) FROM drill.owned WHERE is_row AND released",
+}
 
 _PROOFS = """(
-    SELECT subject, event, outcome, at FROM knowledge_lifecycle.cleanup_proofs
-    UNION ALL SELECT l.subject, g.event, CASE l.missing WHEN true THEN 'missing' WHEN false THEN 'deleted' END, g.at
+    SELECT subject, object, event, outcome, at FROM knowledge_lifecycle.cleanup_proofs
+    UNION ALL
+    SELECT l.subject, l.object, g.event, CASE l.missing WHEN true THEN 'missing' WHEN false THEN 'deleted' END, g.at
     FROM knowledge_lifecycle.proof_lines l JOIN knowledge_lifecycle.proof_pages g ON g.id = l.page) proofs"""
 _FILES = """(
     SELECT l.*, f.id IS NOT NULL AS present, coalesce(c.chunks, 0) AS chunks_left, coalesce(c.needed, 0) AS needed_left,
@@ -32,8 +46,27 @@ _FILES = """(
             count(*) FILTER (WHERE content = 'late')
         FROM chunk GROUP BY 1
     ) c (id, chunks, needed, late) USING (id)) files"""
+_CHAINED = f"""(
+    SELECT thing, tenant, bool_and(released) AS doomed, thing IN {_MEDIA_ROWS} AS present
+    FROM drill.owned WHERE is_row GROUP BY 1, 2) chained"""
+_MEDIA_SOURCES = ", ".join(f"'public.{name}'" for name in media.NAMES)
 
 AT_THE_END = {
+    "orphaned rows of chains": f"SELECT thing FROM {_CHAINED} WHERE doomed AND present",
+    "live rows of chains lost": f"SELECT thing FROM {_CHAINED} WHERE NOT doomed AND NOT present",
+    # A page of a folder that was removed just before a crash is never counted, so objects have only an upper bound.
+    "false receipts of folders, lists and chains": f"""
+        WITH claimed AS (
+            SELECT organization_id AS tenant, sum((safe_metadata ->> 'rows_deleted')::int) AS rows,
+                sum((safe_metadata ->> 'objects_deleted')::int) AS objects
+            FROM knowledge_lifecycle.cleanup_events WHERE source IN ({_MEDIA_SOURCES}) GROUP BY 1
+        ), removed AS (
+            SELECT tenant, count(*) AS rows FROM {_CHAINED} WHERE NOT present GROUP BY 1
+        ), released AS (
+            SELECT tenant, count(*) AS objects FROM drill.owned WHERE released AND NOT is_row GROUP BY 1)
+        SELECT jsonb_build_object('claimed', c, 'removed', r, 'released', o)
+        FROM claimed c FULL JOIN removed r USING (tenant) FULL JOIN released o USING (tenant)
+        WHERE coalesce(c.rows, 0) <> coalesce(r.rows, 0) OR c.objects > coalesce(o.objects, 0)""",
     "orphaned rows": f"SELECT id FROM {_FILES} WHERE fate <> 'live' AND (present OR chunks_left > late)",
     "orphaned previews": "SELECT message FROM preview WHERE NOT kept EXCEPT SELECT id FROM message",
     "live previews lost": "SELECT id FROM message EXCEPT SELECT message FROM preview",
@@ -46,7 +79,7 @@ AT_THE_END = {
             WHERE key NOT IN (SELECT jsonb_array_elements_text(body) FROM note)""",
     "objects with two proofs from one event": f"""
         SELECT subject FROM {_PROOFS} WHERE outcome IN ('deleted', 'missing', 'shared')
-        GROUP BY subject, event HAVING count(subject) > 1""",
+        GROUP BY subject, object, event HAVING count(subject) > 1""",
     # The events of a chain share its rows between them, so each tenant's receipts are added up.
     "false receipts": f"""
         WITH claimed AS (
@@ -56,7 +89,7 @@ AT_THE_END = {
                     WHERE c.key ~ '^objects_(deleted|missing|shared)$' AND cause <> 'recheck') AS objects,
                 sum(c.value::int) FILTER (WHERE c.key = 'objects_shared' AND cause <> 'recheck') AS shared
             FROM knowledge_lifecycle.cleanup_events, jsonb_each_text(safe_metadata) c
-            WHERE source <> 'public.message' GROUP BY 1
+            WHERE source NOT IN ('public.message', {_MEDIA_SOURCES}) GROUP BY 1
         ), removed AS (
             SELECT tenant, sum(chunks - chunks_left + (fate <> 'deleted' AND NOT present)::int) AS rows
             FROM {_FILES} GROUP BY 1
@@ -76,8 +109,8 @@ AT_THE_END = {
 # The files that $1 concerns and all that share their objects, with the subjects and events of their proofs.
 RELATED = f"""
     WITH files AS (
-        SELECT file FROM drill.names
-        WHERE object IN (SELECT object FROM drill.names WHERE $1 IN (file, object)) LIMIT 12),
+        SELECT file FROM drill.names WHERE object IN (SELECT object FROM drill.names WHERE $1 IN (file, object))
+        UNION ALL SELECT owner FROM drill.owned WHERE $1 IN (owner, thing) LIMIT 12),
     subjects AS (
         SELECT knowledge_lifecycle.row_subject(t.name, file, NULL) AS subject
         FROM files, knowledge_lifecycle.model_tables t)
@@ -92,6 +125,9 @@ EXPLAIN = {
     "name": """
         SELECT *, EXISTS (SELECT FROM drill.stored s WHERE s.object = n.object) AS stored
         FROM drill.names n WHERE file = ANY ($1)""",
+    "owned": """
+        SELECT *, EXISTS (SELECT FROM drill.stored s WHERE s.object = o.thing) AS stored
+        FROM drill.owned o WHERE owner = ANY ($1)""",
     "event and receipt": "SELECT * FROM knowledge_lifecycle.cleanup_events WHERE id::text = ANY ($1)",
     "item": "SELECT * FROM knowledge_lifecycle.captured_items WHERE event::text = ANY ($1) OR rendered && $1",
     "remembered": "SELECT * FROM knowledge_lifecycle.remembered WHERE key = ANY ($1)",

@@ -18,6 +18,14 @@ CREATE INDEX ON drill.names (at);
 CREATE INDEX ON drill.names USING hash (object);
 CREATE INDEX ON drill.names (file);
 
+-- One for each object or row that a row of media.py owns or keeps, be it down a chain. `kind` is that row's table.
+CREATE TABLE drill.owned (
+    kind text NOT NULL, tenant text NOT NULL, owner text NOT NULL, thing text NOT NULL, is_row boolean NOT NULL,
+    released boolean NOT NULL DEFAULT false, undeleted boolean NOT NULL DEFAULT false, at timestamptz NOT NULL DEFAULT now());
+CREATE INDEX ON drill.owned (at);
+CREATE INDEX ON drill.owned (owner);
+CREATE INDEX ON drill.owned USING hash (thing);
+
 -- For the writer's deletes. A B-tree would take the place of the index that the model has made.
 CREATE INDEX ON public.link USING hash (file_id);
 

@@ -23,6 +23,11 @@ _FILES = """
         GROUP BY id) l (id, live)
     ORDER BY md5(l.id)"""
 _MESSAGES = "SELECT id FROM message UNION SELECT message FROM preview"
+# Those that were released come first, since a live row's proof is refused at a glance.
+_MEDIA = f"""
+    SELECT owner, kind FROM drill.owned o JOIN drill.stored s ON s.object = o.thing
+    WHERE kind IN ('album', 'gallery', 'post')
+    GROUP BY 1, 2 ORDER BY bool_and(released) DESC, md5(owner) LIMIT {3 * SAMPLE}"""
 _TENANTS = """
     SELECT tenant FROM preview UNION SELECT tenant FROM message UNION SELECT tenant FROM file
     UNION SELECT tenant FROM drill.names JOIN drill.stored USING (object)
@@ -34,6 +39,7 @@ async def check(db, findings, counts):
     set_aside = [id for id, refuted in files if refuted]
     questions = [("row", id, "file") for id in [id for id, refuted in files if not refuted] + set_aside[:SAMPLE]]
     questions += [("row", id, "message") for (id,) in await db.fetch(_MESSAGES)]
+    questions += [("row", id, table) for id, table in await db.fetch(_MEDIA)]
     questions += [("organization", tenant, None) for (tenant,) in await db.fetch(_TENANTS)]
     false, asked = [], 0
     for kind, subject, table in questions:
