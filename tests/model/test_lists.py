@@ -311,4 +311,5 @@ async def test_lists_work_with_folders_conditions_and_chains(application):
     assert (await app.cli("sweep", "--list", "--older-than", "0s")).out == ""
     await app.app.execute("UPDATE album SET title = 'gone'")
     await app.clean()
-    assert app.files() == {"00/02/b", "00/04/e", "p3"} and await app.values("SELECT id FROM part") == {3}
+    # The first album's folder goes with its keeper, and the one that was only ever borrowed stays.
+    assert app.files() == {"00/04/e", "p3"} and await app.values("SELECT id FROM part") == {3}

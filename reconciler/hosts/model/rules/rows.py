@@ -370,4 +370,5 @@ class RowsRule(Rule):
     def owned_rows(self, pieces: RuleRow) -> str:
         rendered = f"SELECT {sql.array(self.values())} FROM {sql.items(self.reads, 't.')}"
         return f"""SELECT f.* FROM ({rendered}) i (rendered), LATERAL (
-            SELECT t.tableoid, t.ctid FROM {self.target.sql} t WHERE {pieces.matches} OFFSET 0) f WHERE {self.applies()}"""
+            SELECT t.tableoid, t.ctid FROM {self.target.sql} t WHERE {pieces.matches} OFFSET 0) f
+            WHERE {self.applies()}"""
