@@ -8,14 +8,18 @@ from typing import Annotated, TypeVar, cast
 import anyio
 import typer
 
-from reconciler.cli.common import AsJson, console, print_json, table
+from reconciler.cli.common import AsJson, console, print_json, table, text_option
 from reconciler.durations import format_duration
+from reconciler.errors import ReconcilerError
 from reconciler.hosts import registry
-from reconciler.hosts.model import evidence, examples, file
+from reconciler.hosts.model import evidence, examples, file, identities
 from reconciler.hosts.model.check import Report
 from reconciler.hosts.model.check import check as check_model
 from reconciler.hosts.model.draft import draft as draft_model
 from reconciler.hosts.model.draft.text import NO_RULE, as_toml
+from reconciler.hosts.model.explain import explanation, output
+from reconciler.hosts.model.graph import mermaid
+from reconciler.hosts.model.install import stored_source
 from reconciler.hosts.model.mistakes import printable
 from reconciler.postgres.connection import Connection
 from reconciler.postgres.long_reads import giving_way
@@ -25,7 +29,7 @@ T = TypeVar("T")
 
 app = typer.Typer(
     no_args_is_help=True,
-    help="Draft or check a model, which says what rows own.\n\n\b\nExample:\n  reconciler model draft > model.toml",
+    help="Draft, check or explain a model of what rows own.\n\n\b\nExample:\n  reconciler model draft > model.toml",
 )
 
 Timeout = Annotated[int, typer.Option(min=1, max=86_400, metavar="SECONDS", help="Stop sampling after this long.")]
@@ -106,6 +110,63 @@ def check(
     else:
         _show(report)
     raise typer.Exit(1 if report.evidence else 0)
+
+
+@app.command()
+def explain(
+    table: Annotated[str, text_option("--table", "NAME", "The row's table, as a model names it.")],
+    key: Annotated[str, text_option("--key", "VALUE", "The row's primary key.")],
+    path: Annotated[
+        Path | None, typer.Option("--model", metavar="FILE", readable=False, help="Use this, not the installed model.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what deleting a live row would remove, and what would stay and why.
+
+    It changes nothing. It looks objects up, so run it with the daemon's store settings.
+
+    \b
+    Example:
+      reconciler model explain --table upload --key 42
+    """
+    if source := path and file.read(path):
+        file.parse(source)
+
+    async def job(db: Connection) -> explanation.Explanation:
+        model = await _installed_source(db, "--model FILE") if source is None else source
+        return await explanation.explain(db, Settings.load(), model, table, key)
+
+    data = output.as_data(_unless_nodease(job))
+    if as_json:
+        print_json(data)
+        return
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
+    for part in output.as_text(data):
+        console().print(part)
+
+
+@app.command()
+def graph(
+    path: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", readable=False, help="A model. The default is the installed one.")
+    ] = None,
+) -> None:
+    """Print who owns what as a Mermaid diagram.
+
+    A solid arrow leads to what a row owns, and a dotted one to what it only keeps. With a file, it needs no database.
+
+    \b
+    Example:
+      reconciler model graph model.toml
+    """
+    source = file.read(path) if path else _unless_nodease(lambda db: _installed_source(db, "a FILE"))
+    sys.stdout.buffer.write("".join(f"{line}\n" for line in mermaid(file.parse(source))).encode())
+
+
+async def _installed_source(connection: Connection, instead: str) -> str:
+    if await identities.can_read(connection, "declared_model") and (source := await stored_source(connection)):
+        return source
+    raise ReconcilerError(f"no model is installed here, or this login may not read it: pass {instead}")
 
 
 def _unless_nodease(job: Callable[[Connection], Awaitable[T]]) -> T:

@@ -79,6 +79,12 @@ def of_whole(table: Table, template: Template) -> Comparison:
     return result
 
 
+def of_link(table: Table, link: Field, target: Table, key: Field) -> Comparison:
+    """As either's type compares them."""
+    comparison = of(table, link) | of(target, key)
+    return comparison if is_known(table, link) and is_known(target, key) else comparison | ANY_CASE
+
+
 def is_folded(table: Table, field: Field) -> bool:
     """Whether no fold changes the field's text."""
     return field == Field(field.column) and table.columns[field.column].kind in ("uuid", "integer", "bytea")

@@ -137,9 +137,7 @@ class Lookups:
     ) -> str:
         """The column holds the key of the row `t` of the target, as either's type compares them."""
         link, field = Field(column), Field(key)
-        comparison = comparisons.of(table, link) | comparisons.of(target, field)
-        if not (comparisons.is_known(table, link) and comparisons.is_known(target, field)):
-            comparison |= ANY_CASE
+        comparison = comparisons.of_link(table, link, target, field)
         return self.equal(table, row, {link: Wanted(sql.text_of(field, "t."), comparison)}, purpose, live=live)
 
     def by_locator(self, table: Table, at: Template, purpose: str, when: Condition = ()) -> Locators:

@@ -79,6 +79,17 @@ def resolve_condition(site: Site, owner: Relation | None, declared: dict[str, An
     return tuple(terms)
 
 
+def written(declared: dict[str, Any]) -> str:
+    """In words."""
+
+    def words(test: Any) -> str:
+        if isinstance(test, dict):
+            return "is null" if test["null"] else "is not null"
+        return f"= {' or '.join(map(_text, _listed(test)))}"
+
+    return " and ".join(f"{'.'.join(path)} {words(test)}" for path, test in _leaves(declared))
+
+
 def _text(value: Value) -> str:
     return value if isinstance(value, str) else str(value).lower()
 

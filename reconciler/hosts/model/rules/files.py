@@ -1,6 +1,6 @@
 """A `files` rule: each row owns the object whose locator a template renders."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
@@ -8,14 +8,16 @@ from pydantic import AfterValidator, model_validator
 
 from reconciler.hosts.model import conditions, misspellings, sql, templates
 from reconciler.hosts.model.evidence import Caution
+from reconciler.hosts.model.explain.nodes import Node, Row
+from reconciler.hosts.model.explain.scene import Scene
 from reconciler.hosts.model.lookups import Lookups
 from reconciler.hosts.model.mistakes import place
 from reconciler.hosts.model.objects import Objects
 from reconciler.hosts.model.relations import Relation
-from reconciler.hosts.model.rules import folders
+from reconciler.hosts.model.rules import files_explain, folders
 from reconciler.hosts.model.rules.condition_schema import DeclaredCondition
 from reconciler.hosts.model.rules.files_trial import FilesTrial
-from reconciler.hosts.model.rules.rule import Json, Look, Model, Reach, Rule, RuleRow, TextOf
+from reconciler.hosts.model.rules.rule import Json, Look, Model, Reach, Rule, RuleRow, Sketch, TextOf
 from reconciler.hosts.model.rules.schema import Section, Site, Text
 from reconciler.hosts.model.sampling import Sampler
 from reconciler.hosts.model.tables import EACH, Field, Template, fields, list_in
@@ -161,6 +163,15 @@ class FilesRule(Rule):
                 FROM knowledge_lifecycle.{look.pending} c WHERE c.rule = '{self.id}'"""
         keep = sql.array(sql.literal(each) for rule in look.model.of(FilesRule) for each in rule.keep)
         return _OBJECT_NAMES.format(locators=locators, keep=keep)
+
+    @classmethod
+    def sketch(cls, declared: DeclaredFiles) -> Sketch:
+        what = f"{'all under ' if declared.under else ''}{declared.template}"
+        where = [f"in {declared.store}"] if declared.store else []
+        return Sketch(thing=[what, *where], label=[] if declared.owns else ["only keeps"], owns=declared.owns)
+
+    async def explain(self, scene: Scene, rows: Sequence[Row]) -> Mapping[Row, list[Node]]:
+        return await files_explain.explain(self, scene.model.of(FilesRule), scene, rows)
 
     def named_objects(self) -> str:
         store, keep = sql.literal(self.store or ""), sql.array(map(sql.literal, self.keep))

@@ -8,15 +8,17 @@ from pydantic import AfterValidator, BeforeValidator
 
 from reconciler.hosts.model import comparisons, misspellings, names, shapes, sql, templates, tenants
 from reconciler.hosts.model.evidence import Caution
+from reconciler.hosts.model.explain.nodes import Node, Row
+from reconciler.hosts.model.explain.scene import Scene
 from reconciler.hosts.model.lookups import Lookups
 from reconciler.hosts.model.mistakes import Mistake, place, quoted
 from reconciler.hosts.model.names import BadName
 from reconciler.hosts.model.objects import Objects
 from reconciler.hosts.model.relations import ForeignKey, Relation
-from reconciler.hosts.model.rules import deleted_referrers, rows_guards, rows_lookups
+from reconciler.hosts.model.rules import rows_explain, deleted_referrers, rows_guards, rows_lookups
 from reconciler.hosts.model.rules.condition_schema import DeclaredCondition
 from reconciler.hosts.model.rules.derived import is_derived
-from reconciler.hosts.model.rules.rule import LEAKS, Json, Look, Model, Reach, Rule, RuleRow, TextOf, places
+from reconciler.hosts.model.rules.rule import LEAKS, Json, Look, Model, Reach, Rule, RuleRow, Sketch, TextOf, places
 from reconciler.hosts.model.rules.schema import Section, Site, Text
 from reconciler.hosts.model.rules.turns import turns
 from reconciler.hosts.model.sampling import Sampler
@@ -361,6 +363,17 @@ class RowsRule(Rule):
         siblings = f"""{sql.literal(edge["tie"] + "/")} || lower(concat_ws('/', {edge["of_member"]}) COLLATE "C")"""
         return f"""SELECT {key}::text COLLATE "C", '{how}', t.reconciler_ties || ({siblings}) FROM every t
             WHERE {" AND ".join([found, *fits])}"""
+
+    @classmethod
+    def sketch(cls, declared: DeclaredRows) -> Sketch:
+        by = f" its {declared.by}" if declared.by else ""
+        links = [(f"links{by}", name) for name in declared.unless]
+        mentions = [(f"mentions{by}", name) for name in declared.unless_mentioned]
+        where = [f"{name} = {template}" for name, template in declared.where.items()]
+        return Sketch(declared.table, label=where, keepers=[*links, *mentions])
+
+    async def explain(self, scene: Scene, rows: Sequence[Row]) -> Mapping[Row, list[Node]]:
+        return await rows_explain.explain(self, self._co_owners(scene.model), scene, rows)
 
     def shape(self, types: Mapping[str, str]) -> str:
         """Whether the rule could render the values of `i`, given the types of its table's columns."""

@@ -4,12 +4,14 @@ In all SQL that a rule gives, `i` is a captured item and `t` a table's row.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from reconciler.hosts.model import comparisons, conditions, misspellings, sql
 from reconciler.hosts.model.evidence import Caution
+from reconciler.hosts.model.explain.nodes import Node, Row
+from reconciler.hosts.model.explain.scene import Scene
 from reconciler.hosts.model.lookups import Lookups
 from reconciler.hosts.model.mistakes import quoted
 from reconciler.hosts.model.objects import Objects
@@ -91,6 +93,17 @@ class Reach(NamedTuple):
     sampled: int | None
     found: int | None
     derived: bool = False
+
+
+class Sketch(NamedTuple):
+    """A rule in a diagram: an arrow with the lines of a label, to a table or else to the lines of a thing."""
+
+    table: str | None = None
+    thing: Sequence[str] = ()
+    label: Sequence[str] = ()
+    owns: bool = True
+    # Each `table.column` that keeps what it points to, after the verb for that.
+    keepers: Sequence[tuple[str, str]] = ()
 
 
 class Look(NamedTuple):
@@ -232,6 +245,20 @@ class Rule(ABC):
     def own_names(self, look: Look) -> list[str]:
         """The names of objects that `t` may hold without referring to another row's, as arrays."""
         return []
+
+    # Its explanation.
+
+    @classmethod
+    @abstractmethod
+    def sketch(cls, declared: Any) -> Sketch:
+        """From its section alone."""
+
+    @abstractmethod
+    async def explain(self, scene: Scene, rows: Sequence[Row]) -> Mapping[Row, list[Node]]:
+        """What would become of the things that it names for these deleted rows of its table.
+
+        The caller heeds `when`, `owns`, barriers and foreign keys.
+        """
 
     # Its sweep.
 
