@@ -90,7 +90,9 @@ async def test_the_daemon_removes_what_explain_says_and_keeps_the_rest(applicati
 
     await app.install(MODEL, accept=True)
     assert (await app.cli("hold", "place", "--organization", "bob")).code == 0
-    answer = (await app.cli(*EXPLAIN, "--json")).json
+    done = await app.cli(*EXPLAIN, "--json")
+    assert done.code == 0, done.err
+    answer = done.json
     found = [node for node in nodes(answer["tree"]) if node["kind"] in ("row", "object")]
     assert {node["name"]: node.get("reason", node["fate"]) for node in found if node["fate"] != "removed"} == {
         "default.png": "keep",
