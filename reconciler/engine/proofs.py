@@ -15,7 +15,7 @@ KEPT = {
     "abandoned": "Objects that could not be reached, and that a person chose to leave behind",
     "never_seen": "Objects that were absent from a store in which no object of their rule has been seen yet",
     "unverified": "Objects whose delete was confirmed by a store that would not say whether they had that name",
-    "linked": "Rules that left rows because other rows link to them or to their children, which are not recorded as removed since",
+    "linked": "Rules that left rows for a link or for a child that stays, which are not recorded as removed since",
     "mentioned": "Rules that left rows because other rows mention them, which are not recorded as removed since",
     "still_owned": "Rules that left rows because a live row owns them too, which are not recorded as removed since",
     "skipped": "Rules that were not carried out, because they had left the model or been narrowed",

@@ -144,7 +144,8 @@ async def test_children_go_at_any_depth_through_cycles_and_cascades(application)
         """INSERT INTO folder SELECT n, CASE WHEN n <= 40 THEN nullif(n - 1, 0) END FROM generate_series(1, 60) n;
            INSERT INTO page SELECT id, id FROM folder; UPDATE folder SET cover = id;
            UPDATE folder SET parent = 40 WHERE id = 1;
-           INSERT INTO section SELECT id, id FROM page; INSERT INTO image SELECT n, n FROM unnest('{1,40,50,60}'::int[]) n;
+           INSERT INTO section SELECT id, id FROM page;
+           INSERT INTO image SELECT n, n FROM unnest('{1,40,50,60}'::int[]) n;
            UPDATE folder SET cover = 50 WHERE id = 51; INSERT INTO bookmark VALUES (60);
            INSERT INTO account VALUES (1, 1), (2, 50), (3, 60); DELETE FROM account"""
     )
@@ -209,6 +210,24 @@ async def test_a_child_stays_unless_its_rule_applies_and_no_other_list_has_it(ap
     await app.drain()
     assert await app.values("SELECT id FROM album") == {2, 3, 4}
     assert await app.values("SELECT id FROM photo") == {2, 3}
+
+
+@pytest.mark.slow
+async def test_only_its_own_parents_mention_does_not_keep_a_child(application):
+    app = application
+    await app.install(
+        """[tables.book]
+           rows = [{ table = "note", where = { id = "{note}" } }]
+           [tables.note]
+           rows = [{ table = "image", where = { note = "{id}" }, unless_mentioned = ["note.body"] }]""",
+        """CREATE TABLE book (note int); CREATE TABLE note (id int PRIMARY KEY, body text);
+           CREATE TABLE image (id text PRIMARY KEY, note int REFERENCES note);
+           INSERT INTO note VALUES (1, 'see i-1'), (2, 'see i-2'), (3, 'see i-2 and i-3');
+           INSERT INTO image SELECT 'i-' || id, id FROM note; INSERT INTO book VALUES (1), (2)""",
+    )
+    await app.app.execute("DELETE FROM book")
+    await app.clean()
+    assert await app.values("SELECT note FROM image") == await app.values("SELECT id FROM note") == {2, 3}
 
 
 async def test_the_order_of_the_rules_changes_nothing(application):

@@ -3,9 +3,9 @@
 import pytest
 
 from reconciler.hosts.model import file
-from reconciler.hosts.model.explain import chain, explanation
-from reconciler.hosts.model.graph import mermaid
+from reconciler.hosts.model.explain import explanation
 from reconciler.hosts.model.explain.output import as_data
+from reconciler.hosts.model.graph import mermaid
 from reconciler.postgres.connection import connect
 from reconciler.settings import Settings
 
@@ -26,7 +26,8 @@ INSERT INTO space VALUES (1, 1), (2, 2);
 INSERT INTO run VALUES
     (1, 1, 'live', 'own', '{a.png,shared%20a.png,both.png,absent.png}', 'scan1', 'lent', 'ann', '[1,2,3,4,5,6,7,8]'),
     (2, 1, 'live', 'external', '{both.png,dead.png}', 'scan2', NULL, 'ann', NULL),
-    (3, 2, 'live', 'own', NULL, NULL, NULL, 'ann', '[2]'), (4, 2, 'deleted', 'own', '{dead.png}', NULL, NULL, 'ann', '[1]'),
+    (3, 2, 'live', 'own', NULL, NULL, NULL, 'ann', '[2]'),
+    (4, 2, 'deleted', 'own', '{dead.png}', NULL, NULL, 'ann', '[1]'),
     (5, 1, 'live', 'own', '{held.png}', NULL, NULL, 'bob', NULL);
 INSERT INTO version VALUES (1, 'runs/1/model');
 INSERT INTO blob SELECT n, 'blob-' || n, CASE n WHEN 7 THEN 'bob' END FROM generate_series(1, 8) n;
@@ -47,7 +48,12 @@ deleted_when = { stage = "deleted" }
 files = [{ under = "runs/{id}/", store = "local" }, { at = "{photos.*}", store = "local" },
          { at = "{scan|slice:0:4}/{scan}", store = "local", when = { kind = "own" } },
          { at = "{source}", store = "local", owns = false }]
-rows = [{ table = "blob", where = { id = "{blobs.*}" }, by = "name", unless = ["pin.name"], unless_mentioned = ["note.body"] }]
+[[tables.run.rows]]
+table = "blob"
+where = { id = "{blobs.*}" }
+by = "name"
+unless = ["pin.name"]
+unless_mentioned = ["note.body"]
 [tables.version]
 files = [{ under = "{location}/", store = "local", owns = false }]
 [tables.blob]
@@ -57,8 +63,10 @@ rows = [{ table = "variant", where = { blob = "{id}" }, unless = ["pin.variant"]
 [tables.variant]
 files = [{ at = "{path}", store = "local" }]
 """
-FILES = """default.png a.png shared%20a.png both.png dead.png held.png scan/scan1 scan/scan2 lent v1 v5 v50
-    runs/1/a runs/1/deep/b runs/1/model/weights runs/1/kept/c runs/10/a runs/2/a runs/3/a""".split()
+FILES = [
+    *("default.png", "a.png", "shared%20a.png", "both.png", "dead.png", "held.png", "scan/scan1", "scan/scan2", "lent"),
+    *("v1", "v5", "v50", "runs/1/a", "runs/1/deep/b", "runs/1/model/weights", "runs/1/kept/c", "runs/10/a", "runs/2/a"),
+]
 NAMES = ["account", "space", "run", "version", "blob", "variant", "pin", "note", "review", "log"]
 EXPLAIN = ("model", "explain", "--table", "account", "--key", "1")
 
@@ -85,7 +93,11 @@ async def test_the_daemon_removes_what_explain_says_and_keeps_the_rest(applicati
     assert done.code == 0, done.err
     early = done.json
     waits = {node["name"]: node["after_seconds"] / 3600 for node in nodes(early["tree"]) if node["kind"] == "rule"}
-    assert (waits["tables.run.rows[0]"], waits["tables.blob.files[0]"], waits["tables.variant.files[0]"]) == (24, 72, 72)
+    assert (waits["tables.run.rows[0]"], waits["tables.blob.files[0]"], waits["tables.variant.files[0]"]) == (
+        24,
+        72,
+        72,
+    )
     assert await app.count("pg_namespace", "nspname = 'knowledge_lifecycle'") == 0
 
     await app.install(MODEL, accept=True)
@@ -135,7 +147,8 @@ async def test_a_huge_chain_and_a_huge_folder_are_counted_and_not_listed(applica
     app = application
     await app.app.execute(
         """CREATE TABLE node (id int PRIMARY KEY, parent int REFERENCES node);
-           INSERT INTO node SELECT n, CASE WHEN n > 30 THEN 1 ELSE nullif(n - 1, 0) END FROM generate_series(1, 900) n"""
+           INSERT INTO node SELECT n, CASE WHEN n > 30 THEN 1 ELSE nullif(n - 1, 0) END
+           FROM generate_series(1, 900) n"""
     )
     app.put(*(f"1/{n}" for n in range(100)))
     model = """[tables.node]
@@ -159,7 +172,7 @@ def test_a_graph_keeps_names_as_text():
         grace = "30d"
         deleted_when = { gone_at = { null = false } }
         files = [{ under = "{id|pad:3}/", store = "s3", owns = false }]
-        rows = [{ table = "public.end", where = { a_id = "{id}" }, unless = ["end.twin"], when = { kind = ["a\\n%%", 1] } }]"""
+        rows = [{ table = "public.end", where = { a_id = "{id}" }, unless = ["end.b"], when.kind = ["a\\n%%", 1] }]"""
     assert list(mermaid(file.parse(model))) == [
         "flowchart LR",
         '  t1["a#34;#93; --#62; #60;b#62;#96;x#96;<br>deleted when gone_at is not null<br>grace 30d"]',
@@ -167,5 +180,5 @@ def test_a_graph_keeps_names_as_text():
         '  o1[("all under {id#124;pad#58;3}/<br>in s3")]',
         '  t1 -.->|"only keeps"| o1',
         '  t1 -->|"a_id = {id}<br>when kind = a#92;n#37;#37; or 1"| t2',
-        '  t2 -.->|"twin links"| t2',
+        '  t2 -.->|"b links"| t2',
     ]

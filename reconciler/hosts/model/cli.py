@@ -129,7 +129,8 @@ def explain(
     Example:
       reconciler model explain --table upload --key 42
     """
-    if source := path and file.read(path):
+    source = file.read(path) if path else None
+    if source is not None:
         file.parse(source)
 
     async def job(db: Connection) -> explanation.Explanation:

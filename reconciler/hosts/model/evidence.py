@@ -75,8 +75,8 @@ def _about_rows(known: Caution, finding: Mapping[str, Any]) -> Caution:
         )
         if "link" not in how:
             return known._replace(
-                answer="`unless` heeds only a column that holds the primary key of the rule's own target, or its column "
-                "under `by`. If they must stay, change the foreign key or the rule."
+                answer="`unless` heeds only a column that holds the primary key of the rule's own target, or its "
+                "column under `by`. If they must stay, change the foreign key or the rule."
             )
     else:
         verb = "holds" if known.kind == "holds_key" else "mentions"

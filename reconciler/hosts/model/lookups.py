@@ -6,7 +6,7 @@ from hashlib import md5
 from typing import NamedTuple
 
 from reconciler.hosts.model import comparisons, conditions, lists, sql
-from reconciler.hosts.model.comparisons import ANY_CASE, EXACT, Comparison
+from reconciler.hosts.model.comparisons import EXACT, Comparison
 from reconciler.hosts.model.tables import Condition, Field, Table, Template, fields, list_in
 from reconciler.schema.definitions import Index
 

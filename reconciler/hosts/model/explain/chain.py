@@ -146,7 +146,7 @@ class Chain:
             return "not_owned", "the rule has `owns = false`"
         if not applies:
             return "when", "the row does not meet the rule's `when`"
-        if row in self._held and (node.fate == "removed" or node.children or isinstance(node.identity, Row)):
+        if row in self._held and node.fate != "absent" and node.reason != "keep":
             return self._held[row]
         if not isinstance(target := node.identity, Row) or node.fate != "removed":
             return None
@@ -158,10 +158,12 @@ class Chain:
         stops, rows = self._barriers.stops, [each for each in things if isinstance(each, Row)]
         if "" in stops:
             return dict.fromkeys(rows, stops[""])
-        found = {}
+        found: dict[Row, Why] = {}
         for table, alike in _by_table(rows) if stops else ():
             if field := self._scene.model.tenants.get(table):
-                tenants = await self._scene.reader.read(alike, [f"knowledge_lifecycle.tenant_of({text(table, (field,))})"])
+                tenants = await self._scene.reader.read(
+                    alike, [f"knowledge_lifecycle.tenant_of({text(table, (field,))})"]
+                )
                 found |= {row: stops[tenant] for row, (tenant,) in tenants if tenant in stops}
         return found
 

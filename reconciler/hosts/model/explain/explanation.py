@@ -42,6 +42,7 @@ class _Trusting:
 
 
 async def explain(connection: Connection, settings: Settings, source: str, table: str, key: str) -> Explanation:
+    barriers = await read_barriers(connection)
     async with (
         connection.transaction(isolation="repeatable_read", readonly=True),
         open_stores(settings, Metrics(), _Trusting()) as stores,
@@ -57,7 +58,6 @@ async def explain(connection: Connection, settings: Settings, source: str, table
             relation.deleted_when = next((each.deleted_when for each in model.tenants if each.sql == relation.sql), ())
         scene = Scene(model, Reader(connection, tables.usable), stores)
         root = await _live_row(scene.reader, tables, table, key)
-        barriers = await read_barriers(connection)
         tree, refusals = await _settled(scene, barriers, await _foreign_keys(connection, tables), root)
     notes = [
         f"PostgreSQL refuses this delete while rows refer to it in {printable(each.label)}, unless the application "
@@ -81,13 +81,17 @@ async def _live_row(reader: Reader, tables: Tables, name: str, key: str) -> Row:
         return row
     if await reader.find(relation.table, compared, [(key,)]):
         raise ReconcilerError("that row meets `deleted_when`, so it counts as deleted already: see `reconciler proof`")
-    raise ReconcilerError(f"{quoted(relation.label)} has no row with that key. For a deleted one, see `reconciler proof`")
+    raise ReconcilerError(
+        f"{quoted(relation.label)} has no row with that key. For a deleted one, see `reconciler proof`"
+    )
 
 
 async def _foreign_keys(connection: Connection, tables: Tables) -> list[Key]:
     known = {each.sql: each.table for each in tables.usable}
     rows = await connection.fetch((SQL / "model/catalog/referring_keys.sql").read_text())
-    return [Key(known[source], known[target], *rest) for source, target, *rest in rows if {source, target} <= known.keys()]
+    return [
+        Key(known[source], known[target], *rest) for source, target, *rest in rows if {source, target} <= known.keys()
+    ]
 
 
 async def _settled(scene: Scene, barriers: Barriers, keys: list[Key], root: Row) -> tuple[Node, list[Key]]:

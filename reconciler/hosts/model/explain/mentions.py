@@ -17,7 +17,9 @@ _ROUNDS = 5
 _KEYS_PER_SCAN = 500
 
 
-async def mentions(scene: Scene, column: Column, keys: Collection[str], leaving: Collection[Row]) -> dict[str, set[Row]]:
+async def mentions(
+    scene: Scene, column: Column, keys: Collection[str], leaving: Collection[Row]
+) -> dict[str, set[Row]]:
     """For each key, the rows that mention it: all of those that may be `leaving`, and one of the others."""
     found: defaultdict[str, set[Row]] = defaultdict(set)
     unscanned = iter(keys)

@@ -88,7 +88,9 @@ def _label(data: Data) -> Text:
         wait = f"after {format_duration(data['after_seconds'])}" if data["after_seconds"] else "at once"
         return Text(f"by {name}, {wait}", "dim")
     because = f", because {printable(data['detail'])}" if "detail" in data else ""
-    return Text.assemble(name if data["kind"] == "row" else f"{data['kind']} {name}", ": ", (fate, _STYLES[fate]), because)
+    return Text.assemble(
+        name if data["kind"] == "row" else f"{data['kind']} {name}", ": ", (fate, _STYLES[fate]), because
+    )
 
 
 def _sums(totals: Data) -> str:

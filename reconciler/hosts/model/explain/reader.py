@@ -1,4 +1,4 @@
-"""Finds rows as the compiled rules do, but in plain SQL. Each query serves many rows, since it may read a whole table."""
+"""Finds rows as the compiled rules do, but in plain SQL. A query serves many rows, since it may scan a table."""
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Iterable, Sequence
@@ -156,7 +156,8 @@ def _places(rows: Sequence[Row]) -> tuple[list[int], list[str]]:
 
 def _at(table: Table, alias: str) -> str:
     return f"""LATERAL (
-        SELECT t.*, t.tableoid FROM {table.sql} t WHERE t.ctid = l.place AND t.tableoid = l.relation OFFSET 0) {alias}"""
+        SELECT t.*, t.tableoid FROM {table.sql} t
+        WHERE t.ctid = l.place AND t.tableoid = l.relation OFFSET 0) {alias}"""
 
 
 def _equal(table: Table, compared: Compared, value: str) -> str:

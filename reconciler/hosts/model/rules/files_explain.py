@@ -24,7 +24,8 @@ _PAGE = 1000
 _ESCAPE = "%(?:25)*[0-9a-f]{2}"
 _PLAIN = f"regexp_replace(lower(v.text), '{_ESCAPE}', ' ', 'g')"
 _HAS_A_WORD = f"""'' = ANY ($3::text[])
-    OR EXISTS (SELECT FROM regexp_split_to_table({_PLAIN}, '[^a-z0-9]+') word WHERE (word IN (SELECT unnest($3))) IS TRUE)"""
+    OR EXISTS (SELECT FROM regexp_split_to_table({_PLAIN}, '[^a-z0-9]+') word
+        WHERE (word IN (SELECT unnest($3))) IS TRUE)"""
 _ENDS_IN_A_WORD = f"""v.text ~ '[?]|[.][.]'
     OR (substring({_PLAIN} FROM '([a-z0-9]+)[^a-z0-9]*$') IN (SELECT unnest($3::text[]))) IS NOT FALSE"""
 

@@ -15,7 +15,7 @@ from reconciler.hosts.model.mistakes import Mistake, place, quoted
 from reconciler.hosts.model.names import BadName
 from reconciler.hosts.model.objects import Objects
 from reconciler.hosts.model.relations import ForeignKey, Relation
-from reconciler.hosts.model.rules import rows_explain, deleted_referrers, rows_guards, rows_lookups
+from reconciler.hosts.model.rules import deleted_referrers, rows_explain, rows_guards, rows_lookups
 from reconciler.hosts.model.rules.condition_schema import DeclaredCondition
 from reconciler.hosts.model.rules.derived import is_derived
 from reconciler.hosts.model.rules.rule import LEAKS, Json, Look, Model, Reach, Rule, RuleRow, Sketch, TextOf, places
@@ -127,6 +127,8 @@ class RowsRule(Rule):
     said_derived: bool | None = None
     primary_key: str | None = None
     turn: int = 0
+    # Whether a foreign key makes its rows go before their owner.
+    goes_first: bool = False
     referrers: tuple[deleted_referrers.Referrer, ...] = ()
 
     @classmethod
@@ -151,11 +153,12 @@ class RowsRule(Rule):
         return replace(rule, optional=declared.optional, unless=unless, unless_mentioned=mentioned)
 
     def completed(self, model: Model, keys: Sequence[ForeignKey]) -> Self:
-        rules = model.of(RowsRule)
+        rules, tie = model.of(RowsRule), (self.target.sql, self.table.sql, False)
         return replace(
             self,
             derived=is_derived(self, rules, model.tenants, keys),
             turn=turns(rules, keys)[self.target.sql],
+            goes_first=any((each.source, each.target, each.cascades) == tie for each in keys),
             referrers=tuple(deleted_referrers.referrers(self, rules, keys)),
         )
 

@@ -6,7 +6,7 @@ from reconciler.hosts.model import conditions, sql
 from reconciler.hosts.model.lookups import Lookups, Wanted
 from reconciler.hosts.model.rules import rows_lookups
 from reconciler.hosts.model.rules.rule import RuleRow
-from reconciler.hosts.model.tables import Field
+from reconciler.hosts.model.tables import Field, Table
 
 if TYPE_CHECKING:
     from reconciler.hosts.model.rules.rows import RowsRule
@@ -40,13 +40,21 @@ def _with_mentions(rule: "RowsRule", field: Field, row: RuleRow, lookups: Lookup
         alike = lookups.equal(rule.target, "o.", {field: Wanted(key)}, purpose)
         other = f"SELECT FROM {rule.target.sql} o WHERE {alike} AND (o.tableoid, o.ctid) <> (t.tableoid, t.ctid)"
         own_key = f"CASE WHEN NOT EXISTS ({other} OFFSET 0) THEN {key} END"
+    children = f"""ARRAY(SELECT f.key FROM ({row.renders}) i (rendered), LATERAL (
+        SELECT {key} FROM {rule.target.sql} t WHERE {row.matches} OFFSET 0) f (key))"""
+    # A parent is still there when its children are asked about. Under `by`, a stranger may share a child's key.
+    has_parents = rule.goes_first and not rule.by and any(each.table == rule.table for each in rule.unless_mentioned)
+
+    def spared(table: Table | None) -> str:
+        return f", {children if table == rule.table else 'NULL::text[]'}" * has_parents
+
     texts = {
-        f"SELECT {own_key if column.table == rule.target else 'NULL::text'}, {sql.text_of(Field(column.name), 't.')} "
-        f"FROM {column.table.sql} t WHERE {conditions.live(column.table)}"
+        f"SELECT {own_key if column.table == rule.target else 'NULL::text'}, {sql.text_of(Field(column.name), 't.')}"
+        f"{spared(column.table)} FROM {column.table.sql} t WHERE {conditions.live(column.table)}"
         for column in rule.unless_mentioned
     }
     columns = sql.array(sorted(f"'{sql.place_id(column)}'" for column in rule.unless_mentioned))
-    lost = f'SELECT NULL::text, text COLLATE "C" FROM lost_mentions({columns}) text'
+    lost = f'SELECT NULL::text, text COLLATE "C"{spared(None)} FROM lost_mentions({columns}) text'
     return row._replace(
         key=key,
         # Rows of different owners can share a value under `by`, and each owner's must be remembered.

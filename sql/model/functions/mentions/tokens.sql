@@ -98,7 +98,8 @@ RETURNS TABLE (anchor text, is_gram boolean) LANGUAGE sql IMMUTABLE AS $$
 $$;
 
 -- Those of the keys that are mentioned. `p_mentions` is a query that gives each text, with the key of its row if that
--- is in the table of the keys. One statement reads them all, and so sees one snapshot.
+-- is in the table of the keys. A third column may have the keys of the row's children, whose mention there does not count.
+-- One statement reads them all, and so sees one snapshot.
 --
 -- Each text is cut into tokens once, and those are joined to the keys, so the cost does not grow with their number.
 -- A UUID is a token of its own kind. Another key is looked for where its rarest anchor is, or everywhere if it has none.
@@ -127,7 +128,8 @@ BEGIN
         GROUP BY rarest.anchor, rarest.is_gram) o (anchor, is_gram, keys);
 
     EXECUTE format(
-        'SELECT array_agg(DISTINCT found.key) FROM (%s) source (own_key, stored), readings(source.stored) reading, LATERAL (
+        'SELECT array_agg(DISTINCT found.key) FROM (SELECT *, NULL::text[] FROM (%s) s) source (own_key, stored, children),
+        readings(source.stored) reading, LATERAL (
             SELECT jsonb_array_elements_text($1 -> lower(m[1]))
             FROM regexp_matches(reading COLLATE "C", $2, ''g'') m WHERE $1 IS NOT NULL
             UNION ALL
@@ -141,7 +143,7 @@ BEGIN
             ) t (anchor, is_token), jsonb_array_elements_text($3 -> t.anchor) key
             WHERE $3 IS NOT NULL AND (t.is_token AND key = t.anchor OR has_token(reading, key))
         ) found (key)
-        WHERE found.key COLLATE "C" IS DISTINCT FROM source.own_key', p_mentions)
+        WHERE found.key COLLATE "C" IS DISTINCT FROM source.own_key AND (found.key = ANY (source.children)) IS NOT TRUE', p_mentions)
     INTO v_found USING v_uuids, format('[0-9A-Za-z]*%s[0-9A-Za-z]*', c_uuid),
         v_others, '[0-9A-Za-z]{' || least(v_shortest, 16) || ',}', v_widths;
     RETURN coalesce(v_found, '{}');
