@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-import asyncpg
-
-from reconciler.postgres.connection import connect
+from reconciler.postgres.connection import DatabaseError, connect
 from reconciler.settings import Settings
+
+_NO_SCHEMA = "3F000"
 
 
 @dataclass
@@ -15,9 +15,11 @@ class StoredTrust:
     async def has(self, name: str) -> bool:
         try:
             return bool(await self._call("store_is_trusted", name))
-        except asyncpg.InvalidSchemaNameError:
-            # A model is drafted and checked before anything is installed.
-            return False
+        except DatabaseError as error:
+            # A model is drafted and checked before the schema exists.
+            if error.sqlstate == _NO_SCHEMA:
+                return False
+            raise
 
     async def add(self, name: str) -> None:
         await self._call("trust_store", name)
