@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.library import EVENTS
+from tests.support.steps import CLAIM, work
 
 STORAGE = """
 CREATE TABLE post (id int PRIMARY KEY, owner text);
@@ -53,6 +54,7 @@ async def prove(app, table, key):
     return proof.code, proof.json["dependent_rows"], proof.json["outcomes"].get("deleted", 0)
 
 
+@pytest.mark.slow
 async def test_a_blobs_variants_go_before_it_and_only_if_it_goes(application, tmp_path):
     app = application
     await add_posts(app, 3)
@@ -153,6 +155,7 @@ async def test_children_go_at_any_depth_through_cycles_and_cascades(application)
     assert app.files() == {"50", "60"}
     assert await app.values("SELECT id FROM folder") == await app.values("SELECT id FROM page") == set(range(41, 61))
     assert await app.states() == [("retry_scheduled", "row_referenced")]
+    assert (await app.totals())["rows_linked"] == 1
     assert await prove(app, "account", "1") == (0, 82, 2)
 
 
@@ -247,3 +250,63 @@ async def test_the_order_of_the_rules_changes_nothing(application):
     await app.app.execute("DELETE FROM owner0; DELETE FROM owner1")
     await app.drain()
     assert await app.count(EVENTS, """status = 'succeeded' AND safe_metadata = '{"rows_deleted": 3}'""") == 2
+
+
+PARTS = """
+CREATE EXTENSION citext;
+CREATE TABLE shelf (book citext);
+CREATE TABLE "a ""book" (id citext, year int, PRIMARY KEY (year, id)) PARTITION BY LIST (year);
+CREATE TABLE "100%s" (year int, book citext, FOREIGN KEY (year, book) REFERENCES "a ""book") PARTITION BY LIST (year);
+CREATE TABLE book1 PARTITION OF "a ""book" FOR VALUES IN (1); CREATE TABLE book2 PARTITION OF "a ""book" DEFAULT;
+CREATE TABLE page1 PARTITION OF "100%s" FOR VALUES IN (1); CREATE TABLE page2 PARTITION OF "100%s" DEFAULT;
+INSERT INTO "a ""book" VALUES ('Ann', 1), ('Bob', 2); INSERT INTO "100%s" VALUES (1, 'ANN'), (2, 'BOB');
+INSERT INTO shelf VALUES ('ann'), ('bob')
+"""
+PARTS_MODEL = """
+[tables.shelf]
+rows = [{ table = 'a "book', where = { id = "{book}" } }]
+[tables.'a "book']
+rows = [{ table = "100%s", where = { book = "{id}" } }]
+"""
+
+
+@pytest.mark.slow
+async def test_children_go_first_in_partitions_and_by_a_key_of_two_columns(application, tmp_path):
+    app = application
+    await app.install(PARTS_MODEL, PARTS)
+    (file := tmp_path / "model.toml").write_text(PARTS_MODEL)
+    assert (await app.cli("model", "check", file, "--json")).json["warnings"] == []
+    await app.app.execute("DELETE FROM shelf WHERE book = 'ann'")
+    await app.clean()
+    assert await app.values('SELECT year FROM "a ""book" UNION ALL SELECT year FROM "100%s"') == {2}
+
+
+@pytest.mark.slow
+async def test_a_family_costs_no_more_in_larger_tables(application):
+    app = application
+    await add_posts(app, 0, ', unless = ["pin.variant"]')
+    await app.app.execute("CREATE INDEX ON variant (blob_id); CREATE INDEX ON attachment (blob_id)")
+
+    async def pages(first, last):
+        await app.app.execute(
+            f"""INSERT INTO blob SELECT generate_series({first}, {last});
+                INSERT INTO variant SELECT n, n FROM generate_series({first}, {last}) n;
+                INSERT INTO pin SELECT -generate_series({first}, {last});
+                INSERT INTO attachment (blob_id) SELECT generate_series({first}, {last});
+                DELETE FROM attachment WHERE blob_id BETWEEN {first} AND {first} + 49"""
+        )
+        await app.db.execute("UPDATE knowledge_lifecycle.cleanup_events SET next_retry_at = 'infinity'")
+        db = await app.connect()
+        (claim,), _ = await work(db, "claim", **CLAIM)
+        lease = {"owner": "o", "fence": claim["fence"], "events": claim["events"]}
+        rows, _ = await work(db, "prepare", **lease, size=1000, cursors=None)
+        events, items, stamps = ([row[column] for row in rows] for column in ("event", "item", "stamp"))
+        removal = {"item_events": events, "items": items, "stamps": stamps, "outcomes": ["none"] * len(rows)}
+        (done,), read = await work(
+            db, "complete", **lease, closing=claim["events"], **removal, objects=[], stores=[], budget=5000
+        )
+        assert done["counts"]["rows_deleted"] == 100
+        return read
+
+    small, large = await pages(1, 1000), await pages(1001, 20_000)
+    assert large < 1.25 * small + 50, (small, large)

@@ -7,7 +7,10 @@ from reconciler.hosts.model.explain import explanation
 from reconciler.hosts.model.explain.output import as_data
 from reconciler.hosts.model.graph import mermaid
 from reconciler.postgres.connection import connect
+from reconciler.sandbox.postgres import Postgres
 from reconciler.settings import Settings
+from tests.support import backups
+from tests.support.application import Application
 
 TABLES = """
 CREATE TABLE account (id int PRIMARY KEY, owner text, avatar text);
@@ -143,6 +146,7 @@ async def test_the_daemon_removes_what_explain_says_and_keeps_the_rest(applicati
         assert done.code == code and words in done.err
 
 
+@pytest.mark.slow
 async def test_a_huge_chain_and_a_huge_folder_are_counted_and_not_listed(application, monkeypatch):
     app = application
     await app.app.execute(
@@ -164,6 +168,22 @@ async def test_a_huge_chain_and_a_huge_folder_are_counted_and_not_listed(applica
     assert len(list(nodes(answer["tree"]))) < 200 and "refuses this delete" in answer["notes"][0]
     monkeypatch.setattr(explanation, "MOST", 50)
     assert not (await explain())["complete"]
+
+
+@pytest.mark.slow
+async def test_a_standby_explains_and_draws_the_installed_model(tmp_path):
+    with Postgres() as server:
+        async with Application(server.url(), tmp_path / "uploads") as app:
+            await app.install(
+                '[tables.account]\nfiles = [{ at = "{avatar}", store = "local" }]',
+                "CREATE TABLE account (id int PRIMARY KEY, avatar text)",
+            )
+            await app.app.execute("INSERT INTO account VALUES (1, '[red]\x1b.png')")
+            app.put("[red]\x1b.png")
+            with backups.clone(server, "--write-recovery-conf") as standby:
+                done = await app.cli(*EXPLAIN, database_url=standby.url())
+                assert r"object [red]\x1b.png: removed" in done.out, done.err
+                assert "t1 --> o1" in (await app.cli("model", "graph", database_url=standby.url())).out
 
 
 def test_a_graph_keeps_names_as_text():
