@@ -30,6 +30,8 @@ files = [{ under = "up/{stem}_", store = "local" }]
 [tables.doc]
 files = [{ at = "{path}", store = "local" }]
 """
+# The files in the one directory of the huge folder.
+HUGE = int(os.environ.get("TEST_FOLDER_OBJECTS", "30000"))
 
 
 async def add(app, table, *values, first=1):
@@ -306,10 +308,10 @@ async def test_the_check_samples_folders_and_finds_a_column_that_names_something
     assert await app.states() == [("retry_scheduled", "needs_review")] and "r/two/a" in app.files()
 
 
+@pytest.mark.timeout(180 + HUGE // 250)
 @pytest.mark.slow
 async def test_a_huge_folder_goes_in_bounded_memory_through_a_crash_and_starves_nobody(application):
-    """TEST_FOLDER_OBJECTS is the number of files in its one directory."""
-    app, size = application, int(os.environ.get("TEST_FOLDER_OBJECTS", "30000"))
+    app, size = application, HUGE
     app.put("r/small/a", "r/secret/named")
     for n in range(size):
         os.close(os.open(f"{app.root}/r/secret/secret_{n:032}.bin", os.O_CREAT))
