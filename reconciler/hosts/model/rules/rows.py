@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from dataclasses import field as attribute
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator
@@ -125,10 +126,11 @@ class RowsRule(Rule):
     sweep: bool = False
     # What the file says of `derived`.
     said_derived: bool | None = None
-    primary_key: str | None = None
-    turn: int = 0
+    primary_key: str | None = attribute(default=None, compare=False)
+    # As RuleRow has it.
+    turn: int = attribute(default=0, compare=False)
     # Whether a foreign key makes its rows go before their owner.
-    goes_first: bool = False
+    goes_first: bool = attribute(default=False, compare=False)
     referrers: tuple[deleted_referrers.Referrer, ...] = ()
 
     @classmethod
