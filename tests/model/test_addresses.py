@@ -1,8 +1,12 @@
 """Folders whose addresses come in several forms, or do not say where they lie."""
 
+import tomllib
+from hashlib import sha256
+
 import pytest
 
 from reconciler.errors import UsageError
+from tests.support.bucket import Bucket
 
 TABLES = "CREATE TABLE run (id int PRIMARY KEY, uri text); CREATE TABLE version (run text)"
 MODEL = """
@@ -58,3 +62,19 @@ async def test_a_sweep_works_where_two_rules_share_a_column_and_a_borrower_names
     assert (await app.cli("sweep", "--older-than", "0s", "--delete", listed)).code == 0
     await app.clean()
     assert app.files() == {"1/out/x", "2/out/x"}
+
+
+@pytest.mark.slow
+async def test_a_drafted_model_of_mixed_addresses_is_checked_before_any_installation(application, s3):
+    app, bucket = application, Bucket(s3)
+    app.use_bucket(bucket)
+    await app.app.execute("CREATE TABLE run (id text PRIMARY KEY, uri text)")
+    for number, id in enumerate(sha256(bytes(n)).hexdigest() for n in range(12)):
+        start = "proxy:/" if number % 2 else f"s3://{bucket.name}/uploads/"
+        await app.app.execute("INSERT INTO run VALUES ($1, $2)", id, start + id)
+        # One proxied folder is empty.
+        bucket.put(*[f"uploads/{id}/x"] * (number != 1))
+    (model := app.root.parent / "model.toml").write_text((await app.cli("model", "draft")).out)
+    rules = tomllib.loads(model.read_text())["tables"]["run"]["files"]
+    assert {rule["under"] for rule in rules} == {r"{uri|before:proxy\:/}/", r"uploads/{uri|after:proxy\:/}/"}
+    assert (await app.cli("model", "check", model)).code == 0
