@@ -69,6 +69,7 @@ def settings(rig, openai):
         "RAG_OPENAI_API_BASE_URL": openai,
         "OPENAI_API_BASE_URL": openai,
         "AUDIO_STT_ENGINE": "openai",
+        "AUDIO_STT_OPENAI_API_BASE_URL": openai,
         "AUDIO_STT_OPENAI_API_REQUEST_FORMAT": "json",
         "OPENAI_API_KEY": "none",
         "BYPASS_MODEL_ACCESS_CONTROL": "true",
