@@ -188,7 +188,8 @@ async def test_children_come_back_if_a_trigger_keeps_their_parent(application):
     app = application
     await add_posts(app, 2)
     await app.app.execute(
-        """CREATE FUNCTION soft() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+        """CREATE SEQUENCE tries; CREATE FUNCTION soft() RETURNS trigger LANGUAGE plpgsql
+               AS $$ BEGIN RETURN CASE WHEN nextval('public.tries') > 20 THEN OLD END; END $$;
            CREATE TRIGGER soft BEFORE DELETE ON blob FOR EACH ROW WHEN (OLD.id = 1) EXECUTE FUNCTION soft();
            DELETE FROM post"""
     )

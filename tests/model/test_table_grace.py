@@ -38,10 +38,11 @@ async def days_to_wait(app):
     return round((datetime.fromisoformat(waiting["last_due_at"]) - datetime.now(UTC)).total_seconds() / 86_400)
 
 
-@pytest.mark.parametrize("at_once", [True, pytest.param(False, marks=pytest.mark.slow)])
-async def test_a_tables_deletes_wait_for_its_grace_and_keep_what_they_name(application, at_once):
+@pytest.mark.slow
+@pytest.mark.parametrize(("at_once", "derived"), [(True, "false"), (True, "true"), (False, "true")])
+async def test_a_tables_deletes_wait_for_its_grace_and_keep_what_they_name(application, at_once, derived):
     app = application
-    await app.install(MODEL, TABLES, at_once=at_once)
+    await app.install(MODEL.replace("derived = true", f"derived = {derived}"), TABLES, at_once=at_once)
     app.put("a", "b")
     await app.app.execute(
         f"{RUN}; INSERT INTO upload VALUES ('a', 1), ('b', NULL); DELETE FROM run; DELETE FROM upload"
