@@ -110,7 +110,8 @@ async def test_a_child_that_must_stay_keeps_its_parent_and_its_siblings(applicat
     assert (await app.cli("hold", "release", "--organization", "bob")).code == 0
     await app.clean()
     assert app.files() == set() and await app.count("blob") == 0
-    assert await prove(app, "post", "1") == (0, 8, 3)
+    # As with any row that was linked, the blob itself is counted by the event that came back for it.
+    assert await prove(app, "post", "1") == (0, 7, 3)
 
 
 FOLDERS = """
