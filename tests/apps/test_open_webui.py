@@ -83,7 +83,8 @@ async def test_the_example_needs_no_answer_on_a_used_open_webui_and_a_dump_of_it
         assert [(await staging.cli(*command)).code for command in (("run", "--once"), ("doctor",))] == [0, 1]
         assert await staging.events("safe_reason_code = 'store_not_ours'")
     assert files and all(part.exists() for part in files)
-    rig.assert_drafted(drafted, page("examples/open-webui.toml"))
+    # On a volume, the rule for the second copy names the same file as the first rule.
+    rig.assert_drafted(drafted, page("examples/open-webui.toml").replace('|basename}", store = "local"', '}"'))
 
 
 @pytest.mark.apps
