@@ -100,6 +100,17 @@ CREATE TABLE installed_definitions (
     CHECK (kind = ANY (ARRAY['index', 'trigger', 'routine']))
 );
 
+CREATE TABLE item_progress (
+    event        uuid NOT NULL,
+    item         text NOT NULL,
+    began        double precision,
+    deleted      bigint NOT NULL,
+    version_kept bigint NOT NULL,
+    kept         bigint NOT NULL,
+    keepers      uuid[],
+    PRIMARY KEY (event, item)
+);
+
 CREATE TABLE marker_tokens (
     number bigint NOT NULL GENERATED ALWAYS AS IDENTITY,
     random uuid NOT NULL DEFAULT gen_random_uuid(),
@@ -148,6 +159,7 @@ CREATE TABLE remembered (
     since      timestamptz NOT NULL DEFAULT now(),
     keepers    uuid,
     event      uuid,
+    kept_by    uuid[],
     PRIMARY KEY (rule, key_hash)
 );
 CREATE INDEX remembered_key_hash_idx ON remembered (key_hash);

@@ -22,6 +22,7 @@ CREATE TABLE captured_items (
     subject    uuid,
     fields     jsonb,
     done_early boolean NOT NULL DEFAULT false,
+    only_keeps text,
     PRIMARY KEY (event, number)
 );
 CREATE INDEX captured_items_key_idx ON captured_items (key) WHERE key IS NOT NULL;
@@ -68,6 +69,8 @@ CREATE TABLE cleanup_events (
     erases           boolean NOT NULL DEFAULT false,
     revision         text,
     early            boolean NOT NULL DEFAULT false,
+    waited           interval NOT NULL DEFAULT '00:00:00'::interval,
+    links_end        timestamptz,
     PRIMARY KEY (id)
 );
 CREATE INDEX cleanup_events_organization_id_created_at_idx ON cleanup_events (organization_id, created_at) WHERE NOT approved AND cause <> 'chain';
@@ -93,6 +96,15 @@ CREATE TABLE declared_model (
     forgotten       bigint NOT NULL DEFAULT 0,
     PRIMARY KEY (only_row),
     CHECK (only_row)
+);
+
+CREATE TYPE deletion AS (
+    deleted  integer[],
+    ahead    integer[],
+    subjects text[],
+    refused  integer[],
+    first    integer,
+    staying  jsonb
 );
 
 CREATE TABLE derived_removals (
@@ -141,6 +153,7 @@ CREATE TABLE mention_questions (
     key_hash    uuid NOT NULL,
     mentioned   boolean,
     answered_at timestamptz,
+    of_child    boolean NOT NULL DEFAULT false,
     PRIMARY KEY (id),
     UNIQUE (event, number, key_hash)
 );
@@ -150,6 +163,7 @@ CREATE TABLE model_edits (
     rule      text NOT NULL,
     successor text NOT NULL,
     rendered  text NOT NULL,
+    deleter   text,
     PRIMARY KEY (rule)
 );
 
@@ -197,6 +211,17 @@ CREATE TABLE model_rules (
     by_key    text,
     by_tenant text,
     optional  boolean,
+    applies   text NOT NULL DEFAULT 'true',
+    ending    text,
+    in_ranges text,
+    sample    text,
+    key_hash  text,
+    link_keys text,
+    renders   text,
+    owners    text,
+    links     text,
+    pairs     jsonb,
+    turn      integer,
     PRIMARY KEY (id)
 );
 
@@ -220,7 +245,23 @@ CREATE TABLE model_tables (
     indexed     jsonb,
     for_parts   jsonb,
     intake      jsonb,
+    live        text NOT NULL DEFAULT 'true',
+    grace       interval,
+    places      text[],
     PRIMARY KEY (name)
+);
+
+CREATE TYPE relative AS (
+    place     integer,
+    node      text,
+    relation  oid,
+    tuple     tid,
+    holds     text,
+    role      text,
+    member_of text,
+    rule      text,
+    standing  text,
+    question  text
 );
 
 CREATE TABLE second_runs (
