@@ -14,7 +14,9 @@ def file(admin):
 def recording(admin):
     """A name that is too long for the volume is replaced by the id alone."""
     ids, (short, long) = zip(*map(admin.recording, ("회의", "회의" * 40)), strict=True)
-    yield Case("An audio file", short + long, admin.recording("회의")[1])
+    other, stays = admin.recording("회의")
+    admin.post(f"knowledge/{admin.knowledge()}/file/add", file_id=other)
+    yield Case("An audio file", short + long, stays)
     for id in ids:
         admin.delete(f"files/{id}")
 
