@@ -45,11 +45,19 @@ _RELATIONS = """
     FROM pg_class c WHERE c.relnamespace = 'knowledge_lifecycle'::regnamespace AND c.relkind IN ('r', 'p', 'c')
     ORDER BY c.relname"""
 
+_DOMAINS = """
+    SELECT t.typname, concat_ws(' ', 'CREATE DOMAIN', quote_ident(t.typname), 'AS',
+        format_type(t.typbasetype, t.typtypmod), 'DEFAULT ' || t.typdefault, CASE WHEN t.typnotnull THEN 'NOT NULL' END,
+        (SELECT string_agg(pg_get_constraintdef(oid, true), ' ' ORDER BY conname) FROM pg_constraint
+         WHERE contypid = t.oid AND contype <> 'n'))
+    FROM pg_type t WHERE t.typnamespace = 'knowledge_lifecycle'::regnamespace AND t.typtype = 'd' ORDER BY t.typname"""
+
 
 async def _definitions(dsn):
     async with connect(dsn) as db:
         await db.execute("SET search_path = knowledge_lifecycle")
-        return {row["relname"]: _create(row) for row in await db.fetch(_RELATIONS)}
+        domains = {name: f"{statement};\n" for name, statement in await db.fetch(_DOMAINS)}
+        return domains | {row["relname"]: _create(row) for row in await db.fetch(_RELATIONS)}
 
 
 def _create(row):
