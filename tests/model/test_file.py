@@ -104,6 +104,12 @@ async def test_a_model_saved_on_windows_resolves_to_exact_catalog_names(connecti
         ("[table.file]", 'table (line 1): is not a known key; did you mean "tables"?'),
         (rows("unles = []"), 'tables.file.rows[0].unles (line 4): is not a known key; did you mean "unless"?'),
         (files(PATH, "app.file"), 'needs quotes: [tables."app.file"]'),
+        ("[tables.file]\ndelete_when = { gone = true }", 'is not a known key; did you mean "deleted_when"?'),
+        (
+            "[tables.file]\nwhen = { gone = true }",
+            'belongs in a rule under `files` or `rows`; did you mean "deleted_when"?',
+        ),
+        (files(f'{PATH}, grace = "3d"'), "grace (line 2): belongs to the table, so put it right under [tables.file]"),
         (files(PATH, "app.files"), 'needs quotes: [tables."app.files"]'),
         (f"[tables.file.files]\n{PATH}", "two brackets: [[tables.file.files]]"),
         (files('store = "s3"'), "tables.file.files[0] (line 2): needs either `at`"),

@@ -139,13 +139,18 @@ def _mistake(error: ErrorDetails) -> Mistake:
         keys = section.model_fields
         if path[-1] == "ignore":
             return Mistake(path, "belongs at the top of the file, above the first heading in square brackets")
+        if len(path) > 3 and path[-1] in _Table.model_fields:
+            return Mistake(path, f"belongs to the table, so put it right under [{place(path[:2])}]")
+        if len(path) == 3 and path[-1] == "when":
+            return Mistake(path, 'belongs in a rule under `files` or `rows`; did you mean "deleted_when"?')
         message = "is not a known key" + (suggestion(str(path[-1]), keys) or f"; the keys here are {', '.join(keys)}")
     else:
         message = _MESSAGES.get(error["type"], error["msg"])
 
     if len(path) == 3 and isinstance(error["input"], dict):
-        if error["type"] == "list_type" and not error["input"].keys() & DeclaredTable.model_fields.keys():
+        is_table = error["input"].keys() & DeclaredTable.model_fields.keys()
+        if error["type"] == "list_type" and not is_table:
             message = f"is a list of rules, so its heading needs two brackets: [[{place(path)}]]"
-        else:
+        elif is_table or not error["input"]:
             message = f"a table's name with a schema needs quotes: [tables.{quoted(f'{path[1]}.{path[2]}')}]"
     return Mistake(path, message)
