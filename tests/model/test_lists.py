@@ -313,3 +313,49 @@ async def test_lists_work_with_folders_conditions_and_chains(application):
     await app.clean()
     # The first album's folder goes with its keeper, and the one that was only ever borrowed stays.
     assert app.files() == {"00/04/e", "p3"} and await app.values("SELECT id FROM part") == {3}
+
+
+@pytest.mark.slow
+async def test_a_single_value_in_place_of_a_list_keeps_what_it_names(application):
+    app = application
+    await app.install(files("{body.*}", "{sizes.all.*}", "{sizes.*.image}", "{title.*}"), ALBUM)
+    app.put(*"abcde", "007", "lone", "unowned")
+    await app.app.execute(
+        """INSERT INTO album (id, body, sizes, title) VALUES (1, '["a"]', '[{"image": "b"}]', '["c"]'),
+               (2, NULL, '{"all": ["d"]}', '["e"]'), (3, NULL, NULL, '["007"]'),
+               (4, '"lone"', '{"image": "unowned"}', 'null');
+           UPDATE album SET body = '"a"', sizes = '{"image": "b"}', title = 'c' WHERE id = 1;
+           UPDATE album SET sizes = '{"all": "d"}', title = '"e"' WHERE id = 2;
+           UPDATE album SET title = '007' WHERE id = 3"""
+    )
+    await app.clean()
+    assert app.files() == {*"abcde", "007", "lone", "unowned"}
+    assert (await app.cli("sweep", "--list", "--older-than", "0s")).out == ""
+    shown = (await app.cli("model", "explain", "--table", "album", "--key", "1")).out
+    assert "object a: removed" in shown and "object c: removed" in shown
+    await app.app.execute("DELETE FROM album")
+    await app.clean()
+    await app.pass_time("2 days")
+    # A key beside the items of a JSON object need not mean what it means inside them, so it only keeps.
+    assert app.files() == {"unowned"}
+
+
+@pytest.mark.slow
+async def test_a_stored_star_in_a_where_key_or_a_tenant_waits_for_a_review(application):
+    app = application
+    await app.install(files("{title}"), f"{ALBUM}; CREATE TABLE tag (id int, meta jsonb); CREATE TABLE note (j jsonb)")
+    ruleless = '[tables.note]\ntenant = "j.*"\n'
+    stored = f"""{files("{title}")}tenant = "body.*"\n{ruleless}
+        [tables.tag]\nrows = [{{ table = "album", where = {{ "body.*" = "{{id}}" }} }}]"""
+    await app.db.execute("UPDATE knowledge_lifecycle.declared_model SET source = $1", stored)
+    await app.install(None)
+    app.put("a")
+    await app.app.execute(
+        """INSERT INTO album (id, body, title) VALUES (1, '["x"]', 'a'), (2, '{"*": 7}', NULL);
+           INSERT INTO tag VALUES (7); DELETE FROM album WHERE id = 1; DELETE FROM tag"""
+    )
+    await app.pass_time("1 hour")
+    assert await app.states() == [("retry_scheduled", "needs_review")] * 2
+    assert app.files() == {"a"} and await app.count("album") == 1
+    with pytest.raises(ReconcilerError, match=r"tables.note.tenant.*only a template can go through"):
+        await resolve(app.app, files("{title}") + ruleless, strict=True)

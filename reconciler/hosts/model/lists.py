@@ -72,7 +72,7 @@ class Entries(NamedTuple):
 
     def of(self, row: str) -> str:
         others = sql.array(sql.text_of(field, row) for field in self.others)
-        listed = conditions.if_live(self.table, sql.list_of(self.listed, row), row)
+        listed = conditions.if_live(self.table, sql.list_of(self.listed, row, kept=True), row)
         return f'({self.function.name}({listed}, {others}) COLLATE "C")'
 
 
@@ -113,7 +113,7 @@ def locators(indexed: Entries, locator: str, sampled: str) -> tuple[Function, Fu
     pieces = {
         "table": indexed.table.sql,
         "rows": _rows(indexed, "p.entry"),
-        "items": sql.items([indexed.listed], "t."),
+        "items": sql.items([indexed.listed], "t.", kept=True),
         "locator": locator,
         "sampled": sampled,
     }

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from reconciler.hosts.model.mistakes import quoted
 from reconciler.hosts.model.tables import EACH, Field, Table, Template, fields
-from reconciler.hosts.model.templates import literal, written
+from reconciler.hosts.model.templates import literal, name_of, written
 
 # As PostgreSQL reads a position in a JSON array.
 _POSITION = re.compile(r"\s*[+-]?[0-9]+")
@@ -30,6 +30,12 @@ def in_lists(reads: Sequence[Field]) -> Iterator[str]:
             )
     if len(paths := list(dict.fromkeys(field.bare for field in reads if field.is_list))) > 1:
         yield f"goes through both {_spelled(paths[0])} and {_spelled(paths[1])}, and a rule may use only one such path"
+
+
+def outside_templates(*named: Field | None) -> Iterator[str]:
+    for field in named:
+        if field and field.plain_star:
+            yield f"{quoted(name_of(field))} is a list, which only a template can go through"
 
 
 def of_arrays(table: Table, reads: Iterable[Field]) -> Iterator[str]:

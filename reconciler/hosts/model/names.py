@@ -72,12 +72,13 @@ class Tables:
 
 
 def field(relation: Relation, name: str) -> Field:
-    """For `column` or `column.key`, where there must be a single value."""
-    if (found := _path(relation, name)).is_list:
+    """For `column` or `column.key`, where there must be a single value. The caller refuses a `plain_star`."""
+    found = _path(relation, name)
+    if found.is_list and relation.columns[found.column].kind == "array":
         raise BadName(f"{quoted(name)} is a list, which only a template can go through", in_file=True)
     if found.keys and relation.columns[found.column].kind == "array":
         raise BadName(f"the column {quoted(found.column)} is an array, so it has no key {quoted(found.keys[0])}")
-    return found
+    return found._replace(plain_star=found.is_list)
 
 
 def _path(relation: Relation, name: str) -> Field:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from reconciler.errors import ReconcilerError
-from reconciler.hosts.model import file, identities, names
+from reconciler.hosts.model import file, identities, misspellings, names
 from reconciler.hosts.model.mistakes import KeyPath, Mistake, place, refusal
 from reconciler.hosts.model.names import BadName, Tables
 from reconciler.hosts.model.relations import read_foreign_keys, read_relations
@@ -28,7 +28,7 @@ async def resolve(connection: Connection, source: str, *, strict: bool = False) 
     relations = await read_relations(connection)
     tables = Tables(relations)
     resolver = _Resolver(tables, declared)
-    if mistakes := resolver.mistakes + resolver.refused * strict:
+    if mistakes := resolver.mistakes + (resolver.refused + resolver.of_tenants) * strict:
         raise refusal(source, mistakes)
     # Which table has taken another's place depends on the tables that the model uses, so it is resolved twice.
     by_sql = {each.sql: each for each in relations}
@@ -53,6 +53,8 @@ class _Resolver:
     def __init__(self, tables: Tables, declared: file.DeclaredModel) -> None:
         self.mistakes: list[Mistake] = []
         self.refused: list[Mistake] = []
+        # These are refused too, and stop the rules of their tables.
+        self.of_tenants: list[Mistake] = []
         self.rules: list[Rule] = []
         self._tenants: dict[Table, Field | None] = {}
         self._keys: dict[Table, str] = {}
@@ -74,6 +76,9 @@ class _Resolver:
         ignore = tuple(dict.fromkeys(map(self._entry, self._declared.ignore)))
         refused = {place(mistake.path): mistake.message for mistake in self.refused}
         rules = tuple(self.rules)
+        for tenant in self.of_tenants:
+            table = self._tables.table(str(tenant.path[1])).table
+            refused |= {rule.place: f"its tenant {tenant.message}" for rule in rules if rule.table == table}
         return Model(source, self._declared.min_age, self._tenants, rules, self._keys, ignore, refused, self._graces)
 
     def _refuse_idle_graces(self) -> None:
@@ -112,6 +117,8 @@ class _Resolver:
                 self._graces[owner.table] = declared.grace
             with site.at("tenant"):
                 self._tenants[owner.table] = names.field(owner, declared.tenant) if declared.tenant else None
+        starred = list(misspellings.outside_templates(self._tenants.get(owner.table))) if owner else []
+        self.of_tenants += (Mistake((*site.path, "tenant"), each) for each in starred)
         for kind, number, section in declared.rules():
             path = (*site.path, kind.kind, number)
             when = resolve_condition(replace(site, path=path), owner, getattr(section, "when", None), "when")

@@ -4,7 +4,7 @@ What renders a list speaks of `list.item`, and needs items() or plain_items() in
 """
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import sha256
 
 from reconciler.hosts.model import filters
@@ -44,24 +44,28 @@ def value_of(field: Field, row: str) -> str:
     return filtered(field, ITEM) if field.is_list else text_of(field, row)
 
 
-def list_of(field: Field, row: str) -> str:
-    """The texts of a list's items, as an array."""
-    return f'(knowledge_lifecycle.list_items({row}{identifier(field.column)}, {_json_path(field.keys)}) COLLATE "C")'
+def list_of(field: Field, row: str, *, kept: bool = False) -> str:
+    """The texts of a list's items, as an array. With `kept`, all that a live row keeps by it."""
+    path = _json_path(field.keys, kept=kept)
+    return f'(knowledge_lifecycle.list_items({row}{identifier(field.column)}, {path}) COLLATE "C")'
 
 
 def unnested(texts: str) -> str:
     return f"LATERAL unnest({texts}) WITH ORDINALITY list (item, number)"
 
 
-def items(parts: Iterable[str | Field], row: str) -> str:
+def items(parts: Iterable[str | Field], row: str, *, kept: bool = False) -> str:
     """For a FROM clause: a row for each item of the list among these parts, or just one if there is no list."""
     field = list_in(parts)
-    return unnested(list_of(field, row)) if field else _NO_LIST
+    return unnested(list_of(field, row, kept=kept)) if field else _NO_LIST
 
 
-def _json_path(keys: Iterable[str]) -> str:
-    steps = (".**{1}" if key == EACH else f".{json.dumps(key, ensure_ascii=False)}" for key in keys)
-    return f"{literal('strict $' + ''.join(steps))}::jsonpath"
+def _json_path(keys: Sequence[str], *, kept: bool = False, ending: str = "") -> str:
+    """With `kept`, a JSON object also stands for a list of itself. Its own keys may mean more, so it owns nothing."""
+    steps = [".**{1}" if key == EACH else f".{json.dumps(key, ensure_ascii=False)}" for key in keys]
+    if kept:
+        steps[:-1] = (".**{0 to 1}" if step == ".**{1}" else step for step in steps[:-1])
+    return f"{literal('strict $' + ''.join(steps) + ending)}::jsonpath"
 
 
 def plain_text_of(columns: Mapping[str, Attribute], field: Field, row: str) -> str:
@@ -76,20 +80,29 @@ def plain_text_of(columns: Mapping[str, Attribute], field: Field, row: str) -> s
     return filtered(field, f"({column} #>> {array(map(literal, field.keys))})")
 
 
-def plain_items(columns: Mapping[str, Attribute], parts: Iterable[str | Field], row: str) -> str:
+def plain_items(columns: Mapping[str, Attribute], parts: Iterable[str | Field], row: str, *, kept: bool = False) -> str:
     """items() without our functions."""
     if not (field := list_in(parts)):
         return _NO_LIST
     column, attribute = row + identifier(field.column), columns[field.column]
     if attribute.kind != "array":
-        source, document, keys = "", _plain_json(column, "jsonb"), field.keys
+        source, document, keys = "", _plain_document(column), field.keys
     elif field.keys == (EACH,) and attribute.type not in ("_json", "_jsonb"):
         return unnested(f'ARRAY(SELECT DISTINCT v COLLATE "C" FROM unnest({column}::text[]) v)')
     else:
         source, keys = f"unnest({column}) e (element), ", field.keys[1:]
         document = _plain_json("e.element", "jsonb") if keys else "e.element::jsonb"
-    found = f"jsonb_path_query({document}, {_json_path(keys)}, '{{}}', true) v"
+    paths = [_json_path(keys, kept=kept)]
+    if keys[-1:] == (EACH,):
+        paths.append(_json_path(keys[:-1], ending=' ? (@.type() == "string" || @.type() == "number")'))
+    found = f"unnest(ARRAY[{', '.join(paths)}]) p (path), jsonb_path_query({document}, p.path, '{{}}', true) v"
     return unnested(f"""ARRAY(SELECT DISTINCT (v #>> '{{}}') COLLATE "C" FROM {source}{found})""")
+
+
+def _plain_document(value: str) -> str:
+    """Text that does not look like JSON is one string."""
+    looks = literal(r"""^[[:space:]]*[[{]|^(null|true|false|"[^"\\[:cntrl:]]*")$""")
+    return f"""CASE WHEN {value}::text COLLATE "C" ~ {looks} THEN {value}::text::jsonb ELSE to_jsonb({value}) END"""
 
 
 def _plain_json(value: str, type: str) -> str:

@@ -60,6 +60,8 @@ class Field(NamedTuple):
     column: str
     keys: tuple[str, ...] = ()
     filters: tuple[Filter, ...] = ()
+    # Whether a * among its keys is only a key's name, as a stored model may have it outside templates.
+    plain_star: bool = False
 
     @property
     def bare(self) -> "Field":
@@ -67,7 +69,7 @@ class Field(NamedTuple):
 
     @property
     def is_list(self) -> bool:
-        return EACH in self.keys
+        return EACH in self.keys and not self.plain_star
 
     @property
     def stored(self) -> tuple[object, ...]:

@@ -20,12 +20,22 @@ EXCEPTION WHEN data_exception OR feature_not_supported OR program_limit_exceeded
 END $$;
 
 -- The texts at the path, each once and in a fixed order, so that a list which is only shuffled has not changed.
+-- A single value in place of the last list is a list of one, and so is a column's text that is no JSON.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.list_items(p_value anynonarray, p_path jsonpath)
 RETURNS text[] LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    c_each CONSTANT text := '.**{1}';
+    v_json jsonb := knowledge_lifecycle.as_json(p_value);
+    v_single jsonpath;
 BEGIN
+    IF p_path::text = 'strict $' || c_each AND coalesce(jsonb_typeof(v_json), 'number') = 'number' THEN
+        RETURN array_remove(ARRAY[p_value::text COLLATE "C"], '');
+    ELSIF right(p_path::text, length(c_each)) = c_each THEN
+        v_single := left(p_path::text, -length(c_each)) || ' ? (@.type() == "string" || @.type() == "number")';
+    END IF;
     RETURN ARRAY(
         SELECT DISTINCT (leaf #>> '{}') COLLATE "C"
-        FROM jsonb_path_query(knowledge_lifecycle.as_json(p_value), p_path, '{}', true) leaf
+        FROM unnest(ARRAY[p_path, v_single]) path, jsonb_path_query(v_json, path, '{}', true) leaf
         WHERE leaf NOT IN ('null', '""') ORDER BY 1);
 END $$;
 

@@ -102,7 +102,7 @@ class Reader:
         """Pages of what the live rows render. `condition` speaks of that as `v.text`, and of its argument as $3."""
         cursor = await self._connection.cursor(
             f"""SELECT v.text, {self._identity(table)}
-                FROM {table.sql} t, {sql.plain_items(table.columns, template, "t.")},
+                FROM {table.sql} t, {sql.plain_items(table.columns, template, "t.", kept=True)},
                     LATERAL (SELECT {text(table, template)} COLLATE "C") v (text)
                 WHERE v.text IS NOT NULL AND {conditions.live(table, installed=False)} AND {_NOT_AMONG}
                     AND ({condition})""",
@@ -130,7 +130,7 @@ class Reader:
             f"""SELECT {distinct} w.number, {self._identity(table)}
                 FROM unnest({", ".join(f"${n + 3}::text[]" for n in numbers)})
                     WITH ORDINALITY w ({"".join(f"v{n}, " for n in numbers)}number),
-                    {table.sql} t, {sql.plain_items(table.columns, parts, "t.")}
+                    {table.sql} t, {sql.plain_items(table.columns, parts, "t.", kept=True)}
                 WHERE {" AND ".join(_equal(table, each, f"w.v{n}") for n, each in enumerate(compared))}
                     AND {condition} AND {_NOT_AMONG}""",
             *_places([row for row in gone if row.table == table]),

@@ -179,7 +179,7 @@ class FilesRule(Rule):
         expected = conditions.met(self.table, self.when) if self.owns or not self.optional else "false"
         return f"""SELECT locator, {store}, expected AND locator <> ALL ({keep})
             FROM (SELECT {sql.locator(self.at, "t.")}, {expected}
-                FROM {self.table.sql} t, {sql.items(self.at, "t.")}
+                FROM {self.table.sql} t, {sql.items(self.at, "t.", kept=True)}
                 WHERE {conditions.live(self.table)} OFFSET 0) l (locator, expected)
             WHERE locator IS NOT NULL
             UNION ALL SELECT unnest({keep}), {store}, false"""
@@ -203,7 +203,7 @@ class FilesRule(Rule):
         halves = (each for each in model.of(FilesRule) if self._is_other_half_of(each) and not list_in(each.at))
         unrendered = " AND ".join(f"{sql.rendered(each.at, 't.')} IS NULL" for each in (self, *halves))
         return f"""SELECT right(concat({", ".join(parts)}), {length})
-            FROM {self.table.sql} t, {sql.items(self.at, "t.")}
+            FROM {self.table.sql} t, {sql.items(self.at, "t.", kept=True)}
             WHERE {unrendered} AND {conditions.live(self.table)}"""
 
     def owned_objects(self) -> str:

@@ -172,6 +172,7 @@ class RowsRule(Rule):
     def misspellings(self) -> Iterator[str]:
         yield from super().misspellings()
         yield from misspellings.in_values(self.templates)
+        yield from misspellings.outside_templates(*(field for field, _ in self.where))
 
     def refusal(self, tenant: Field | None) -> str | None:
         incomparable = (self._incomparable(field, template) for field, template in self.where)
