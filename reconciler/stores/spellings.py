@@ -8,6 +8,7 @@ from reconciler.stores.endings import WHITE_SPACE
 
 # What an encoder writes for a space or for text outside ASCII. None would escape a letter, as in `50%41.pdf`.
 _ENCODED = re.compile(r"%20|%[C-Fc-f][0-9A-Fa-f]%[89ABab][0-9A-Fa-f]|\+")
+_HEXADECIMAL = re.compile("[0-9A-Fa-f-]+")
 
 
 def other_spellings(name: str) -> list[str]:
@@ -39,3 +40,14 @@ def usual_cases(name: str) -> set[str]:
     """The letter cases that programs give a file's name."""
     stem, dot, extension = name.rpartition(".")
     return {name.lower(), name.upper(), stem + dot + extension.lower(), stem + dot + extension.upper()} - {name}
+
+
+def mistaken_prefixes(prefix: str) -> set[str]:
+    """What was meant if a value, which may stand anywhere in the prefix, is decorated or has another letter case."""
+    names, ending = prefix[:-1].split("/"), prefix[-1]
+    meant = [[name.strip(WHITE_SPACE) for name in names], *(bare.split("/") for bare in undecorated(prefix[:-1]))]
+    for place, name in enumerate(names):
+        # Each spelling costs a listing, and programs write little but hexadecimal ids in upper case.
+        cases = (name.lower(), name.upper()) if _HEXADECIMAL.fullmatch(name) else (name.lower(),)
+        meant += ([*names[:place], each, *names[place + 1 :]] for each in cases)
+    return {"/".join(each) + ending for each in meant if {"", ".", ".."}.isdisjoint(each)} - {prefix}

@@ -17,6 +17,8 @@ from reconciler.stores.markers import Markers
 
 # What the names of our markers, mount records and probes start with. A listing leaves them out.
 OURS = ".reconciler-"
+# A folder's listing hides only these, since its proof would pass over an upload that is merely named like them.
+MARKERS = tuple(OURS + kind for kind in ("volume", "mounts", "owner"))
 _GLANCE = 8
 
 

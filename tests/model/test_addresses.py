@@ -13,7 +13,7 @@ MODEL = """
 [tables.run]
 files = [{ under = "{uri}/", store = "local" }]
 [tables.version]
-files = [{ under = "*/{run}/", store = "local", owns = false }]
+files = [{ under = "*/{run|before:/}/", store = "local", owns = false }]
 """
 
 
@@ -41,7 +41,7 @@ async def test_a_folder_is_kept_at_any_depth_until_its_last_keeper_goes(applicat
 
 async def test_no_other_rule_may_begin_with_a_star(application):
     await application.app.execute(TABLES)
-    for old, new in ((", owns = false", ""), ("{run}/", "{run}/out/"), ('under = "*', 'at = "*')):
+    for old, new in ((", owns = false", ""), (":/}/", ":/}/out/"), ('under = "*', 'at = "*')):
         with pytest.raises(UsageError, match="no wildcard"):
             await application.install(MODEL.replace(old, new))
 

@@ -386,3 +386,57 @@ async def test_an_empty_mount_point_is_not_taken_for_an_empty_folder(application
     await app.drain()
     assert await app.states() == [("retry_scheduled", "volume_not_trusted")] and "r/2" in folders(app)
     assert await app.count("knowledge_lifecycle.captured_items") == 2
+
+
+@pytest.mark.parametrize("store", ["local", "s3"])
+@pytest.mark.slow
+async def test_a_folder_that_is_there_under_another_spelling_is_not_taken_for_gone(application, s3, store):
+    app, bucket = application, Bucket(s3)
+    if store == "s3":
+        app.use_bucket(bucket)
+    await app.install(MODEL.replace('"local"', f'"{store}"'), TABLES)
+    put = bucket.put if store == "s3" else app.put
+    put(*(f"uploads/{name}/a" for name in ["seen", "w", "x/art", "abc", "0F3A/art", "q", "other"]))
+    absent, misspelled = ["seen", " ", "?v=1", "none", "OTHER"], ["w\n", " x/art", "ABC", "0f3a/art", "q?v=1"]
+    await add(app, "run", "uploads/other", first=100)
+    for key, name in enumerate([*absent, *misspelled]):
+        await add(app, "run", f"uploads/{name}", first=key)
+        await app.app.execute(f"DELETE FROM run WHERE id = {key}")
+    await app.drain()
+    assert await row_reasons(app, "run", *range(10)) == [set()] * 5 + [{"unfinished"}] * 5
+    assert set(await app.states()) == {("dead_lettered", "object_misspelled")}
+
+
+@pytest.mark.slow
+async def test_a_folder_at_any_depth_is_refused_unless_its_value_is_one_name(application):
+    app = application
+    await app.app.execute(TABLES)
+
+    async def checked(value, owns="false"):
+        model = f'[tables.run]\nfiles = [{{ under = "*/{value}/", store = "local", owns = {owns} }}]'
+        async with connect(app.dsn) as connection:
+            await check(connection, app.load(), model, 60)
+
+    for value in ("{id}", "{id|pad:3}", "{uri|after:x|before:/}"):
+        await checked(value)
+    for value in ("{uri}", "{id|groups:3}", "{uri|before:/|groups:2}"):
+        with pytest.raises(UsageError, match=r"keeps nothing for a value with a /.*\|before:/}/"):
+            await checked(value)
+    with pytest.raises(UsageError, match="no wildcard"):
+        await checked("{id}", owns="true")
+
+
+@pytest.mark.parametrize("store", ["local", "s3"])
+@pytest.mark.slow
+async def test_a_kept_folder_needs_no_final_slash_and_a_name_like_ours_keeps_nothing(application, s3, store):
+    app, bucket = application, Bucket(s3)
+    if store == "s3":
+        app.use_bucket(bucket)
+    await app.install(MODEL.replace('"local"', f'"{store}"').replace("static/", "uploads/static"), TABLES)
+    stay = {"uploads/static/a", "uploads/static/in/a"}
+    gone = ["uploads/static2/a", "uploads/1/.reconciler-notes.pdf", "uploads/1/.reconciler-x/a"]
+    (bucket.put if store == "s3" else app.put)(*stay, *gone)
+    await add(app, "run", "uploads/static", "uploads/static/in", "uploads/static2", "uploads/1")
+    await app.app.execute("DELETE FROM run")
+    await app.clean()
+    assert set(bucket.versions() if store == "s3" else app.files()) == stay

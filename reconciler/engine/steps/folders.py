@@ -18,8 +18,9 @@ from reconciler.engine.steps.look import since_first_seen
 from reconciler.engine.walks import Pass, Walk
 from reconciler.reasons import Reason
 from reconciler.stores.calls import NotPermitted, for_each
-from reconciler.stores.locators import Locator
-from reconciler.stores.spellings import other_spellings
+from reconciler.stores.locators import Declared, Locator
+from reconciler.stores.prefixes import ANY_NAME
+from reconciler.stores.spellings import mistaken_prefixes, other_spellings
 from reconciler.stores.store import Age, Begun, FolderPage, Outcome, Result
 
 _ROUND_SECONDS = 2
@@ -199,7 +200,12 @@ class _Round:
     async def _explain_absence(self, item: Item) -> Outcome | Reason:
         """An empty prefix counts as missing only if live rows account for its other spellings."""
         part, prefix = self._part, self._walks[item].prefix
-        spellings = (prefix._replace(path=path) for path in other_spellings(prefix.path) if ".." not in path.split("/"))
+        paths = {path for path in other_spellings(prefix.path) if ".." not in path.split("/")}
+        for path in mistaken_prefixes(prefix.path):
+            # Another letter case can lead out of the store.
+            if isinstance(part.store.address.parse(Declared(path + ANY_NAME, prefix.store)), Locator):
+                paths.add(path)
+        spellings = (prefix._replace(path=path) for path in paths)
         others = {each for each in spellings if await part.store.has(each, part.permit)}
         kept, _ = await check_sharing(part, ((item, each) for each in others), {})
         answers = (kept.get(each, Reason.OBJECT_MISSPELLED) for each in others)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from reconciler.hosts.model.filters import BASENAME, Filter
 from reconciler.hosts.model.mistakes import quoted
 from reconciler.hosts.model.tables import EACH, Field, Table, Template, fields
 from reconciler.hosts.model.templates import literal, name_of, written
@@ -60,10 +61,21 @@ def in_locators(template: Template, keep: Iterable[str]) -> Iterator[str]:
         if "{" not in start or start[-1].isalnum() or start[-1] == "}":
             start = f"{{{fields(template)[0].column}}}/" if "{" not in start else f"{start}/"
         yield f"a * in fixed text is no wildcard; to own all that starts alike, write under = {quoted(start)}"
-    for entry in keep:
-        if "*" in entry:
-            folder = entry.partition("*")[0].rpartition("/")[0] or "FOLDER"
-            yield f"a * in `keep` is no wildcard; list each locator, or keep a whole folder with {quoted(f'{folder}/')}"
+    starred = (entry.partition("*")[0].rpartition("/")[0] or "FOLDER" for entry in keep if "*" in entry)
+    for folder in dict.fromkeys(starred):
+        yield f"a * in `keep` is no wildcard; list each locator, or keep a whole folder with {quoted(f'{folder}/')}"
+
+
+def at_any_depth(table: Table, field: Field) -> Iterator[str]:
+    """Only single names are looked for at any depth."""
+    first_name = Filter("before", ("/",))
+    is_one_name = table.columns[field.column].kind in ("integer", "uuid")
+    for each in field.filters:
+        adds_a_slash = each.name == "groups" or (each.name == "replace" and "/" in each.arguments[1])
+        is_one_name = each in (first_name, BASENAME) or (is_one_name and not adds_a_slash)
+    if not is_one_name:
+        meant = written(("*/", field._replace(filters=(*field.filters, first_name)), "/"))
+        yield f"a leading */ keeps nothing for a value with a / in it; write under = {quoted(meant)}"
 
 
 def in_values(templates: Iterable[Template]) -> Iterator[str]:

@@ -15,7 +15,7 @@ from reconciler.stores.calls import NotPermitted, Permit, Timer
 from reconciler.stores.local.objects import OPEN_FOLDERS, VolumeObjects
 from reconciler.stores.local.volume import Volume
 from reconciler.stores.locators import Locator
-from reconciler.stores.store import OURS, Entry, FolderPage, Outcome, Result
+from reconciler.stores.store import MARKERS, Entry, FolderPage, Outcome, Result
 
 # A folder with fewer names is read at once, and holds no descriptor between pages.
 _NAMES_AT_ONCE = 256
@@ -74,7 +74,7 @@ class _Cursor:
             names = list(islice(level.unread, _NAMES_AT_ONCE))
             level.unread = level.unread if len(names) == _NAMES_AT_ONCE else None
             start = self._prefix.path[len(level.path) :]
-            level.names.extend(name for name in names if name.startswith(start) and not name.startswith(OURS))
+            level.names.extend(name for name in names if name.startswith(start) and not name.startswith(MARKERS))
         else:
             levels.pop()
             if levels and level.path.removesuffix("/") not in volume.mount_points:

@@ -16,7 +16,7 @@ from reconciler.stores.s3.bucket import Bucket, age_of
 from reconciler.stores.s3.client import S3Error
 from reconciler.stores.s3.objects import BucketObjects
 from reconciler.stores.s3.trust import BucketTrust
-from reconciler.stores.store import OURS, Entry, FolderPage, Misspelled, Outcome, Result
+from reconciler.stores.store import MARKERS, Entry, FolderPage, Misspelled, Outcome, Result
 
 
 @dataclass
@@ -119,7 +119,8 @@ class BucketFolders:
         if not all(key.startswith(prefix) for key in newest):
             raise S3Error
         cursor.position = {marker: following} if more else {}
-        return [_entry(newest[key], now) for key in sorted(newest) if f"/{OURS}" not in f"/{key}"]
+        keys = (key for key in sorted(newest) if not any(name.startswith(MARKERS) for name in key.split("/")))
+        return [_entry(newest[key], now) for key in keys]
 
 
 def _entry(item: Any, now: float) -> Entry:

@@ -97,7 +97,7 @@ class FilesRule(Rule):
             owner.table,
             at,
             declared.store,
-            tuple(declared.keep),
+            folders.kept(declared.keep, declared.under),
             declared.under and declared.under[-1],
             optional=declared.optional,
             owns=declared.owns,
@@ -110,6 +110,8 @@ class FilesRule(Rule):
     def misspellings(self) -> Iterator[str]:
         yield from super().misspellings()
         yield from misspellings.in_locators(self.at[1:] if self._at_any_depth else self.at, self.keep)
+        if self._at_any_depth:
+            yield from misspellings.at_any_depth(self.table, self.reads[0])
 
     @property
     def templates(self) -> Sequence[Template]:

@@ -44,3 +44,9 @@ def naming_inside(names: str, ending: str) -> str:
 
 def folders_in(keep: Iterable[str]) -> tuple[str, ...]:
     return tuple(entry for entry in keep if entry.endswith("/"))
+
+
+def kept(keep: Iterable[str], under: str | None) -> tuple[str, ...]:
+    """In a rule for folders, an entry that is written as the column has it may mean a folder too."""
+    endings = ("", "/") if under and under.endswith("/") else ("",)
+    return tuple(dict.fromkeys(entry + end * (not entry.endswith("/")) for entry in keep for end in endings))
