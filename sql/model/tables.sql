@@ -1,6 +1,8 @@
 -- A model's tables in the schema knowledge_lifecycle, as the migrations leave them.
 -- `make tables` writes this file, and nothing installs it. The files in sql/migrations/ explain the columns.
 
+CREATE DOMAIN gone_column AS text;
+
 CREATE TABLE capture_gaps (
     id          uuid NOT NULL DEFAULT gen_random_uuid(),
     source      text NOT NULL,

@@ -10,7 +10,8 @@ from tests.support.process import environment
 
 def test_pyproject_lists_every_package():
     folders = {".".join(path.parent.relative_to(ROOT).parts) for path in ROOT.glob("reconciler/**/*.py")}
-    assert set(tomllib.loads(page("pyproject.toml"))["tool"]["setuptools"]["packages"]) == folders | {"reconciler.sql"}
+    listed = tomllib.loads(page("pyproject.toml"))["tool"]["setuptools"]
+    assert set(listed["packages"]) == folders | set(listed["package-dir"])
 
 
 @pytest.mark.parametrize(
