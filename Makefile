@@ -76,7 +76,7 @@ lint: .venv/.dev
 postgres:
 	@$(INSTALL) $(PROGRAMS)/postgres-$(POSTGRES) postgresql=$(POSTGRES) pgvector
 
-servers: postgres .venv/.dev
+servers: postgres .venv/.dev environment-chroma
 	@$(INSTALL) $(PROGRAMS)/minio minio-server
 	@$(INSTALL) $(PROGRAMS)/prometheus prometheus
 	@scripts/install-promtool $(PROGRAMS)/promtool

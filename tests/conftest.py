@@ -1,5 +1,6 @@
 import asyncio
 import os
+from contextlib import closing
 
 import hypothesis
 import pytest
@@ -10,6 +11,7 @@ from reconciler.settings import Settings
 from tests.support import library, servers
 from tests.support.application import Application
 from tests.support.bucket import Bucket, s3_client
+from tests.support.chroma import Chroma, chroma_url
 from tests.support.databases import end_grace, new_database
 from tests.support.installation import Installation
 from tests.support.s3_proxy import s3_proxy
@@ -76,6 +78,18 @@ async def proxy(world, bucket):
         world.use_bucket(bucket, proxy)
         await world.trust_bucket()
         yield proxy
+
+
+@pytest.fixture(scope="session")
+def chroma_server():
+    with chroma_url() as url:
+        yield url
+
+
+@pytest.fixture
+def chroma(chroma_server):
+    with closing(Chroma(chroma_server)) as database:
+        yield database
 
 
 @pytest.fixture

@@ -49,6 +49,14 @@ def program(package, name, optional=False):
     return found
 
 
+def python_of(environment):
+    """The interpreter of an environment that the Makefile installed."""
+    python = Path(os.environ.get("TEST_PROGRAMS", "/nonexistent"), environment, "bin", "python")
+    if not python.exists():
+        pytest.fail(f"{environment} is not installed, or the tests were not run through make")
+    return str(python)
+
+
 def docker_answers():
     if not shutil.which("docker") or os.environ.get("TEST_CONTAINERS") == "no":
         return False
