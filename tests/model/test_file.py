@@ -107,7 +107,7 @@ async def test_a_model_saved_on_windows_resolves_to_exact_catalog_names(connecti
         ("[tables.file]\ndelete_when = { gone = true }", 'is not a known key; did you mean "deleted_when"?'),
         (
             "[tables.file]\nwhen = { gone = true }",
-            'belongs in a rule under `files` or `rows`; did you mean "deleted_when"?',
+            'belongs in a rule under `files`, `rows` or `vectors`; did you mean "deleted_when"?',
         ),
         (files(f'{PATH}, grace = "3d"'), "grace (line 2): belongs to the table, so put it right under [tables.file]"),
         (files(PATH, "app.files"), 'needs quotes: [tables."app.files"]'),

@@ -111,7 +111,9 @@ def parse(source: str) -> DeclaredModel:
 
     count = sum(len(list(table.rules())) for table in declared.tables.values())
     if not count:
-        raise UsageError("the model has no rule: give a table `files` or `rows`, or start from `model draft`")
+        raise UsageError(
+            "the model has no rule: give a table `files`, `rows` or `vectors`, or start from `model draft`"
+        )
     if count > MAX_RULES:
         raise UsageError(f"the model has {count} rules, and the limit is {MAX_RULES}")
     return declared
@@ -142,7 +144,7 @@ def _mistake(error: ErrorDetails) -> Mistake:
         if len(path) > 3 and path[-1] in _Table.model_fields:
             return Mistake(path, f"belongs to the table, so put it right under [{place(path[:2])}]")
         if len(path) == 3 and path[-1] == "when":
-            return Mistake(path, 'belongs in a rule under `files` or `rows`; did you mean "deleted_when"?')
+            return Mistake(path, 'belongs in a rule under `files`, `rows` or `vectors`; did you mean "deleted_when"?')
         message = "is not a known key" + (suggestion(str(path[-1]), keys) or f"; the keys here are {', '.join(keys)}")
     else:
         message = _MESSAGES.get(error["type"], error["msg"])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from dataclasses import field as attribute
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator
 
@@ -20,41 +20,16 @@ from reconciler.hosts.model.rules import deleted_referrers, rows_explain, rows_g
 from reconciler.hosts.model.rules.condition_schema import DeclaredCondition
 from reconciler.hosts.model.rules.derived import is_derived
 from reconciler.hosts.model.rules.rule import LEAKS, Json, Look, Model, Reach, Rule, RuleRow, Sketch, TextOf, places
-from reconciler.hosts.model.rules.schema import Section, Site, Text
+from reconciler.hosts.model.rules.schema import MAX_WHERE_COLUMNS, Section, Site, TemplateText, Text, flattened
 from reconciler.hosts.model.rules.turns import turns
 from reconciler.hosts.model.sampling import Sampler
 from reconciler.hosts.model.tables import Column, Field, Table, Template, fields, list_in
 
-MAX_WHERE_COLUMNS = 16
-_CUTTING = ("slice", "after", "before", "stem")
 _UUID = "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
-
-
-def _template(text: str) -> str:
-    templates.split(text)
-    return text
 
 
 def _scalar_as_text(value: object) -> object:
     return str(value).lower() if isinstance(value, int) else value
-
-
-def _dotted_keys(table: dict[str, Any]) -> Iterator[tuple[str, object]]:
-    for key, value in table.items():
-        if isinstance(value, dict) and value:
-            yield from ((f"{key}.{inner}", leaf) for inner, leaf in _dotted_keys(value))
-        else:
-            yield key, value
-
-
-def _flattened(where: object) -> object:
-    """TOML reads `metadata.file_id = ...` without quotes as a table inside a table."""
-    if not isinstance(where, dict):
-        return where
-    pairs = list(_dotted_keys(where))
-    if len(dict(pairs)) < len(pairs):
-        raise ValueError("names a column twice")
-    return dict(pairs)
 
 
 def _selective(where: dict[str, str]) -> dict[str, str]:
@@ -65,12 +40,12 @@ def _selective(where: dict[str, str]) -> dict[str, str]:
     return where
 
 
-WhereValue = Annotated[Text, AfterValidator(_template), BeforeValidator(_scalar_as_text)]
+WhereValue = Annotated[TemplateText, BeforeValidator(_scalar_as_text)]
 
 
 class DeclaredRows(Section):
     table: Text
-    where: Annotated[dict[Text, WhereValue], BeforeValidator(_flattened), AfterValidator(_selective)]
+    where: Annotated[dict[Text, WhereValue], BeforeValidator(flattened), AfterValidator(_selective)]
     unless: list[Text] = []
     unless_mentioned: list[Text] = []
     by: Text | None = None
@@ -123,7 +98,6 @@ class RowsRule(Rule):
     where: tuple[tuple[Field, Template], ...]
     # The column under `by`, or else the target's primary key if that is a single column.
     key: str | None
-    sweep: bool = False
     # What the file says of `derived`.
     said_derived: bool | None = None
     primary_key: str | None = attribute(default=None, compare=False)
@@ -149,10 +123,10 @@ class RowsRule(Rule):
         mentioned = _guards(site, "unless_mentioned", declared.unless_mentioned)
         if not owner or not target or len(where) < len(declared.where):
             return None
-        rule = cls(
-            place(site.path), owner.table, target.table, tuple(where), key, declared.sweep, declared.derived, target.key
+        rule = cls(place(site.path), owner.table, target.table, tuple(where), key, declared.derived, target.key)
+        return replace(
+            rule, sweep=declared.sweep, optional=declared.optional, unless=unless, unless_mentioned=mentioned
         )
-        return replace(rule, optional=declared.optional, unless=unless, unless_mentioned=mentioned)
 
     def completed(self, model: Model, keys: Sequence[ForeignKey]) -> Self:
         rules, tie = model.of(RowsRule), (self.target.sql, self.table.sql, False)
@@ -220,15 +194,6 @@ class RowsRule(Rule):
         return sql.digest(self.table.identity, self.claim, list(map(self.table.lasting_template, self.templates)))
 
     @property
-    def sweep_id(self) -> str:
-        """A sweep's rows go under a rule of their own, so that they stay if `sweep` is taken out of the model."""
-        return sql.digest("sweep", self.id)
-
-    @property
-    def ids(self) -> list[str]:
-        return [self.id, self.sweep_id] if self.sweep else [self.id]
-
-    @property
     def claim(self) -> str:
         return sql.digest(self.target.identity, [self.target.lasting(field).stored for field, _ in self.compared])
 
@@ -237,6 +202,7 @@ class RowsRule(Rule):
 
     def compile(self, model: Model, lookups: Lookups) -> RuleRow:
         owners = [rows_lookups.owners(other, lookups) for other in self._co_owners(model)]
+        by_key, by_tenant = self.rendered_from_key_and_tenant(model)
         row = RuleRow(
             self.id,
             self.table.sql,
@@ -251,8 +217,8 @@ class RowsRule(Rule):
             values_of=sql.array(
                 comparisons.of(self.target, field).fold(sql.text_of(field, "t.")) for field, _ in self.compared
             ),
-            by_key=self._rendered_from(Field(name) if (name := model.keys.get(self.table)) else None),
-            by_tenant=self._rendered_from(model.tenants.get(self.table)),
+            by_key=by_key,
+            by_tenant=by_tenant,
             renders=f"SELECT {sql.array(self.values())} FROM {sql.items(self.reads, 't.')} WHERE {self.applies()}",
             owners=" UNION ALL ".join(each.rows for each in owners),
             pairs=self._pairs(),
@@ -269,15 +235,6 @@ class RowsRule(Rule):
             if not field.keys and template == (Field(source.column),)
         }
         return pairs if len(pairs) == len(self.where) and not self.when else None
-
-    def _rendered_from(self, only: Field | None) -> str | None:
-        # Under a condition, only the records of a proof say whether the rule applied.
-        if self.when or any(field.bare != only for field in self.reads):
-            return None
-        # What is cut from a key finds the rows of other keys too.
-        if any(each.name in _CUTTING for field in self.reads for each in field.filters):
-            return None
-        return sql.array(self.values(lambda field: sql.filtered(field, "$1::text")))
 
     def _co_owners(self, model: Model) -> list["RowsRule"]:
         """The rules that find their rows by the same columns, with this one first.
@@ -380,11 +337,6 @@ class RowsRule(Rule):
 
     async def explain(self, scene: Scene, rows: Sequence[Row]) -> Mapping[Row, list[Node]]:
         return await rows_explain.explain(self, self._co_owners(scene.model), scene, rows)
-
-    def shape(self, types: Mapping[str, str]) -> str:
-        """Whether the rule could render the values of `i`, given the types of its table's columns."""
-        patterns = (shapes.pattern(template, types) for _, template in self.compared)
-        return " AND ".join(f'i.rendered[{number}] COLLATE "C" ~ {each}' for number, each in enumerate(patterns, 1))
 
     def owned_rows(self, pieces: RuleRow) -> str:
         rendered = f"SELECT {sql.array(self.values())} FROM {sql.items(self.reads, 't.')}"

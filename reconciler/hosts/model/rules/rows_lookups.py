@@ -1,10 +1,12 @@
 """The conditions by which a `rows` rule finds its rows, their live owners and their links. An index serves each."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from reconciler.hosts.model import comparisons, sql
-from reconciler.hosts.model.comparisons import ANY_CASE
+from reconciler.hosts.model.comparisons import ANY_CASE, Comparison
 from reconciler.hosts.model.lookups import Found, Lookups, Wanted
+from reconciler.hosts.model.rules.rule import Rule
 from reconciler.hosts.model.tables import Column, Field, Template, fields, list_in
 
 if TYPE_CHECKING:
@@ -24,26 +26,37 @@ def matches(rule: "RowsRule", lookups: Lookups) -> str:
 
 
 def owners(rule: "RowsRule", lookups: Lookups) -> Found:
-    """The live rows of this rule that own what `i` names, as the type of either side compares their values."""
+    return rendering(
+        rule, [(template, comparisons.of(rule.target, field)) for field, template in rule.compared], lookups
+    )
+
+
+def rendering(rule: Rule, compared: Sequence[tuple[Template, Comparison]], lookups: Lookups) -> Found:
+    """The rule's live rows for which these templates give the values of `i`, as either side compares them."""
     values: dict[Field | Template, Wanted] = {}
     fits = []
-    for number, (field, template) in enumerate(rule.compared, 1):
-        value, theirs = f"i.rendered[{number}]", comparisons.of(rule.target, field)
-        found = fields(template)
+
+    def want(key: Field | Template, value: str, comparison: Comparison) -> None:
+        if earlier := values.get(key):
+            fits.append((earlier.comparison | comparison).equal(earlier.value, value))
+        values[key] = Wanted(value, comparison)
+
+    for number, (template, theirs) in enumerate(compared, 1):
+        value, found = f"i.rendered[{number}]", fields(template)
         if not found:
             fits.append(theirs.equal(value, sql.rendered(template, "")))
         elif len(template) == 1:
-            values[found[0]] = Wanted(value, theirs | comparisons.of(rule.table, found[0]))
+            want(found[0], value, theirs | comparisons.of(rule.table, found[0]))
         elif len(found) == 1 and theirs.folds <= ANY_CASE.folds:
             # Without the text around the field, the column's own index can serve.
             before, after = sql.around(template)
             fits += [theirs.equal(f"left({value}, length({before}))", before)]
             fits += [theirs.equal(f"right({value}, length({after}))", after)]
-            values[found[0]] = Wanted(sql.between(value, before, after), theirs | comparisons.of(rule.table, found[0]))
+            want(found[0], sql.between(value, before, after), theirs | comparisons.of(rule.table, found[0]))
         else:
-            values[template] = Wanted(value, theirs | comparisons.of_whole(rule.table, template))
+            want(template, value, theirs | comparisons.of_whole(rule.table, template))
     purpose = f"finds an owner that is back, for {rule.place}"
-    if list_in(rule.reads):
+    if list_in(part for template, _ in compared for part in template):
         owning = lookups.in_list(rule.table, values, purpose)
     else:
         condition = lookups.equal(rule.table, "o.", values, purpose, live=True)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
-from reconciler.hosts.model import comparisons, conditions, misspellings, sql
+from reconciler.hosts.model import comparisons, conditions, misspellings, shapes, sql
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.explain.nodes import Node, Row
 from reconciler.hosts.model.explain.scene import Scene
@@ -25,6 +25,7 @@ Json = dict[str, Any]
 TextOf = Callable[[Field], str]
 # How evidence begins to say what is at stake when a rule finds nothing.
 LEAKS = "The rule removes nothing there, while its proofs would speak of an erasure. "
+_CUTTING = ("slice", "after", "before", "stem")
 
 
 class RuleRow(NamedTuple):
@@ -83,6 +84,11 @@ class RuleRow(NamedTuple):
     pairs: dict[str, str] | None = None
     # Within a transaction, lower numbers come first.
     turn: int = 0
+    # Its key in the file.
+    kind: str = ""
+    # For `vectors`: the `store` and its `identity`, the `keys`, the `reserved` names, and whether its collection's
+    # name `has_fixed_text`. Its `sample` gives values, and its `guards` are the other tables that can keep a drop back.
+    records: Json | None = None
 
 
 class Reach(NamedTuple):
@@ -141,6 +147,8 @@ class Rule(ABC):
     optional: bool = field(default=False, kw_only=True)
     # Whether what it removes can be computed again, and so has the short grace period.
     derived: bool = field(default=False, kw_only=True)
+    # Whether a sweep may list what has its shape and no owner. That of files needs no such leave.
+    sweep: bool = field(default=False, kw_only=True)
     # It deletes only for a row that meets `when`, and for none unless it `owns`. Every live row keeps what it renders.
     when: Condition = field(default=(), kw_only=True)
     owns: bool = field(default=True, kw_only=True)
@@ -216,9 +224,14 @@ class Rule(ABC):
         return conditions.met_by(self.table, self.when, text) if self.owns else "false"
 
     @property
+    def sweep_id(self) -> str:
+        """A sweep's items go under a rule of their own, so that they stay if `sweep` is taken out of the model."""
+        return sql.digest("sweep", self.id)
+
+    @property
     def ids(self) -> list[str]:
         """Those of all its rows in model_rules."""
-        return [self.id]
+        return [self.id, self.sweep_id] if self.sweep else [self.id]
 
     @property
     def claim(self) -> str | None:
@@ -228,6 +241,20 @@ class Rule(ABC):
     @abstractmethod
     def values(self, text: TextOf = lambda field: sql.value_of(field, "t.")) -> list[str]:
         """What an item holds. With a list, the default needs sql.items() of what the rule reads."""
+
+    def rendered_from_key_and_tenant(self, model: "Model") -> tuple[str | None, str | None]:
+        """RuleRow's `by_key` and `by_tenant`."""
+        key = Field(name) if (name := model.keys.get(self.table)) else None
+        return self._rendered_from(key), self._rendered_from(model.tenants.get(self.table))
+
+    def _rendered_from(self, only: Field | None) -> str | None:
+        # Under a condition, only the records of a proof say whether the rule applied.
+        if self.when or any(each.bare != only for each in self.reads):
+            return None
+        # What is cut from a key finds the rows of other keys too.
+        if any(one.name in _CUTTING for each in self.reads for one in each.filters):
+            return None
+        return sql.array(self.values(lambda each: sql.filtered(each, "$1::text")))
 
     @abstractmethod
     def compile(self, model: "Model", lookups: Lookups) -> RuleRow: ...
@@ -261,6 +288,11 @@ class Rule(ABC):
         """
 
     # Its sweep.
+
+    def shape(self, types: Mapping[str, str]) -> str:
+        """Whether the rule could render the values of `i`, given the types of its table's columns."""
+        patterns = (shapes.pattern(template, types) for template in self.templates)
+        return " AND ".join(f'i.rendered[{number}] COLLATE "C" ~ {each}' for number, each in enumerate(patterns, 1))
 
     def named_objects(self) -> str | None:
         """A query for the locators that it keeps, each with its store and with whether its object should exist."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
@@ -12,6 +12,8 @@ from reconciler.hosts.model.mistakes import KeyPath, Mistake
 from reconciler.hosts.model.names import BadName, Tables
 from reconciler.hosts.model.relations import Relation
 from reconciler.hosts.model.tables import Field, Template
+
+MAX_WHERE_COLUMNS = 16
 
 
 def _text(text: str) -> str:
@@ -23,6 +25,32 @@ def _text(text: str) -> str:
 
 
 Text = Annotated[str, AfterValidator(_text)]
+
+
+def _template(text: str) -> str:
+    templates.split(text)
+    return text
+
+
+TemplateText = Annotated[Text, AfterValidator(_template)]
+
+
+def _dotted_keys(table: dict[str, Any]) -> Iterator[tuple[str, object]]:
+    for key, value in table.items():
+        if isinstance(value, dict) and value:
+            yield from ((f"{key}.{inner}", leaf) for inner, leaf in _dotted_keys(value))
+        else:
+            yield key, value
+
+
+def flattened(where: object) -> object:
+    """TOML reads `metadata.file_id = ...` without quotes as a table inside a table."""
+    if not isinstance(where, dict):
+        return where
+    pairs = list(_dotted_keys(where))
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("names a column twice")
+    return dict(pairs)
 
 
 class Section(BaseModel):

@@ -1,9 +1,16 @@
 -- What the generated capture functions call, in the application's transactions, and what stands for a captured row.
 
--- Items that claim the same object, or the same rows of a table, have the same key.
+-- For a `vectors` rule, whose claim has its store before a slash. All keys of one collection start with the same 12 digits.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.records_key(p_claim text, p_collection text, p_digest text)
+RETURNS uuid LANGUAGE sql IMMUTABLE AS $$
+    SELECT (left(md5(split_part(p_claim, '/', 1) || p_collection), 12) || left(md5(p_claim || p_digest), 20))::uuid
+$$;
+
+-- Items that claim the same object, the same rows of a table or the same records of a store have the same key.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.item_key(p_claim text, p_rendered text[])
 RETURNS uuid LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN p_claim IS NULL THEN knowledge_lifecycle.locator_key(p_rendered[1])
+        WHEN strpos(p_claim, '/') > 0 THEN knowledge_lifecycle.records_key(p_claim, p_rendered[1], md5(array_to_string(p_rendered, chr(31))))
         ELSE md5(p_claim || p_rendered::text)::uuid END
 $$;
 
