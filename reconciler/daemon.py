@@ -41,7 +41,8 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 async def run(settings: Settings, *, once: bool, handle_signals: bool = True) -> None:
-    settings.require_store()
+    if not settings.stores:
+        settings.require_store()
     metrics = Metrics()
     # No pass makes more than a few calls, each with one of these limits.
     health = Health(3 * (settings.database_timeout_seconds + settings.storage_timeout_seconds))
@@ -53,10 +54,10 @@ async def run(settings: Settings, *, once: bool, handle_signals: bool = True) ->
             queue = await stack.enter_async_context(open_queue(settings, health))
             stores = await stack.enter_async_context(open_stores(settings, metrics, StoredTrust(settings)))
             location = await stack.enter_async_context(open_location(settings))
-            owners = all_owners(stores, location, queue.ownership)
+            owners = all_owners(stores.every, location, queue.ownership)
             log.info(
                 "started",
-                stores=list(stores),
+                stores=list(stores.every),
                 **({"event_types": list(settings.event_types)} if "event_types" in settings.model_fields_set else {}),
                 **({} if once else await _what_waits(queue)),
             )
@@ -107,8 +108,8 @@ async def _loops(worker: Worker, runner: Runner, chores: Chores) -> None:
             "retention": partial(retain, queue, metrics),
             "recheck": partial(recheck, queue),
             "metrics": partial(take_snapshot, worker),
-            **{f"probe_{name}": Probe(stores, worker.owners[name], queue).one_pass for name in stores},
-            **{f"owner_{name}": OwnerWatch(worker.owners[name], queue).one_pass for name in stores},
+            **{f"probe_{name}": Probe(stores, worker.owners[name], queue).one_pass for name in stores.every},
+            **{f"owner_{name}": OwnerWatch(worker.owners[name], queue).one_pass for name in stores.every},
             **stores.chores(queue.wake),
         }
         for name, one_pass in passes.items():
@@ -129,12 +130,12 @@ async def _once(worker: Worker, runner: Runner, journal: Location | None) -> Non
 
     chores = await _meet_host(worker, journal)
     await chores.catch_up()
-    for one_pass in worker.stores.chores(worker.queue.wake).values():
-        await exhaust(one_pass)
     await exhaust(partial(recover, worker.queue, worker.metrics))
     async with anyio.create_task_group() as batches:
         # Beside the batches, so that a store that hangs holds up no other.
-        for name in worker.stores:
+        for one_pass in worker.stores.chores(worker.queue.wake).values():
+            batches.start_soon(exhaust, one_pass)
+        for name in worker.stores.every:
             batches.start_soon(OwnerWatch(worker.owners[name], worker.queue).check)
         claims = Claims(worker, batches, runner.health, chores.after_claim)
         try:

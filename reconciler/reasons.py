@@ -32,6 +32,11 @@ class Action(StrEnum):
 
 _ABANDON = "Remove the object yourself if it should go, then redrive with --abandon-unreachable."
 
+# Where the store is known, setting_names.naming() puts its own setting in the place of these.
+_URL = "`RECONCILER_STORE_<NAME>_URL`"
+_ROOT = f"`RECONCILER_LOCAL_ROOT` or {_URL}"
+_BUCKET = f"`RECONCILER_S3_BUCKET` or {_URL}"
+
 
 class Reason(StrEnum):
     action: Action
@@ -52,7 +57,7 @@ class Reason(StrEnum):
     VOLUME_NOT_CONFIGURED = (
         "volume_not_configured",
         Action.WAIT,
-        "The file is on the volume. Mount it and set RECONCILER_LOCAL_ROOT on every replica.",
+        f"The file is on a volume. Mount it and set {_ROOT} on every replica.",
     )
     VOLUME_NOT_TRUSTED = (
         "volume_not_trusted",
@@ -69,7 +74,7 @@ class Reason(StrEnum):
     VOLUME_UNAVAILABLE = (
         "volume_unavailable",
         Action.WAIT,
-        "RECONCILER_LOCAL_ROOT is missing, hangs, gives I/O errors or has no room for the marker. Repair the mount.",
+        f"The volume at {_ROOT} is missing, hangs, gives I/O errors or has no room for the marker. Repair the mount.",
     )
     VOLUME_READ_ONLY = (
         "volume_read_only",
@@ -79,23 +84,50 @@ class Reason(StrEnum):
     S3_NOT_CONFIGURED = (
         "s3_not_configured",
         Action.WAIT,
-        "The object is in S3. Set RECONCILER_S3_BUCKET on every replica.",
+        f"The object is in S3. Set {_BUCKET} on every replica.",
     )
     S3_NOT_TRUSTED = (
         "s3_not_trusted",
         Action.WAIT,
-        "The key is absent, and none of our objects has been seen in this bucket yet. Correct RECONCILER_S3_BUCKET "
+        f"The key is absent, and none of our objects has been seen in this bucket yet. Correct {_BUCKET} "
         "or, if this is the right bucket, run `reconciler adopt-volume`.",
     )
     S3_UNAVAILABLE = (
         "s3_unavailable",
         Action.WAIT,
-        "S3 does not answer, throttles, or has no such bucket. Check the endpoint, proxy and bucket name.",
+        f"S3 does not answer, throttles, or has no such bucket. Check the endpoint, the proxy and {_BUCKET}.",
     )
     S3_DENIED = (
         "s3_denied",
         Action.WAIT,
         "S3 refuses our requests. Repair the credentials or the IAM policy; `reconciler doctor` tests them.",
+    )
+    STORE_NOT_CONFIGURED = (
+        "store_not_configured",
+        Action.WAIT,
+        f"Its rule names a store that the daemon lacks. `reconciler doctor` says which. Set {_URL} on every replica.",
+    )
+    STORE_NOT_TRUSTED = (
+        "store_not_trusted",
+        Action.WAIT,
+        f"Nothing was found, and nothing of ours has been seen in this store yet. Correct {_URL} or, if this is the "
+        "right store, run `reconciler adopt-volume`.",
+    )
+    STORE_UNAVAILABLE = (
+        "store_unavailable",
+        Action.WAIT,
+        f"The store does not answer, throttles, or has no such database or container. Check it, and {_URL}.",
+    )
+    STORE_DENIED = (
+        "store_denied",
+        Action.WAIT,
+        "The store refuses our requests. Check `RECONCILER_STORE_<NAME>_KEY` and the rights that it gives.",
+    )
+    FILTER_REFUSED = (
+        "filter_refused",
+        Action.WAIT,
+        "The store refuses the rule's filter, for example because a field has no index or does not exist. Add the "
+        "index or correct the rule; `reconciler model check` names it.",
     )
     STORE_NOT_OURS = (
         "store_not_ours",
@@ -222,17 +254,17 @@ class Reason(StrEnum):
     LOCATOR_OUTSIDE_ROOT = (
         "locator_outside_root",
         Action.DEAD_LETTER,
-        f"Correct RECONCILER_LOCAL_ROOT and redrive, if that is wrong. Otherwise: {_ABANDON}",
+        f"Correct {_ROOT} and redrive, if that is wrong. Otherwise: {_ABANDON}",
     )
     LOCATOR_OUTSIDE_PREFIX = (
         "locator_outside_prefix",
         Action.DEAD_LETTER,
-        f"Correct RECONCILER_S3_PREFIX and redrive, if that is wrong. Otherwise: {_ABANDON}",
+        f"Correct `RECONCILER_S3_PREFIX` or {_URL} and redrive, if that is wrong. Otherwise: {_ABANDON}",
     )
     LOCATOR_OTHER_BUCKET = (
         "locator_other_bucket",
         Action.DEAD_LETTER,
-        f"Correct RECONCILER_S3_BUCKET and redrive, if that is wrong. Otherwise: {_ABANDON}",
+        f"Correct {_BUCKET} and redrive, if that is wrong. Otherwise: {_ABANDON}",
     )
     LOCATOR_OTHER_HOST = (
         "locator_other_host",
@@ -288,6 +320,12 @@ class Reason(StrEnum):
         "The object is absent, but one exists under another spelling of its name, such as another letter case, and "
         "no live row names that. Remove it if it should go and redrive, or redrive with --abandon-unreachable.",
     )
+    COLLECTION_NAME_REFUSED = (
+        "collection_name_refused",
+        Action.DEAD_LETTER,
+        "The rule gave a name that the store cannot have, or that of a collection which must not be dropped. Remove "
+        "what should go yourself, then redrive with --abandon-unreachable.",
+    )
     SHARING_UNKNOWN = (
         "sharing_unknown",
         Action.DEAD_LETTER,
@@ -320,3 +358,7 @@ class Reason(StrEnum):
     )
     UNDONE = ("undone", Action.CANCEL, "None: a manager undid the delete.")
     TARGET_MISSING = ("target_missing", Action.CONTINUE, "None: the target was already gone.")
+
+
+# Only other settings, or another model, end these waits.
+NOT_CONFIGURED = (Reason.VOLUME_NOT_CONFIGURED, Reason.S3_NOT_CONFIGURED, Reason.STORE_NOT_CONFIGURED)

@@ -3,15 +3,26 @@
 import os
 import re
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PrivateAttr, SecretStr, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from reconciler.errors import UsageError
 from reconciler.postgres.url import DatabaseUrl, Route
 from reconciler.reasons import EventType
-from reconciler.setting_names import PREFIX, is_service_link, strays
+from reconciler.setting_names import ANY_STORE, PREFIX, SHORT, STORE_VARIABLE, is_service_link, strays
+from reconciler.store_settings import (
+    IN_QUOTES,
+    QUOTES,
+    StoreSetting,
+    bucket_url,
+    clean_bucket,
+    clean_endpoint,
+    clean_prefix,
+    clean_root,
+    folder_url,
+    read_stores,
+)
 
 
 class Settings(BaseSettings):
@@ -41,6 +52,18 @@ class Settings(BaseSettings):
     http_port: int = Field(9464, ge=0, le=65_535)
     log_level: Literal["debug", "info", "warning", "error", "critical"] = "info"
 
+    _named: dict[str, StoreSetting] = PrivateAttr(default_factory=dict)
+
+    def __init__(self, **values: Any) -> None:
+        """It also takes the settings of named stores, such as `store_media_url`."""
+        named = {PREFIX + name.upper(): name for name in values if STORE_VARIABLE.fullmatch(PREFIX + name)}
+        variables = {variable: str(values.pop(name)) for variable, name in named.items()}
+        super().__init__(**values)
+        self._named = read_stores(os.environ | variables)
+        for name in self._named.keys() & self._short_urls().keys():
+            raise UsageError(f"{SHORT[name]} and {self._named[name].setting} both declare the store {name}: remove one")
+        self._refuse_idle_companions()
+
     @classmethod
     def load(cls) -> Self:
         mistyped = [
@@ -66,12 +89,46 @@ class Settings(BaseSettings):
         return [name for name, meant in strays(os.environ, cls.model_fields).items() if not meant]
 
     def require_store(self) -> None:
-        if not self.local_root and not self.s3_bucket:
-            raise UsageError(f"no store is configured: set {PREFIX}LOCAL_ROOT, {PREFIX}S3_BUCKET or both")
+        if all(store.scheme.has_vectors for store in self.stores.values()):
+            raise UsageError(f"no store of files is configured: set {ANY_STORE}")
+
+    @property
+    def stores(self) -> dict[str, StoreSetting]:
+        """Every store, however it is declared."""
+        return {name: StoreSetting(name, SHORT[name], url) for name, url in self._short_urls().items()} | self._named
+
+    @property
+    def journal_store(self) -> StoreSetting | None:
+        if not (place := self.journal):
+            return None
+        url = self._bucket_url(place.removeprefix("s3://")) if place.startswith("s3://") else folder_url(place)
+        return StoreSetting("journal", f"{PREFIX}JOURNAL", url)
 
     @property
     def dsn(self) -> str | None:
         return self.database_url.get_secret_value() if self.database_url else None
+
+    def _short_urls(self) -> dict[str, str]:
+        volume = {"local": folder_url(self.local_root)} if self.local_root else {}
+        return volume | ({"s3": self._bucket_url(f"{self.s3_bucket}/{self.s3_prefix}")} if self.s3_bucket else {})
+
+    def _bucket_url(self, place: str) -> str:
+        confirm = "true" if self.s3_confirm else "false"
+        return bucket_url(
+            place, {"endpoint": self.s3_endpoint_url or "", "versions": self.s3_versions, "confirm": confirm}
+        )
+
+    def _refuse_idle_companions(self) -> None:
+        """Whoever sets one beside a bucket's URL counts on it there, perhaps to keep old versions."""
+        buckets = [store for store in self._named.values() if store.scheme.kind == "s3"]
+        idle = {"s3_prefix", "s3_versions", "s3_confirm", "s3_endpoint_url"} & self.model_fields_set
+        if (self.journal or "").startswith("s3://"):
+            idle.discard("s3_endpoint_url")
+        if buckets and idle and not self.s3_bucket:
+            raise UsageError(
+                f"{PREFIX}{min(idle).upper()} applies only to {SHORT['s3']}, which is not set. Say it in "
+                f"{buckets[0].setting}, as in s3://bucket/prefix/?endpoint=https://host:9000&versions=keep"
+            )
 
     @model_validator(mode="before")
     @classmethod
@@ -99,42 +156,22 @@ class Settings(BaseSettings):
     @field_validator("local_root")
     @classmethod
     def _absolute(cls, value: str | None) -> str | None:
-        if value is None:
-            return None
-        root = "/" + os.path.abspath(os.path.expanduser(value)).lstrip("/")
-        if root == "/":
-            raise ValueError("must be the upload folder, not the whole file system")
-        return root
+        return value and clean_root(os.path.expanduser(value))
 
     @field_validator("s3_bucket")
     @classmethod
     def _bucket_name(cls, value: str | None) -> str | None:
-        if value is None:
-            return None
-        name = value.removeprefix("s3://").rstrip("/")
-        if not re.fullmatch(r"[A-Za-z0-9._-]{1,255}", name):
-            raise ValueError("must be the name of a bucket, with no path")
-        return name
+        return value and clean_bucket(value.removeprefix("s3://").rstrip("/"))
 
     @field_validator("s3_endpoint_url")
     @classmethod
     def _endpoint(cls, value: str | None) -> str | None:
-        if value is None:
-            return None
-        url = re.fullmatch(r"https?://(?:\[[\da-f:]+\]|[\w.-]+)(?::(\d+))?(?:/[^?#\s]*)?", value, re.IGNORECASE)
-        if not url or int(url[1] or 0) > 65_535:
-            raise ValueError("must look like https://host:9000, with no credentials in it")
-        return urlsplit(value).geturl().rstrip("/")
+        return value and clean_endpoint(value)
 
     @field_validator("s3_prefix")
     @classmethod
     def _folder(cls, value: str) -> str:
-        if value == "/":
-            return ""
-        folder = value.strip("/")
-        if {"", ".", ".."} & set(folder.split("/")):
-            raise ValueError("must be a folder inside the bucket, such as uploads/")
-        return folder + "/"
+        return clean_prefix(value)
 
     @field_validator("journal")
     @classmethod
@@ -144,7 +181,7 @@ class Settings(BaseSettings):
         if url := re.fullmatch(r"s3://([A-Za-z0-9._-]{1,255})(?:/(.*))?", value, re.IGNORECASE):
             if url[1].endswith(("--x-s3", "--xa-s3")):
                 raise ValueError("cannot be in a directory bucket, which lists in no order and lacks StartAfter")
-            prefix = cls._folder(url[2] or "/")
+            prefix = clean_prefix(url[2] or "/")
             journal = f"s3://{url[1]}/{prefix}"
             places = journal, f"s3://{info.data.get('s3_bucket') or ''}/{info.data.get('s3_prefix')}"
         elif re.match(r"\w+:/", value):
@@ -160,6 +197,6 @@ class Settings(BaseSettings):
     @field_validator("*", mode="before")
     @classmethod
     def _unquoted(cls, value: Any) -> Any:
-        if isinstance(value, str) and value.startswith(tuple("\"'`\u2018\u2019\u201c\u201d\u201e")):
-            raise ValueError("is in quotation marks, which became part of the value: remove them")
+        if isinstance(value, str) and value.startswith(QUOTES):
+            raise ValueError(IN_QUOTES)
         return value

@@ -19,9 +19,9 @@ from reconciler.ownership.doubts import any_in_doubt, look_for_files
 from reconciler.ownership.owner import CHECK_SECONDS, JOURNAL, Look
 from reconciler.postgres.connection import Connection, explain
 from reconciler.schema import catalog
+from reconciler.setting_names import ANY_STORE
 from reconciler.settings import Settings
 from reconciler.stores.calls import Outage
-from reconciler.stores.registry import store_urls
 from reconciler.stores.stores import open_stores
 from reconciler.telemetry.health import Health
 from reconciler.telemetry.metrics import Metrics
@@ -59,8 +59,8 @@ def adopt_volume(
             raise UsageError("--forget-mount goes with no other option")
         anyio.run(_forget_mount, forget_mount, settings)
         return
-    if not store_urls(settings):
-        raise UsageError("neither RECONCILER_LOCAL_ROOT nor RECONCILER_S3_BUCKET is set")
+    if not settings.stores:
+        raise UsageError(f"no store is configured: set {ANY_STORE}")
     with_database(partial(_adopt_all, settings, store or [], take_over, empty))
 
 
@@ -157,6 +157,8 @@ async def _adopt(places: Places, name: str, look: Look, take_over: bool) -> None
         print(f"The store {name} belongs to this database.")
     if not marked:
         _warn(f"the marker of the store {name} may not be written, so no other database learns whose it is.")
+    if name in places.stores.records:
+        await places.stores.records[name].trust.add()
     if name in places.stores:
         adopted = await places.stores[name].admin.adopt()
         print(adopted.message)

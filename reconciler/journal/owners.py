@@ -10,7 +10,7 @@ from reconciler.ownership.owner import JOURNAL, Ownership, owners_of
 from reconciler.ownership.tables import OwnershipTables
 from reconciler.postgres.connection import Connection
 from reconciler.settings import Settings
-from reconciler.stores.store import Store
+from reconciler.stores.store import RecordStore, Store
 from reconciler.stores.stores import Stores, open_stores
 from reconciler.telemetry.metrics import Metrics
 
@@ -22,7 +22,9 @@ class Places(NamedTuple):
     owners: dict[str, Ownership]
 
 
-def all_owners(stores: Mapping[str, Store], journal: Location | None, tables: OwnershipTables) -> dict[str, Ownership]:
+def all_owners(
+    stores: Mapping[str, Store | RecordStore], journal: Location | None, tables: OwnershipTables
+) -> dict[str, Ownership]:
     """The journal comes last."""
     markers = {name: store.markers for name, store in stores.items()}
     return owners_of(markers | ({JOURNAL: journal.markers} if journal else {}), tables)
@@ -37,4 +39,4 @@ async def open_places(connection: Connection, settings: Settings) -> AsyncIterat
     """For a command."""
     async with open_stores(settings, Metrics(), StoredTrust(settings)) as stores, open_location(settings) as journal:
         tables = OwnershipTables.on(connection)
-        yield Places(stores, journal, tables, all_owners(stores, journal, tables))
+        yield Places(stores, journal, tables, all_owners(stores.every, journal, tables))

@@ -10,12 +10,14 @@ import anyio
 from reconciler.reasons import Reason
 from reconciler.settings import Settings
 from reconciler.stores.calls import Outage, PartialOutage, Permit
-from reconciler.stores.store import Store
+from reconciler.stores.store import RecordStore, Store
 from reconciler.telemetry.logs import describe, log
 from reconciler.telemetry.metrics import Metrics
 
 # A probe is cheap, so it need not back off as far as an event does.
 _LONGEST_PAUSE = 30
+# Work that has started no call for this long is taken to hang.
+_STALL_SECONDS = 2
 
 
 class Rejected(Exception):
@@ -27,7 +29,7 @@ class Rejected(Exception):
 
 
 class CircuitBreaker:
-    def __init__(self, store: Store, settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, store: Store | RecordStore, settings: Settings, metrics: Metrics) -> None:
         self._store = store
         self._settings = settings
         self._paused = metrics.store_paused.labels(store.name)
@@ -38,6 +40,12 @@ class CircuitBreaker:
         self._rejects_for: Reason | None = None
         self._pause = 0.0
         self._probe_at = 0.0
+
+    @property
+    def stalled(self) -> int:
+        """How many places are taken by work that hangs."""
+        hangs = time.monotonic() - self._last_call > _STALL_SECONDS
+        return self._settings.concurrency - 1 - self._places.value if hangs else 0
 
     @asynccontextmanager
     async def admit(self, permit: Permit) -> AsyncIterator[Permit]:
@@ -84,7 +92,7 @@ class CircuitBreaker:
         was_rejecting = self._rejects_for is not None
         try:
             # The store comes first, because its probe may get a new client.
-            await self._store.objects.probe()
+            await self._store.require_fit()
             await check_marker()
         except Outage as outage:
             self.report(outage)

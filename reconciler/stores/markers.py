@@ -1,5 +1,6 @@
 """The ability to keep owners' markers, which is all that a store needs to have one owner."""
 
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol
 
 PREFIX = ".reconciler-owner-"
@@ -46,3 +47,28 @@ class Markers(Protocol):
 
     async def is_trusted(self) -> bool:
         """Whether the store is known to hold the application's objects."""
+
+
+class NoMarkers:
+    """Those of a store of vectors, where nothing of ours is ever written."""
+
+    is_global = True
+
+    def __init__(self, address: str, trusted: Callable[[], Awaitable[bool]]) -> None:
+        self.address = address
+        self._trusted = trusted
+
+    async def read(self, name: str) -> None:
+        return None
+
+    async def write(self, name: str, data: bytes, former: Stored | None) -> None:
+        raise Unwritable
+
+    async def remove(self, name: str) -> None:
+        raise Unwritable
+
+    async def is_writable(self) -> bool:
+        return False
+
+    async def is_trusted(self) -> bool:
+        return await self._trusted()

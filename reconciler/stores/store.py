@@ -11,9 +11,11 @@ from typing import NamedTuple, Protocol
 from reconciler.finding import Finding
 from reconciler.reasons import Reason
 from reconciler.stores.aliases import Aliases
-from reconciler.stores.calls import Permit
+from reconciler.stores.calls import Outage, Permit
 from reconciler.stores.locators import Locator, Written
-from reconciler.stores.markers import Markers
+from reconciler.stores.markers import Markers, NoMarkers
+from reconciler.stores.records import Records
+from reconciler.stores.trust import StoreTrust
 
 # What the names of our markers, mount records and probes start with. A listing leaves them out.
 OURS = ".reconciler-"
@@ -277,6 +279,9 @@ class Store:
     def name(self) -> str:
         return self.address.name
 
+    async def require_fit(self) -> None:
+        await self.objects.probe()
+
     async def has(self, locator: Locator, permit: Permit) -> bool:
         """Whether the object is there or, for a prefix, any object below it. Changes nothing."""
         if not locator.is_prefix:
@@ -290,6 +295,50 @@ class Store:
                 if (cursor := page.cursor) is None:
                     break
         return False
+
+
+class RecordAddress(Protocol):
+    """The URL of a store of vectors, parsed."""
+
+    @property
+    def name(self) -> str: ...
+
+    def fingerprint(self, text: str, /) -> str:
+        """The same for the same server and database, whatever the store is called. It holds no secret."""
+
+
+class RecordAdmin(Protocol):
+    def examine(self) -> AsyncIterator[Finding]:
+        """For `doctor`. It changes nothing, and an outage is a finding. Trust and the owner are not its business."""
+
+
+@dataclass
+class RecordStore:
+    """One open store of vectors, as its kind puts it together."""
+
+    address: RecordAddress
+    records: Records
+    admin: RecordAdmin
+    # Returns if the store answers and has its database.
+    probe: Callable[[], Awaitable[None]]
+    # open_stores() adds it.
+    trust: StoreTrust = field(init=False)
+
+    wait_reasons = (Reason.STORE_NOT_TRUSTED, Reason.STORE_UNAVAILABLE, Reason.STORE_DENIED)
+    not_trusted = Reason.STORE_NOT_TRUSTED
+
+    @property
+    def name(self) -> str:
+        return self.address.name
+
+    @property
+    def markers(self) -> Markers:
+        return NoMarkers(self.address.fingerprint(""), self.trust.holds)
+
+    async def require_fit(self) -> None:
+        await self.probe()
+        if not await self.trust.holds():
+            raise Outage(self.not_trusted)
 
 
 class Location(Protocol):
@@ -308,11 +357,3 @@ class Location(Protocol):
         """Whole or not at all, and durably. A name is only ever written again with the same data."""
 
     async def close(self) -> None: ...
-
-
-class Trust(Protocol):
-    """What all replicas remember about the stores, in the database. A name is a hash, and says nothing by itself."""
-
-    async def has(self, name: str) -> bool: ...
-
-    async def add(self, name: str) -> None: ...

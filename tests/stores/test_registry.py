@@ -4,14 +4,15 @@ from hashlib import sha256
 
 from reconciler.journal.location import open_location
 from reconciler.settings import Settings
-from reconciler.stores import registry
+from reconciler.stores.schemes import SCHEMES
 from reconciler.stores.stores import open_stores
 from reconciler.telemetry.metrics import Metrics
 from tests.stores.conformance.kinds import KINDS
 
 
 def test_every_kind_is_in_the_conformance_suite():
-    assert registry.KINDS.keys() <= KINDS.keys()
+    tested = {name.split()[0].partition("+")[0] for name in KINDS}
+    assert {name.partition("+")[0] for name, scheme in SCHEMES.items() if not scheme.has_vectors} <= tested
 
 
 def test_a_kind_that_is_not_configured_is_not_imported():

@@ -47,7 +47,9 @@ class Claims:
         """In a single run, it returns a wait only when nothing is due and nothing is in flight."""
         settings = self._worker.settings
         ended = self._batch_ended
-        if self._running >= (1 if self._suspects.hold_claims(self._running) else settings.concurrency):
+        # A batch that hangs in a store gives up its slot. Each store admits only a few, so their number is bounded.
+        slots = settings.concurrency + self._worker.stores.stalled
+        if self._running >= (1 if self._suspects.hold_claims(self._running) else slots):
             with anyio.move_on_after(0.25):
                 await ended.wait()
             return 0

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Literal
 
 import anyio
 
@@ -18,7 +17,7 @@ from reconciler.telemetry.metrics import Metrics
 
 NO_STORE = {"the objects": "neither RECONCILER_LOCAL_ROOT nor RECONCILER_S3_BUCKET is set"}
 
-StoreName = Literal["local", "s3"]
+StoreName = str
 
 
 def is_relative(locator: str) -> bool:

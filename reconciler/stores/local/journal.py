@@ -12,8 +12,8 @@ from reconciler.journal.faults import Fault, JournalError
 from reconciler.journal.segments import FOLDER_DIGITS, MAX_BYTES, foreign, name_at, path_of
 from reconciler.stores.calls import Timer
 from reconciler.stores.local.markers import FolderMarkers
-from reconciler.stores.local.threads import Threads
 from reconciler.stores.markers import PREFIX
+from reconciler.stores.threads import Threads
 
 T = TypeVar("T")
 

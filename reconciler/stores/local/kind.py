@@ -19,7 +19,6 @@ from reconciler.stores.registry import Context
 from reconciler.stores.store import Location, Store
 
 _WAIT_REASONS = (
-    Reason.VOLUME_NOT_CONFIGURED,
     Reason.VOLUME_NOT_TRUSTED,
     Reason.VOLUME_MOUNT_AWAY,
     Reason.VOLUME_UNAVAILABLE,

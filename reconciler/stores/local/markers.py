@@ -10,8 +10,8 @@ from typing import TypeVar
 from reconciler.reasons import Reason
 from reconciler.stores.calls import Outage, Timer
 from reconciler.stores.local.address import MARKER
-from reconciler.stores.local.threads import Threads
 from reconciler.stores.markers import MAX_BYTES, Changed, Stored, Unwritable
+from reconciler.stores.threads import Threads
 
 T = TypeVar("T")
 

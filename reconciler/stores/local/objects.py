@@ -15,11 +15,11 @@ from reconciler.stores.aliases import Aliases
 from reconciler.stores.calls import NotPermitted, Outage, Permit, Timer, for_each
 from reconciler.stores.local.address import VolumeAddress
 from reconciler.stores.local.names import MayBePath, linked_paths, named_files, respellings
-from reconciler.stores.local.threads import Threads
 from reconciler.stores.local.volume import Volume, outage
 from reconciler.stores.locators import Locator, Written
 from reconciler.stores.spellings import undecorated
 from reconciler.stores.store import Misspelled, Outcome, Result
+from reconciler.stores.threads import Threads
 
 T = TypeVar("T")
 # Deletes one file. None leaves it without a result.

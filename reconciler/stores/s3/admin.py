@@ -72,7 +72,7 @@ class BucketAdmin:
             await self._bucket.learn_versioning(always)
         except Outage as outage:
             raise ReconcilerError(f"cannot reach RECONCILER_S3_BUCKET. {outage.reason.remedy}") from None
-        await self._trust.grant()
+        await self._trust.add()
         return Adopted("The bucket is trusted, and waiting events will finish.", [])
 
 

@@ -64,7 +64,7 @@ class BucketFolders:
         self, entries: Collection[Locator], permit: Permit, results: dict[Locator, Result], written_by: float
     ) -> None:
         if entries and not await self._trust.holds():
-            await self._trust.grant()
+            await self._trust.add()
         folders = sorted((entry for entry in entries if entry.path.endswith("/")), key=_depth, reverse=True)
         await self._delete(set(entries).difference(folders), permit, results, written_by)
         for _, alike in groupby(folders, _depth):

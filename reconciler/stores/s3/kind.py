@@ -18,7 +18,7 @@ from reconciler.stores.s3.objects import BucketObjects
 from reconciler.stores.s3.trust import BucketTrust
 from reconciler.stores.store import Location, Store
 
-_WAIT_REASONS = (Reason.S3_NOT_CONFIGURED, Reason.S3_NOT_TRUSTED, Reason.S3_UNAVAILABLE, Reason.S3_DENIED)
+_WAIT_REASONS = (Reason.S3_NOT_TRUSTED, Reason.S3_UNAVAILABLE, Reason.S3_DENIED)
 
 
 def parse_url(name: str, url: str) -> BucketAddress:

@@ -68,7 +68,7 @@ class BucketObjects:
             untrusted = await self._lacks_trust(locators, permit)
             await for_each(locators, identify_one)
         if untrusted and seen:
-            await self._trust.grant()
+            await self._trust.add()
         elif absent:
             self.awaits_trust = True
             objects.update(dict.fromkeys(absent, Reason.S3_NOT_TRUSTED))
@@ -181,7 +181,7 @@ class BucketObjects:
         with suppress(S3Error):
             presence = await look_up(self._bucket, first.path, permit)
             if presence.seen:
-                await self._trust.grant()
+                await self._trust.add()
                 return False
             if presence is Presence.HIDDEN is await look_up(self._bucket, self._bucket.impossible_key(), permit):
                 # This role is never told that a key is absent, so there is nothing to learn from more look-ups.

@@ -4,7 +4,6 @@ from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import cast
 
 import anyio
 
@@ -35,7 +34,7 @@ class Inventory:
 
     def covered(self, locator: Locator) -> Iterator[Place]:
         """The listed objects that it names."""
-        paths = self.paths.get(cast(StoreName, locator.store), [])
+        paths = self.paths.get(locator.store, [])
         for path in locator.readings:
             for position in range(bisect_left(paths, path), len(paths)):
                 if not (paths[position].startswith(path) if locator.is_prefix else paths[position] == path):
@@ -66,7 +65,7 @@ async def take_inventory(objects: Objects) -> Inventory:
                     cause = None
             except (ReconcilerError, Outage):
                 cause = "it cannot be listed"
-        inventory.paths[cast(StoreName, name)] = sorted(paths[:LISTED])
+        inventory.paths[name] = sorted(paths[:LISTED])
         if cause:
             inventory.is_cut_short |= bool(paths)
             sampler.skipped[f"{'some of ' * bool(paths)}the names in the {name} store"] = cause

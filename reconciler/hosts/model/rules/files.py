@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, model_validator
 
@@ -18,7 +18,7 @@ from reconciler.hosts.model.rules import files_explain, folders
 from reconciler.hosts.model.rules.condition_schema import DeclaredCondition
 from reconciler.hosts.model.rules.files_trial import FilesTrial
 from reconciler.hosts.model.rules.rule import Json, Look, Model, Reach, Rule, RuleRow, Sketch, TextOf
-from reconciler.hosts.model.rules.schema import Section, Site, Text
+from reconciler.hosts.model.rules.schema import Section, Site, StoreName, Text
 from reconciler.hosts.model.sampling import Sampler
 from reconciler.hosts.model.tables import EACH, Field, Template, fields, list_in
 from reconciler.stores.prefixes import ANY_DEPTH
@@ -46,7 +46,7 @@ def _locator_template(text: str) -> str:
 class DeclaredFiles(Section):
     at: Annotated[Text, AfterValidator(_locator_template)] | None = None
     under: Annotated[Text, AfterValidator(folders.prefix_template)] | None = None
-    store: Literal["local", "s3"] | None = None
+    store: StoreName | None = None
     keep: list[Text] = []
     optional: bool = False
     owns: bool = True
@@ -73,7 +73,7 @@ class DeclaredFiles(Section):
         first = templates.split(self.template)[0]
         relative = not first.startswith("/") and ":" not in first if isinstance(first, str) else first.is_relative
         if relative and not self.store:
-            raise ValueError('renders a relative name, so it needs store = "local" or store = "s3"')
+            raise ValueError('renders a relative name, so it needs the name of its store, as in store = "local"')
         return self
 
 
@@ -83,7 +83,7 @@ class FilesRule(Rule):
     section = DeclaredFiles
 
     at: Template
-    store: Literal["local", "s3"] | None
+    store: str | None
     keep: tuple[str, ...]
     # With `under`, the last character of the template, which then renders a prefix.
     ending: str | None = None

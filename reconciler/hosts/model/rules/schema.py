@@ -12,6 +12,7 @@ from reconciler.hosts.model.mistakes import KeyPath, Mistake
 from reconciler.hosts.model.names import BadName, Tables
 from reconciler.hosts.model.relations import Relation
 from reconciler.hosts.model.tables import Field, Template
+from reconciler.store_settings import NAME, RESERVED
 
 MAX_WHERE_COLUMNS = 16
 
@@ -24,7 +25,14 @@ def _text(text: str) -> str:
     return text
 
 
+def _store_name(text: str) -> str:
+    if not NAME.fullmatch(text) or text in RESERVED:
+        raise ValueError('must be the name of a store, in lower-case letters and digits, such as "local" or "media"')
+    return text
+
+
 Text = Annotated[str, AfterValidator(_text)]
+StoreName = Annotated[str, AfterValidator(_store_name)]
 
 
 def _template(text: str) -> str:
