@@ -94,7 +94,7 @@ def explain(sqlstate: str | None, error: BaseException | None = None) -> str:
 
 
 @contextmanager
-def checking_url() -> Iterator[None]:
+def checking_url(setting: str) -> Iterator[None]:
     """Goes around a connection attempt, which is where the driver reads the URL."""
     try:
         yield
@@ -103,27 +103,31 @@ def checking_url() -> Iterator[None]:
         raise
     except (ValueError, OverflowError):
         raise UsageError(
-            "RECONCILER_DATABASE_URL (or a PG* variable) has an invalid option, or sslmode needs an sslrootcert"
+            f"{setting} (or a PG* variable) has an invalid option, or sslmode needs an sslrootcert"
         ) from None
 
 
 # The host that answered last is tried first, so that a silent one costs its timeout only once.
-_last_used: dict[str | None, tuple[str | None, int | None]] = {}
+_last_used: dict[object, tuple[str | None, int | None]] = {}
 
 
 async def open_connection(
-    dsn: str | None, *, connect_seconds: float, command_timeout: float | None, primary: bool = True, **options: Any
+    dsn: str | Route | None,
+    *,
+    connect_seconds: float,
+    command_timeout: float | None,
+    primary: bool = True,
+    **options: Any,
 ) -> Connection:
     """Tries the hosts in turn, each for the URL's connect_timeout or else `connect_seconds`.
 
     Without `primary`, the URL's target_session_attrs applies, and by default a standby serves if no primary does.
     """
-    route = Route.of(dsn)
+    route = dsn if isinstance(dsn, Route) else Route.of(dsn)
+    place = route.dsn, *route.addresses
     for name, path in route.tls_files.items():
         if not os.access(path, os.R_OK):
-            raise _UnreadableFile(
-                f"the file that {name} names cannot be read: check RECONCILER_DATABASE_URL and PGSSL*"
-            )
+            raise _UnreadableFile(f"the file that {name} names cannot be read: check {route.setting} and PGSSL*")
     if primary:
         kinds = ["read-write"]
     elif route.session_attributes == "prefer-standby":
@@ -133,7 +137,7 @@ async def open_connection(
     else:
         kinds = ["read-write", "any"] if len(route.addresses) > 1 else ["any"]
 
-    addresses = sorted(route.addresses, key=lambda address: address != _last_used.get(dsn))
+    addresses = sorted(route.addresses, key=lambda address: address != _last_used.get(place))
     options = CONNECT_OPTIONS | options
     options |= {"timeout": route.connect_seconds or connect_seconds, "command_timeout": command_timeout}
     failures: list[Exception] = []
@@ -142,7 +146,7 @@ async def open_connection(
         of_another_kind = []
         for host, port in addresses:
             try:
-                with checking_url():
+                with checking_url(route.setting):
                     connection: Connection = await asyncpg.connect(route.dsn, host=host, port=port, **options)
             except asyncpg.TargetServerAttributeNotMatched as error:
                 of_another_kind.append((host, port))
@@ -151,12 +155,12 @@ async def open_connection(
                 # An option that the driver does not know, such as a mistyped sslmode, goes to the server as a setting.
                 for name in DatabaseUrl.parse(route.dsn).options:
                     if f'"{name}"' in str(error):
-                        raise UsageError(f"RECONCILER_DATABASE_URL: {name!r} is not a known option") from None
+                        raise UsageError(f"{route.setting}: {name!r} is not a known option") from None
                 failures.append(error)
             except FAILURES as error:
                 failures.append(error)
             else:
-                _last_used[dsn] = host, port
+                _last_used[place] = host, port
                 return connection
         addresses = of_another_kind
     raise min(failures, key=_vagueness)

@@ -3,6 +3,7 @@
 import configparser
 import os
 import ssl
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 from urllib.parse import parse_qsl, quote, unquote, urlencode
@@ -99,15 +100,17 @@ class Route:
     connect_seconds: int | None
     session_attributes: str | None
     tls_files: dict[str, str]
+    # What errors call the URL.
+    setting: str
 
     @classmethod
-    def of(cls, dsn: str | None) -> Self:
+    def of(cls, dsn: str | None, setting: str = _SETTING, variables: Mapping[str, str] = os.environ) -> Self:
         try:
             url = DatabaseUrl.parse(dsn or "postgresql://")
         except ValueError as error:
-            raise UsageError(f"{_SETTING}: {error}") from None
-        given = _read_service(url.options.get("service") or os.environ.get("PGSERVICE")) | url.options
-        options = _Options(given)
+            raise UsageError(f"{setting}: {error}") from None
+        given = _read_service(url.options.get("service") or variables.get("PGSERVICE"), setting) | url.options
+        options = _Options(given, setting, variables)
         options.settle_tls()
         options.refuse_unsupported()
         addresses = options.addresses(url.hosts)
@@ -121,17 +124,18 @@ class Route:
             if not (name in ours or name.startswith("keepalives") or name.endswith("statement_cache_size"))
         }
         tls_files = {name: rest[name] for name in files if name in rest}
-        return cls(str(replace(url, hosts="", options=rest)), addresses, seconds, attributes, tls_files)
+        return cls(str(replace(url, hosts="", options=rest)), addresses, seconds, attributes, tls_files, setting)
 
 
 class _Options:
-    def __init__(self, given: dict[str, str]) -> None:
+    def __init__(self, given: dict[str, str], setting: str, variables: Mapping[str, str]) -> None:
+        self._setting = setting
         self._given = given
-        self.values = {name: value for name, variable in _VARIABLES.items() if (value := os.environ.get(variable))}
+        self.values = {name: value for name, variable in _VARIABLES.items() if (value := variables.get(variable))}
         self.values |= given
 
     def _refusal(self, name: str, why: str) -> UsageError:
-        return UsageError(f"{_SETTING if name in self._given else _VARIABLES[name]}: {name} {why}")
+        return UsageError(f"{self._setting if name in self._given else _VARIABLES[name]}: {name} {why}")
 
     def settle_tls(self) -> None:
         mode = self.values.get("sslmode", "").replace("_", "-")
@@ -174,7 +178,7 @@ class _Options:
         for n, (host, own_port) in enumerate(hosts):
             port = own_port or ports[n % len(ports)].strip()
             if port and not (port.isdecimal() and 0 < int(port) < 65_536):
-                raise UsageError(f"{_SETTING} (or PGPORT): a port must be a number from 1 to 65535")
+                raise UsageError(f"{self._setting} (or PGPORT): a port must be a number from 1 to 65535")
             addresses.append(((unquote(host) if in_url else host) or None, int(port) if port else None))
         return addresses
 
@@ -203,7 +207,7 @@ def _read_query(query: str) -> dict[str, str]:
     return options
 
 
-def _read_service(name: str | None) -> dict[str, str]:
+def _read_service(name: str | None, setting: str) -> dict[str, str]:
     if not name:
         return {}
     services = configparser.ConfigParser(interpolation=None)
@@ -212,5 +216,5 @@ def _read_service(name: str | None) -> dict[str, str]:
         return {option: value for option, value in services.items(name) if value}
     except (configparser.Error, UnicodeError):
         raise UsageError(
-            f"{_SETTING} (or PGSERVICE): the service cannot be read from PGSERVICEFILE or ~/.pg_service.conf"
+            f"{setting} (or PGSERVICE): the service cannot be read from PGSERVICEFILE or ~/.pg_service.conf"
         ) from None

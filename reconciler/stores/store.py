@@ -3,7 +3,7 @@
 Any method that reaches the store may raise Outage, and any that takes a permit NotPermitted.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Protocol
@@ -321,6 +321,9 @@ class RecordStore:
     admin: RecordAdmin
     # Returns if the store answers and has its database.
     probe: Callable[[], Awaitable[None]]
+    # Tells it the fixed texts around the columns of a rule's `collection`. A kind that cuts or lowers names refuses
+    # such a name until it knows that no row's value is changed by that.
+    expect: Callable[[Sequence[str]], None] = field(default=lambda _fixed: None)
     # open_stores() adds it.
     trust: StoreTrust = field(init=False)
 

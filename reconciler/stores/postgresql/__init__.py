@@ -1,0 +1,1 @@
+"""Tables of a PostgreSQL database as a store of vectors."""
