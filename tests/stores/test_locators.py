@@ -11,8 +11,7 @@ from reconciler.settings import Settings
 from reconciler.stores.endings import WHITE_SPACE, ended_with
 from reconciler.stores.keys import ending_prefixes, name_prefixes, path_keys
 from reconciler.stores.locators import Declared, Locator
-from reconciler.stores.s3.presence import Presence
-from reconciler.stores.s3.readings import choose_reading
+from reconciler.stores.readings import Presence, choose_reading
 from reconciler.stores.spellings import other_spellings
 from reconciler.stores.stores import parser_for
 

@@ -1,14 +1,13 @@
 """Where a bucket is, and which of its keys a locator can mean."""
 
-import posixpath
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from reconciler.reasons import Reason
+from reconciler.stores.flat_names import loose_readings, read_url_path, refuse_name, with_tidied, without_default_port
 from reconciler.stores.locators import AMAZON, URL, Declared, Locator, Written, fingerprint, text_of
-from reconciler.stores.markers import is_owner_marker
 
 # A bare key is never decoded, and a name may hold a question mark; these can only be a URL's leftovers.
 _S3_QUERY = re.compile(r"\?(?:versionId|X-Amz-[\w-]+|AWSAccessKeyId)=")
@@ -43,13 +42,7 @@ class BucketAddress:
         if declared and url[1].lower() == "s3":
             # Applications put the key after the bucket as it is.
             return self._refuse_key(key) or self.at(key)
-        if "?" in key:
-            return Reason.LOCATOR_QUERY
-        readings = _readings(key)
-        refusal = self._refuse_key(readings[0])
-        if allowed := [reading for reading in readings if self.allows(reading)]:
-            return Locator(self.name, allowed[0], tuple(allowed[1:]), refusal)
-        return refusal or Reason.LOCATOR_MALFORMED
+        return read_url_path(self.name, key, self._refuse_key)
 
     def at(self, key: str) -> Locator:
         return Locator(self.name, key)
@@ -69,7 +62,7 @@ class BucketAddress:
             if not url or url[1].lower() == "s3":
                 key = url[3] if url else live
                 ours = url[2] == self.bucket if url else store == self.name or not (store or key.startswith("/"))
-                return {key, posixpath.normpath(key).lstrip("/")} if ours else set()
+                return with_tidied({key}) if ours else set()
         if url := URL.fullmatch(live):
             written = self._key_in_url(*url.groups())
             if written is Reason.LOCATOR_OTHER_HOST:
@@ -77,15 +70,11 @@ class BucketAddress:
                 written = url[3].removeprefix(f"{self.bucket}/")
             elif isinstance(written, Reason):
                 return set()
-        else:
-            written = live
-        keys = {written} if url else {written, written.removeprefix(f"{self.bucket}/")}
-        if url or _S3_QUERY.search(written):
-            keys.add(written.partition("?")[0])
-        if url:
-            keys |= {key.partition("#")[0] for key in keys}
-            keys = {reading for key in keys for reading in _readings(key)}
-        return keys | {posixpath.normpath(key).lstrip("/") for key in keys}
+            return loose_readings(written)
+        keys = {live, live.removeprefix(f"{self.bucket}/")}
+        if _S3_QUERY.search(live):
+            keys.add(live.partition("?")[0])
+        return with_tidied(keys)
 
     def allows(self, key: str) -> bool:
         return self._refuse_key(key) is None
@@ -96,7 +85,7 @@ class BucketAddress:
             return Reason.LOCATOR_OTHER_HOST
         bucket: str | None = host
         if scheme != "s3":
-            host = _without_default_port(scheme, host)
+            host = without_default_port(scheme, host)
             if self._endpoint and (own := self._endpoint.fullmatch(f"{host}/{path}")):
                 bucket, path = own.groups()
             elif amazon := AMAZON.fullmatch(host):
@@ -112,34 +101,10 @@ class BucketAddress:
         url = URL.fullmatch(self.endpoint or "")
         if not url:
             return None
-        base = f"{_without_default_port(url[1], url[2])}/{url[3]}".rstrip("/")
+        base = f"{without_default_port(url[1], url[2])}/{url[3]}".rstrip("/")
         return re.compile(rf"(?:([^/]+)\.)?{re.escape(base)}/(.*)", re.DOTALL)
 
     def _refuse_key(self, key: str) -> Reason | None:
-        segments = key.split("/")
-        if ".." in segments:
-            return Reason.LOCATOR_TRAVERSAL
-        if key in ("", self.prefix, self.prefix[:-1]) or is_owner_marker(segments[-1]):
-            return Reason.LOCATOR_IS_ROOT
-        if not key.startswith(self.prefix):
-            return Reason.LOCATOR_OUTSIDE_PREFIX
-        if not segments[-1]:
-            return Reason.OBJECT_NOT_A_FILE
-        # Some stores and proxies tidy such a key into another one.
-        if "" in segments or "." in segments or "\0" in key or len(key.encode()) > _MAX_KEY_BYTES:
-            return Reason.LOCATOR_MALFORMED
-        return None
-
-
-def _readings(written: str) -> list[str]:
-    """A URL's key decoded, as written (old URLs were never encoded), and as Amazon's console writes a space."""
-    spaced = written.replace("+", " ")
-    try:
-        readings = [unquote(written, errors="strict"), written, unquote(spaced, errors="strict")]
-    except UnicodeDecodeError:
-        readings = [written, spaced]
-    return list(dict.fromkeys(readings))
-
-
-def _without_default_port(scheme: str, host: str) -> str:
-    return host.lower().removesuffix(":443" if scheme == "https" else ":80")
+        if refusal := refuse_name(key, self.prefix):
+            return refusal
+        return Reason.LOCATOR_MALFORMED if len(key.encode()) > _MAX_KEY_BYTES else None

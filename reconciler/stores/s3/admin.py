@@ -9,9 +9,10 @@ from reconciler.postgres.connection import DatabaseError
 from reconciler.reasons import Reason
 from reconciler.stores.calls import Outage, always
 from reconciler.stores.locators import Locator
+from reconciler.stores.readings import Presence
 from reconciler.stores.s3.bucket import Bucket
 from reconciler.stores.s3.client import S3Error
-from reconciler.stores.s3.presence import Presence, look_up_current
+from reconciler.stores.s3.presence import look_up_current
 from reconciler.stores.s3.trust import BucketTrust
 from reconciler.stores.store import Adopted
 

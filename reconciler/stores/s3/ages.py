@@ -4,10 +4,12 @@ from functools import partial
 
 from reconciler.reasons import Reason
 from reconciler.stores.calls import Permit
+from reconciler.stores.cases import in_another_case
+from reconciler.stores.readings import Presence
 from reconciler.stores.s3.address import BucketAddress
 from reconciler.stores.s3.bucket import Bucket
-from reconciler.stores.s3.neighbours import in_another_case, is_folder, list_page
-from reconciler.stores.s3.presence import Presence, look_up, look_up_age
+from reconciler.stores.s3.neighbours import is_folder, list_after, list_page
+from reconciler.stores.s3.presence import look_up, look_up_age
 from reconciler.stores.store import Age, Misspelled, Outcome, Undated
 
 # It is there, but the role may not look at it.
@@ -33,7 +35,8 @@ async def look_before_delete(bucket: Bucket, address: BucketAddress, key: str, p
         return Reason.OBJECT_NOT_A_FILE
     if age is Presence.ONLY_MARKERS:
         return Undated(Outcome.DELETED)
-    other = await bucket.retry(partial(in_another_case, bucket.client, address.prefix, key, permit), permit)
+    search = partial(in_another_case, partial(list_after, bucket.client, permit), address.prefix, key)
+    other = await bucket.retry(search, permit)
     # Old versions show that the key is spelled right.
     if other and not (await look_up(bucket, key, permit)).seen:
         return Misspelled((address.at(other),))

@@ -1,20 +1,15 @@
-"""What we know of the bucket as a whole: whether it keeps versions, and whether it is up.
-
-Whatever fails is followed by a probe. If that fails too, the store has an outage; only what keeps failing
-between good probes is blamed on its object.
-"""
+"""What we know of the bucket as a whole: whether it keeps versions, and whether it is up."""
 
 import re
 import time
 import uuid
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
-from typing import Literal, TypeVar
+from typing import Literal
 
-import anyio
-
-from reconciler.stores.calls import Outage, Permit, Timer, always
+from reconciler.stores.calls import Permit, Timer, always
+from reconciler.stores.clock import least_age
+from reconciler.stores.probing import Prober
 from reconciler.stores.s3.address import BucketAddress
 from reconciler.stores.s3.client import S3Client, S3Error, Unconfirmed
 from reconciler.stores.s3.deletes import Deleter, Entry, Replies
@@ -22,22 +17,19 @@ from reconciler.stores.s3.neighbours import list_page
 from reconciler.stores.s3.versions import list_versions
 from reconciler.stores.store import Begun, Outcome
 
-T = TypeVar("T")
-
-TRIES = 3
 _VERSIONING_SECONDS = 60
 _UNKNOWN_PARAMETER = ("InvalidArgument", "InvalidRequest", "BadRequest", "UnsupportedOperation", "NotSupported")
 
 
 def age_of(now: float, written: float, etag: str) -> float | Begun:
-    # The times may be cut to whole seconds.
-    seconds = max(now - written - 1, 0)
+    seconds = least_age(now, written)
     # Amazon dates a multipart object by the start of its upload. Its ETag ends in the number of its parts.
     return Begun(seconds, f"{written:.0f} {etag}") if re.search(r'-\d+"?$', etag) else seconds
 
 
-class Bucket:
+class Bucket(Prober):
     def __init__(self, address: BucketAddress, timer: Timer) -> None:
+        super().__init__(self._probe_delete)
         self.client = S3Client(address, timer)
         self.deleter = Deleter(self.client, self.confirm_up)
         self.versioning: Literal["off", "on", "unknown"] = "unknown"
@@ -50,8 +42,6 @@ class Bucket:
         self.has_confirmed_falsely = False
         self._prefix = address.prefix
         self._versioning_known_until = 0.0
-        self._probing = anyio.Lock()
-        self._last_probe: tuple[float, Outage | None] = (0, None)
 
     @property
     def versioned(self) -> bool:
@@ -81,33 +71,6 @@ class Bucket:
             known = status in ("Enabled", "Suspended")
             self.versioning = "on" if known else await self._guess_versioning(permit) if status else "off"
         self._versioning_known_until = time.monotonic() + _VERSIONING_SECONDS
-
-    async def retry(self, request: Callable[[], Awaitable[T]], permit: Permit) -> T:
-        for _ in range(TRIES - 1):
-            with suppress(S3Error):
-                return await request()
-            await self.confirm_up(permit)
-        try:
-            return await request()
-        except S3Error:
-            await self.confirm_up(permit)
-            raise
-
-    async def confirm_up(self, permit: Permit) -> None:
-        """Raises Outage unless a probe begun after this call succeeds. Concurrent callers share one."""
-        asked = time.monotonic()
-        async with self._probing:
-            if self._last_probe[0] < asked:
-                begun = time.monotonic()
-                try:
-                    await self._probe_delete(permit)
-                    self._last_probe = (begun, None)
-                except S3Error as error:
-                    outage = error.outage
-                    outage.__cause__ = error
-                    self._last_probe = (time.monotonic(), outage)
-            if failure := self._last_probe[1]:
-                raise failure
 
     async def confirm_look_ups_work(self, permit: Permit) -> None:
         await self.shows(self.impossible_key(), permit)

@@ -14,6 +14,7 @@ from botocore import exceptions
 
 from reconciler.reasons import Reason
 from reconciler.stores.calls import CALLS_AT_ONCE, NotPermitted, Outage, Permit, Timer
+from reconciler.stores.probing import RequestFailed
 from reconciler.stores.s3.address import BucketAddress
 
 VERSIONS_PAGE = 200
@@ -33,7 +34,7 @@ _TOKEN_SERVICE_BUSY = ("Throttling", "ThrottlingException", "IDPCommunicationErr
 _LISTING_NAMES = {b"Generation": b"VersionId", b"Contents": b"Version"}
 
 
-class S3Error(Exception):
+class S3Error(RequestFailed):
     """A failed request, or one key's error in a batch. `status` is 0 if there was no HTTP error reply."""
 
     def __init__(self, status: int = 0, code: str = "", message: str = "", *, of_key: bool = False) -> None:

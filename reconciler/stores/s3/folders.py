@@ -1,22 +1,21 @@
 """Listing and removing the keys below a prefix. A key that ends in a slash stands for a folder."""
 
 import math
-import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from email.utils import mktime_tz, parsedate_tz
 from functools import partial
-from itertools import groupby
 from typing import Any
 
 from reconciler.reasons import Reason
 from reconciler.stores.calls import Permit, for_each
+from reconciler.stores.clock import time_in
+from reconciler.stores.flat_folders import FoldersLast, entries_of, remove_entries
 from reconciler.stores.locators import Locator
 from reconciler.stores.s3.bucket import Bucket, age_of
 from reconciler.stores.s3.client import S3Error
 from reconciler.stores.s3.objects import BucketObjects
 from reconciler.stores.s3.trust import BucketTrust
-from reconciler.stores.store import MARKERS, Entry, FolderPage, Misspelled, Outcome, Result
+from reconciler.stores.store import Begun, Entry, FolderPage, Result
 
 
 @dataclass
@@ -24,9 +23,7 @@ class _Cursor:
     # Whether it lists versions, and so also the keys of which only old ones are left.
     versions: bool
     position: dict[str, str] = field(default_factory=dict)
-    # The folders whose contents are still being listed, from the outermost.
-    folders: list[Entry] = field(default_factory=list)
-    has_shown_a_key: bool = False
+    order: FoldersLast = field(default_factory=FoldersLast)
 
 
 class BucketFolders:
@@ -46,16 +43,11 @@ class BucketFolders:
             except S3Error as error:
                 return FolderPage(obstacle=error.reason)
         page = FolderPage(hides_versions=self._bucket.versioned and not cursor.versions)
-        for entry in entries:
-            cursor.has_shown_a_key = True
-            while cursor.folders and not entry.path.startswith(cursor.folders[-1].path):
-                page.entries.append(cursor.folders.pop())
-            (cursor.folders if entry.path.endswith("/") else page.entries).append(entry)
+        page.entries = cursor.order.arrange(entries, is_last=not cursor.position)
         if cursor.position:
             page.cursor = cursor
             return page
-        page.entries += reversed(cursor.folders)
-        if prefix.bare and not cursor.has_shown_a_key and not await self._trust.holds():
+        if prefix.bare and not cursor.order.has_shown_an_entry and not await self._trust.holds():
             self._objects.awaits_trust = True
             page.obstacle = Reason.S3_NOT_TRUSTED
         return page
@@ -65,20 +57,12 @@ class BucketFolders:
     ) -> None:
         if entries and not await self._trust.holds():
             await self._trust.add()
-        folders = sorted((entry for entry in entries if entry.path.endswith("/")), key=_depth, reverse=True)
-        await self._delete(set(entries).difference(folders), permit, results, written_by)
-        for _, alike in groupby(folders, _depth):
-            await self._delete(await self._empty(list(alike), permit, results), permit, results, written_by)
+        delete = partial(self._objects.delete, permit=permit, results=results, written_by=written_by)
+        await remove_entries(entries, results, delete, partial(self._empty_among, permit, results))
 
-    async def _delete(
-        self, keys: set[Locator], permit: Permit, results: dict[Locator, Result], written_by: float
-    ) -> None:
-        if keys:
-            await self._objects.delete(keys, permit, results, written_by)
-            # A listed key is spelled right.
-            results.update({key: Outcome.MISSING for key in keys if isinstance(results.get(key), Misspelled)})
-
-    async def _empty(self, folders: list[Locator], permit: Permit, results: dict[Locator, Result]) -> set[Locator]:
+    async def _empty_among(
+        self, permit: Permit, results: dict[Locator, Result], folders: list[Locator]
+    ) -> set[Locator]:
         empty: set[Locator] = set()
 
         async def look_into(folder: Locator) -> None:
@@ -108,8 +92,7 @@ class BucketFolders:
             more and following in (None, "", cursor.position.get(marker))
         ):
             raise S3Error
-        date = parsedate_tz(reply["ResponseMetadata"]["HTTPHeaders"].get("date", ""))
-        now = mktime_tz(date) if date else time.time()
+        now = time_in(reply["ResponseMetadata"]["HTTPHeaders"].get("date", ""))
         # Each key's newest version comes first, and is read last.
         newest = {
             item["Key"]: item
@@ -119,17 +102,9 @@ class BucketFolders:
         if not all(key.startswith(prefix) for key in newest):
             raise S3Error
         cursor.position = {marker: following} if more else {}
-        keys = (key for key in sorted(newest) if not any(name.startswith(MARKERS) for name in key.split("/")))
-        return [_entry(newest[key], now) for key in keys]
+        return entries_of((key, _age(newest[key], now)) for key in sorted(newest))
 
 
-def _entry(item: Any, now: float) -> Entry:
-    key, written = item["Key"], item.get("LastModified")
-    # Some stores and proxies tidy such a key into another one.
-    if not {".", ".."}.isdisjoint(key.split("/")):
-        return Entry(key, Reason.LOCATOR_MALFORMED)
-    return Entry(key, age_of(now, int(written.timestamp()), item.get("ETag", "")) if written else 0)
-
-
-def _depth(folder: Locator) -> int:
-    return folder.path.count("/")
+def _age(item: Any, now: float) -> float | Begun:
+    written = item.get("LastModified")
+    return age_of(now, int(written.timestamp()), item.get("ETag", "")) if written else 0

@@ -1,23 +1,19 @@
 """The current objects under the bucket's prefix."""
 
-import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
-from email.utils import mktime_tz, parsedate_tz
+from functools import partial
 from typing import Any
-
-import anyio
 
 from reconciler.errors import ReconcilerError
 from reconciler.stores.calls import always
+from reconciler.stores.clock import time_in
 from reconciler.stores.locators import Locator, Written
+from reconciler.stores.probing import retry_after_pauses
 from reconciler.stores.s3.address import BucketAddress
 from reconciler.stores.s3.bucket import Bucket
 from reconciler.stores.s3.client import S3Error
 from reconciler.stores.spellings import other_spellings
 from reconciler.stores.store import OURS, Listed, ListingPage
-
-_RETRY_SECONDS = (0.2, 1, 3)
 
 
 class BucketListing:
@@ -34,8 +30,7 @@ class BucketListing:
         position: dict[str, str] = {}
         while True:
             reply = await self._list(position)
-            date = parsedate_tz(reply["ResponseMetadata"]["HTTPHeaders"].get("date", ""))
-            now = mktime_tz(date) if date else time.time()
+            now = time_in(reply["ResponseMetadata"]["HTTPHeaders"].get("date", ""))
             page = ListingPage()
             for item in reply.get("Contents", ()):
                 key, modified = item["Key"], item["LastModified"].timestamp()
@@ -56,13 +51,8 @@ class BucketListing:
         return await self._bucket.shows(locator.path, always)
 
     async def _list(self, position: dict[str, str]) -> Any:
-        """The daemon's retries probe the bucket with a delete, which a sweep must not send."""
-        for seconds in _RETRY_SECONDS:
-            with suppress(S3Error):
-                return await self._list_once(position)
-            await anyio.sleep(seconds)
         try:
-            return await self._list_once(position)
+            return await retry_after_pauses(partial(self._list_once, position))
         except S3Error as error:
             raise ReconcilerError(
                 f"cannot list the bucket (HTTP status {error.status or 'none'}): "

@@ -6,10 +6,6 @@ from typing import Any, NamedTuple
 from reconciler.stores.calls import Permit
 from reconciler.stores.s3.client import S3Client, S3Error
 
-# The search for a key in another letter case reads at most so many pages, of so many keys.
-_CASE_PAGES = 50
-_CASE_PAGE = 20
-
 
 class Page(NamedTuple):
     items: list[Any]
@@ -48,41 +44,6 @@ async def is_folder(client: S3Client, key: str, permit: Permit, *, versioned: bo
     return bool(page and (page.items or page.more))
 
 
-async def in_another_case(client: S3Client, prefix: str, key: str, permit: Permit) -> str | None:
-    """A key that differs from this one only in letter case, after the store's prefix.
-
-    Keys are listed in order, so each page starts where the next such key could stand, and skips all between.
-    """
-    letters = [[each] for each in prefix] + [_cases(each) for each in key.removeprefix(prefix)]
-    fixed = next((n for n, cases in enumerate(letters) if len(cases) > 1), None)
-    if fixed is None:
-        return None
-    last = ""
-    for _ in range(_CASE_PAGES):
-        if (wanted := _first_after(letters, last)) is None:
-            break
-        page = await list_page(client, key[:fixed], _CASE_PAGE, permit, max(last, wanted[:-1]))
-        if not page or not page.items:
-            break
-        for last in (str(item["Key"]) for item in page.items):
-            if last != key and last.lower() == key.lower():
-                return last
-        if not page.more:
-            break
-    return None
-
-
-def _cases(character: str) -> list[str]:
-    return sorted(each for each in {character, character.lower(), character.upper()} if len(each) == 1)
-
-
-def _first_after(letters: list[list[str]], text: str) -> str | None:
-    """The first text after this one that has, in each place, one of the letters given for it."""
-    common = 0
-    while common < min(len(text), len(letters) - 1) and text[common] in letters[common]:
-        common += 1
-    for place in range(common, -1, -1):
-        for letter in letters[place]:
-            if letter > text[place : place + 1]:
-                return text[:place] + letter + "".join(cases[0] for cases in letters[place + 1 :])
-    return None
+async def list_after(client: S3Client, permit: Permit, prefix: str, size: int, after: str) -> tuple[list[str], bool]:
+    page = await list_page(client, prefix, size, permit, after)
+    return ([item["Key"] for item in page.items], page.more) if page else ([], False)

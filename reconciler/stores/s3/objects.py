@@ -9,18 +9,19 @@ from functools import partial
 from reconciler.reasons import Reason
 from reconciler.stores.calls import Outage, PartialOutage, Permit, always, for_each
 from reconciler.stores.locators import Locator, Written
+from reconciler.stores.readings import Presence, choose_reading, named_among, spellings_of, without_claimed_spellings
 from reconciler.stores.s3.address import BucketAddress
 from reconciler.stores.s3.ages import look_before_delete, when_hidden
 from reconciler.stores.s3.bucket import Bucket
 from reconciler.stores.s3.client import S3Error
 from reconciler.stores.s3.deletes import Entry
-from reconciler.stores.s3.presence import Presence, look_up, look_up_current
-from reconciler.stores.s3.readings import choose_reading, find_misspelled, look_up_readings, spellings_of
+from reconciler.stores.s3.presence import look_up, look_up_current
+from reconciler.stores.s3.readings import find_misspelled, look_up_readings
 from reconciler.stores.s3.removal import Removal
 from reconciler.stores.s3.trust import BucketTrust
 from reconciler.stores.s3.versions import Versions, list_versions
 from reconciler.stores.spellings import other_spellings, undecorated
-from reconciler.stores.store import Age, Guessed, Misspelled, Outcome, Result
+from reconciler.stores.store import Age, Guessed, Outcome, Result
 
 _HIDDEN_SECONDS = 60
 _ERASE_ROUNDS = 100
@@ -72,31 +73,20 @@ class BucketObjects:
         elif absent:
             self.awaits_trust = True
             objects.update(dict.fromkeys(absent, Reason.S3_NOT_TRUSTED))
-        # Another spelling that has a deleted row of its own is that row's business.
-        own = set(objects.values())
-        for locator, found in objects.items():
-            if isinstance(found, Misspelled) and own.issuperset(found.found):
-                objects[locator] = self._address.at(locator.path)
+        objects = without_claimed_spellings(objects)
         unsure = () if self._bucket.has_shown_an_object else hidden
         return objects | {each: Guessed(found) for each in unsure if isinstance(found := objects[each], Locator)}
 
     async def named_by(self, objects: Collection[Locator], live: Collection[Written], permit: Permit) -> set[Locator]:
-        """A live locator also names its other spellings, unless it has an object under its own."""
-        wanted = {found.path for found in objects}
-        readings = {frozenset(self._address.keys_named(path)) for path in live}
-        named = {key for keys in readings for key in keys & wanted}
-
-        async def add_spellings(keys: frozenset[str]) -> None:
-            if spelled := {spelling for key in keys for spelling in other_spellings(key) if spelling in wanted} - named:
-                with suppress(S3Error):
-                    for key in filter(self._address.allows, keys):
-                        if await look_up_current(self._bucket, key, permit) is Presence.PRESENT:
-                            return
-                named.update(spelled)
+        async def has_any(keys: frozenset[str]) -> bool:
+            with suppress(S3Error):
+                for key in filter(self._address.allows, keys):
+                    if await look_up_current(self._bucket, key, permit) is Presence.PRESENT:
+                        return True
+            return False
 
         with self.noting_outage():
-            await for_each(readings, add_spellings)
-        return {found for found in objects if found.path in named}
+            return await named_among(objects, map(self._address.keys_named, live), has_any)
 
     async def ages(self, objects: Collection[Locator], permit: Permit) -> dict[Locator, Age]:
         ages: dict[Locator, Age] = {}

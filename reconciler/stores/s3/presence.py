@@ -1,25 +1,13 @@
 """Looking one key up."""
 
-from enum import Enum, auto
 from functools import partial
 
 from reconciler.stores.calls import Permit
+from reconciler.stores.readings import Presence
 from reconciler.stores.s3.bucket import Bucket
 from reconciler.stores.s3.client import S3Error
 from reconciler.stores.s3.versions import list_versions
 from reconciler.stores.store import Begun
-
-
-class Presence(Enum):
-    PRESENT = auto()
-    ONLY_MARKERS = auto()
-    ABSENT = auto()
-    # The store will not say. A role that may not list the bucket gets this for every absent key.
-    HIDDEN = auto()
-
-    @property
-    def seen(self) -> bool:
-        return self in (Presence.PRESENT, Presence.ONLY_MARKERS)
 
 
 async def look_up(bucket: Bucket, key: str, permit: Permit) -> Presence:

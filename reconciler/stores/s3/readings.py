@@ -1,14 +1,13 @@
-"""Which key a locator means, out of the readings of a URL and the spellings of a name."""
+"""Looking up the readings of a URL and the spellings of a name."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
-from reconciler.reasons import Reason
 from reconciler.stores.calls import Permit
 from reconciler.stores.locators import Locator
+from reconciler.stores.readings import Presence, spellings_of
 from reconciler.stores.s3.address import BucketAddress
 from reconciler.stores.s3.bucket import Bucket
-from reconciler.stores.s3.presence import Presence, look_up
-from reconciler.stores.spellings import other_spellings, undecorated
+from reconciler.stores.s3.presence import look_up
 from reconciler.stores.store import Misspelled
 
 
@@ -23,23 +22,6 @@ async def look_up_readings(bucket: Bucket, locator: Locator, permit: Permit, *, 
     if must_see or locator.refusal or rival or spellings_of(locator, spelled):
         return {locator.path: await look_up(bucket, locator.path, permit), **found}
     return found
-
-
-def choose_reading(locator: Locator, found: dict[str, Presence]) -> Locator | Reason | None:
-    """None if no reading was seen. Of several none is chosen, because a replay would go on to delete the next."""
-    present = [key for key, presence in found.items() if presence is Presence.PRESENT]
-    if len(present) > 1:
-        return Reason.LOCATOR_AMBIGUOUS
-    seen = present or [key for key, presence in found.items() if presence.seen]
-    return locator.at(seen[0]) if seen else locator.refusal
-
-
-def spellings_of(locator: Locator, readings: Collection[str]) -> list[str]:
-    """The other spellings of these readings. A URL's encoded text has none that its decoded reading lacks."""
-    decoded = [key for key in readings if key == locator.path or "%" not in key or not key.isascii()]
-    spellings = dict.fromkeys(spelling for key in decoded for spelling in other_spellings(key))
-    spellings |= dict.fromkeys(bare for key in readings for bare in undecorated(key))
-    return [spelling for spelling in spellings if spelling not in locator.readings]
 
 
 async def find_misspelled(

@@ -7,10 +7,12 @@ from functools import partial
 
 from reconciler.reasons import Reason
 from reconciler.stores.calls import NotPermitted, Outage, Permit, for_each
-from reconciler.stores.s3.bucket import TRIES, Bucket
+from reconciler.stores.probing import TRIES
+from reconciler.stores.readings import Presence
+from reconciler.stores.s3.bucket import Bucket
 from reconciler.stores.s3.client import S3Error, Unconfirmed
 from reconciler.stores.s3.deletes import Entry, Replies
-from reconciler.stores.s3.presence import Presence, look_up_current
+from reconciler.stores.s3.presence import look_up_current
 from reconciler.stores.s3.versions import list_versions
 from reconciler.stores.store import Outcome, Result
 

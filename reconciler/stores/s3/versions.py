@@ -4,11 +4,11 @@ import math
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 from urllib.parse import unquote_plus
 
 from reconciler.stores.calls import Permit
+from reconciler.stores.clock import clock_offset
 from reconciler.stores.s3.client import VERSIONS_PAGE, S3Client, S3Error
 from reconciler.stores.s3.deletes import Entry
 
@@ -36,18 +36,6 @@ def _written_at(version: Any) -> float:
     return written.replace(tzinfo=written.tzinfo or UTC).timestamp() if written else -math.inf
 
 
-def _clock_offset(page: Any, asked_at: float) -> float:
-    """What to add to a time of the store's to get ours, on the monotonic clock.
-
-    Its Date is cut to whole seconds, so our own time stands in for the store's as far as the two agree.
-    """
-    ours, theirs = time.monotonic(), time.time()
-    if date := parsedate_tz(page.get("ResponseMetadata", {}).get("HTTPHeaders", {}).get("date", "")):
-        earliest = mktime_tz(date)
-        theirs = min(max(theirs, earliest), earliest + 1 + ours - asked_at)
-    return ours - theirs
-
-
 async def list_versions(client: S3Client, key: str, permit: Permit) -> Versions:
     """About a page of each kind at most. Whoever deletes those can ask again for the rest."""
     found = Versions()
@@ -55,7 +43,7 @@ async def list_versions(client: S3Client, key: str, permit: Permit) -> Versions:
     for _ in range(_MAX_PAGES):
         asked_at = time.monotonic()
         page = await client.list_versions(key, permit, **position)
-        offset = _clock_offset(page, asked_at)
+        offset = clock_offset(page.get("ResponseMetadata", {}).get("HTTPHeaders", {}).get("date", ""), asked_at)
         if "IsTruncated" not in page:
             if "Name" not in page:
                 raise S3Error  # An empty or foreign reply must not pass for an empty listing.

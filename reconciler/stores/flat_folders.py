@@ -1,0 +1,60 @@
+"""The folders of a flat store, where an object whose name ends in a slash stands for one."""
+
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from reconciler.reasons import Reason
+from reconciler.stores.locators import Locator
+from reconciler.stores.store import MARKERS, Begun, Entry, Misspelled, Outcome, Result
+
+
+def entries_of(ages: Iterable[tuple[str, float | Begun]]) -> list[Entry]:
+    """Leaves out what is ours. Some stores and proxies tidy a name with a dot for a folder into another one."""
+    return [
+        Entry(path, age if {".", ".."}.isdisjoint(path.split("/")) else Reason.LOCATOR_MALFORMED)
+        for path, age in ages
+        if not any(name.startswith(MARKERS) for name in path.split("/"))
+    ]
+
+
+@dataclass
+class FoldersLast:
+    """Puts each folder of a sorted listing after all that it holds, across pages."""
+
+    has_shown_an_entry: bool = False
+    # The folders whose contents may still come, from the outermost.
+    _open: list[Entry] = field(default_factory=list)
+
+    def arrange(self, listed: Iterable[Entry], *, is_last: bool) -> list[Entry]:
+        entries = []
+        for entry in listed:
+            self.has_shown_an_entry = True
+            while self._open and entry.path[: len(self._open[-1].path)] > self._open[-1].path:
+                entries.append(self._open.pop())
+            (self._open if entry.path.endswith("/") else entries).append(entry)
+        return entries + self._open[::-1] if is_last else entries
+
+
+async def remove_entries(
+    entries: Collection[Locator],
+    results: dict[Locator, Result],
+    delete: Callable[[set[Locator]], Awaitable[None]],
+    empty_among: Callable[[list[Locator]], Awaitable[set[Locator]]],
+) -> None:
+    """Deletes the objects, and then the folders that are empty, from the deepest. `delete` fills in `results`."""
+
+    async def delete_listed(some: set[Locator]) -> None:
+        if some:
+            await delete(some)
+            # A listed name is spelled right.
+            results.update({each: Outcome.MISSING for each in some if isinstance(results.get(each), Misspelled)})
+
+    folders = sorted((entry for entry in entries if entry.path.endswith("/")), key=_depth, reverse=True)
+    await delete_listed(set(entries).difference(folders))
+    for _, alike in groupby(folders, _depth):
+        await delete_listed(await empty_among(list(alike)))
+
+
+def _depth(folder: Locator) -> int:
+    return folder.path.count("/")
