@@ -13,7 +13,7 @@ export TEST_POSTGRES := $(POSTGRES)
 # The tests start the product hundreds of times, and each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-seaweedfs test-environments test-database test-kubernetes test-packaging test-apps leaks drill bench mutations tables lint postgres servers applications rails
+.PHONY: demo test test-slow test-seaweedfs test-environments test-database test-kubernetes test-packaging test-apps leaks drill bench mutations tables lint postgres servers azurite applications rails
 
 demo: postgres .venv/.product
 	@$(BIN)/reconciler demo
@@ -21,7 +21,7 @@ demo: postgres .venv/.product
 test: lint servers environment-django
 	$(PYTEST) -n 3 -m 'not (slow or pgbouncer or kubernetes or packaging or apps)' $(ARGS)
 
-test-slow: servers
+test-slow: servers azurite
 	$(PYTEST) -n 3 -m slow $(ARGS)
 
 test-seaweedfs: servers
@@ -61,7 +61,7 @@ bench: servers environment-django
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
 
-mutations: servers
+mutations: servers azurite
 	$(BIN)/python -m mutations $(ARGS)
 
 tables: postgres .venv/.dev
@@ -81,6 +81,10 @@ servers: postgres .venv/.dev environment-chroma
 	@$(INSTALL) $(PROGRAMS)/prometheus prometheus
 	@scripts/install-promtool $(PROGRAMS)/promtool
 	@$(INSTALL) $(PROGRAMS)/redis redis-server
+
+# It takes over half a minute to install, so only slow tests use it.
+azurite:
+	@scripts/install-azurite $(PROGRAMS)/azurite 3.37.0
 
 applications: rails servers $(addprefix environment-,django langchain llamaindex mlflow open-webui wagtail)
 

@@ -217,6 +217,11 @@ class Reason(StrEnum):
         Action.RETRY,
         "The store lets us delete, but not this object. Repair the policy or its folder's permissions, then redrive.",
     )
+    OBJECT_LEASED = (
+        "object_leased",
+        Action.RETRY,
+        "Another program holds a lease on the blob. Have that released, or break it, then redrive.",
+    )
     OBJECT_FAILED = (
         "object_failed",
         Action.RETRY,
@@ -312,7 +317,8 @@ class Reason(StrEnum):
     OBJECT_LOCKED = (
         "object_locked",
         Action.DEAD_LETTER,
-        "S3 Object Lock protects it. Redrive once that ends, or now with --abandon-unreachable.",
+        "Object Lock, an immutability policy or a legal hold protects it. Redrive once that ends, or now with "
+        "--abandon-unreachable.",
     )
     OBJECT_MISSPELLED = (
         "object_misspelled",

@@ -10,6 +10,7 @@ from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
 from tests.support import library, servers
 from tests.support.application import Application
+from tests.support.azurite import Container, azurite_url
 from tests.support.bucket import Bucket, s3_client
 from tests.support.chroma import Chroma, chroma_url
 from tests.support.databases import end_grace, new_database
@@ -90,6 +91,18 @@ def chroma_server():
 def chroma(chroma_server):
     with closing(Chroma(chroma_server)) as database:
         yield database
+
+
+@pytest.fixture(scope="session")
+def azurite():
+    with azurite_url() as url:
+        yield url
+
+
+@pytest.fixture
+def container(azurite):
+    with closing(Container(azurite)) as container:
+        yield container
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ _MINIO = {
 def isolate_environment():
     """No setting, credential or proxy of the developer's reaches a test, and nothing leaves loopback."""
     for name in list(os.environ):
-        if name.upper().startswith(("RECONCILER_", "AWS_", "PG")) or name.upper().endswith("_PROXY"):
+        if name.upper().startswith(("RECONCILER_", "AWS_", "AZURE_", "PG")) or name.upper().endswith("_PROXY"):
             del os.environ[name]
     os.environ.update(
         AWS_ACCESS_KEY_ID=ACCESS_KEY,
@@ -37,6 +37,8 @@ def isolate_environment():
         AWS_CONFIG_FILE=os.devnull,
         AWS_SHARED_CREDENTIALS_FILE=os.devnull,
         AWS_ENDPOINT_URL="http://127.0.0.1:1",
+        # Azure's usual chain would go on to ask a metadata address.
+        AZURE_TOKEN_CREDENTIALS="EnvironmentCredential",
     )
 
 

@@ -4,7 +4,10 @@ A class gets `fixture`, which gives any fixture by its name, and configures a tr
 ends in a slash is put there as a folder.
 """
 
+from urllib.parse import quote
+
 from reconciler.stores.local.address import MARKER
+from tests.support.azurite import ACCOUNT
 
 
 class OnVolume:
@@ -63,4 +66,30 @@ class InVersionedBucket(InBucket):
         self.bucket.set_versioning()
 
 
-KINDS = {"file": OnVolume, "s3": InBucket, "s3 versioned": InVersionedBucket}
+class InContainer:
+    name = "blobs"
+    folder = "uploads/u1/"
+
+    def __init__(self, world, fixture):
+        self.container = fixture("trusted_container")
+        self.away = {"store_blobs_url": self.container.url().replace("/uploads/", "-absent/uploads/")}
+
+    def put(self, *names):
+        self.container.put(*(self.folder + name for name in names))
+
+    def names(self):
+        return {name.removeprefix(self.folder) for name in self.container.names()}
+
+    def spellings(self, name):
+        plain, container = self.folder + name, self.container.name
+        encoded = quote(plain)
+        return [
+            f"{self.container.endpoint}/{ACCOUNT}/{container}/{encoded}",
+            f"https://{ACCOUNT}.blob.core.windows.net/{container}/{encoded}",
+            f"https://{ACCOUNT}.blob.core.windows.net/{container}/{encoded}?{self.container.sas('r')}",
+            f"wasbs://{container}@{ACCOUNT}.blob.core.windows.net/{encoded}",
+            *([] if "?" in plain else [f"abfss://{container}@{ACCOUNT}.dfs.core.windows.net/{plain}"]),
+        ]
+
+
+KINDS = {"file": OnVolume, "s3": InBucket, "s3 versioned": InVersionedBucket, "azure": InContainer}

@@ -33,7 +33,9 @@ async def test_a_prefix_is_listed_by_the_page_while_it_is_removed_and_a_folder_g
         assert {name async for page in pages("1_") for name in page} - {"1_b/"} == {"1_a", "1_b/c"}
         assert [await opened.has(prefix(text), always) for text in ("1/", "1/empty/", "2/")] == [True, False, False]
         with pytest.raises(NotPermitted):
-            await opened.folders.remove([Locator(store.name, f"{store.folder}1_a")], lambda: False, {}, 0)
+            await opened.folders.remove(
+                [Locator(store.name, f"{store.folder}1_a")], lambda: False, {}, time.monotonic()
+            )
 
         listed, results = [], {}
         async for page in pages("1/"):
