@@ -54,6 +54,7 @@ def draft(as_json: AsJson = False, timeout: Timeout = 120) -> None:
                 "model": as_toml(found),
                 "files": [guess._asdict() for guess in found.files],
                 "rows": [guess._asdict() for guess in found.rows],
+                "vectors": [guess._asdict() for guess in found.vectors],
                 "vector_tables": found.vector_tables,
                 "soft_deletes": found.soft_deletes,
                 "seen": found.seen,
@@ -63,7 +64,7 @@ def draft(as_json: AsJson = False, timeout: Timeout = 120) -> None:
         return
     # TOML is UTF-8, whatever the terminal's encoding is.
     sys.stdout.buffer.write(as_toml(found).encode())
-    if all(guess.doubt for guess in found.files):
+    if all(guess.doubt for guess in found.of_stores):
         print(NO_RULE, file=sys.stderr)
 
 

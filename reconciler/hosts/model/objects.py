@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import anyio
 
 from reconciler.engine.trust import StoredTrust
+from reconciler.hosts.model.glance import Glance
 from reconciler.hosts.model.sampling import OUT_OF_TIME, Sampler
 from reconciler.reasons import Reason
 from reconciler.settings import Settings
@@ -31,6 +32,10 @@ class Objects:
 
     def place(self, locator: str, store: StoreName | None, is_prefix: bool = False) -> Locator | Reason | None:
         return self.stores.parser.parse(Declared(locator, store or "", is_prefix))
+
+    def glance(self, store: str, share: float) -> Glance:
+        """Into a store of vectors, for at most this share of the time that is left."""
+        return Glance(store, self.stores.records[store].records, self.sampler, share)
 
     async def links(self, locators: Iterable[Locator]) -> list[Locator]:
         """For each of these that is a symbolic link, the file that it leads to."""

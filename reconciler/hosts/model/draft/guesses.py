@@ -31,10 +31,26 @@ class RowsGuess(NamedTuple):
     found: int
 
 
+class VectorsGuess(NamedTuple):
+    table: str
+    store: str
+    collection: str
+    drop: bool
+    where: dict[str, str]
+    id: str | None
+    # Of the values in the store that were tried, and how many of those a row has.
+    sampled: int
+    found: int
+    optional: bool
+    # Why it is only a suggestion.
+    doubt: str | None
+
+
 @dataclass
 class Draft:
     files: list[FilesGuess] = field(default_factory=list)
     rows: list[RowsGuess] = field(default_factory=list)
+    vectors: list[VectorsGuess] = field(default_factory=list)
     # Those whose rows no foreign key deletes.
     vector_tables: list[str] = field(default_factory=list)
     # A likely `deleted_when` for each table that seems to mark its rows as deleted.
@@ -43,3 +59,7 @@ class Draft:
     seen: list[str] = field(default_factory=list)
     # What was not examined, with the cause.
     skipped: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def of_stores(self) -> list[FilesGuess | VectorsGuess]:
+        return [*self.files, *self.vectors]

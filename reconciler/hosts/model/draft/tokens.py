@@ -18,7 +18,8 @@ _SIZE = re.compile(r"[0-9]{1,4}x[0-9]{1,4}")
 _STORAGE_WORDS = """
     archive artifact asset attachment audio avatar blob cache content data doc document export file image img large
     local media medium model original photo picture preview private public remote rendition small static storage system
-    thumb thumbnail tmp upload user variant video"""
+    thumb thumbnail tmp upload user variant video
+    chunk collection embedding index knowledge langchain node vector"""
 
 
 def essence(text: str) -> str:
@@ -76,16 +77,23 @@ class Vocabulary:
         """Whether each word, apart from an extension, is in the schema's names or is usual for storage."""
         return self._known.issuperset(singulars(_EXTENSION.sub("", text)))
 
+    def has_value(self, text: str) -> bool:
+        """Whether some part of it is a sampled value."""
+        return bool(self._positions_of_values(text))
+
+    def _positions_of_values(self, text: str) -> set[int]:
+        return {
+            position
+            for key, start, end in spans(text)
+            if key.lower() in self._values and not self._known.issuperset(singulars(text[start:end]))
+            for position in range(start, end)
+        }
+
     def censored(self, text: str) -> str:
         """Fixed text, without whatever is a sampled value, a number or a generated name."""
         extension = found[0] if (found := _EXTENSION.search(text)) else ""
         rest = text.removesuffix(extension)
-        hidden = {
-            position
-            for key, start, end in spans(rest)
-            if key.lower() in self._values and not self._known.issuperset(singulars(rest[start:end]))
-            for position in range(start, end)
-        }
+        hidden = self._positions_of_values(rest)
 
         def shown(piece: re.Match[str]) -> str:
             varies = is_number(piece[0]) or (is_generated(piece[0]) and not _SIZE.fullmatch(piece[0]))
