@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from reconciler.doctor.database import can_call
 from reconciler.doctor.stores import examine_ages
 from reconciler.finding import Finding
-from reconciler.hosts.model import operations
+from reconciler.hosts.model import operations, vectors_doctor
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.mistakes import printable, quoted
 from reconciler.hosts.model.operations import ModelStatus
@@ -24,6 +24,8 @@ class ModelExamination:
         self._settings = settings
         # None for a login that has no grant.
         self._status: ModelStatus | None = None
+        # The model and the size of the sample, if there are `vectors` rules to try.
+        self._vectors: tuple[str, int] | None = None
 
     async def application(self, postgres: int) -> list[Finding]:
         if await can_call(self._connection, "model_status()"):
@@ -50,10 +52,13 @@ class ModelExamination:
         return findings
 
     async def sample(self, size: int) -> list[Written] | None:
+        if self._status and (source := await vectors_doctor.source_with_vectors(self._connection)):
+            self._vectors = source, size
         return await draw(self._connection, size) if self._status else None
 
     async def stores(self, stores: Stores) -> list[Finding]:
-        return await examine_ages(stores) if self._status and self._status.min_age_seconds else []
+        findings = await vectors_doctor.examine(self._settings, stores, *self._vectors) if self._vectors else []
+        return findings + (await examine_ages(stores) if self._status and self._status.min_age_seconds else [])
 
 
 def _stalls(status: ModelStatus) -> Iterator[Finding]:

@@ -114,8 +114,9 @@ async def _settled(scene: Scene, barriers: Barriers, keys: list[Key], root: Row)
 
 
 def _show_each_once(tree: Node) -> None:
-    """A thing that one rule spares can go by another."""
+    """A thing that one rule spares can go by another, or with what holds it."""
     first = {node.identity: node for node in sorted(tree.walk(), key=lambda node: node.fate != "removed")[::-1]}
+    removed = {identity for identity, node in first.items() if identity is not None and node.fate == "removed"}
     for node in list(tree.walk())[::-1]:
-        things = (each for each in node.children if each.fate or each.children)
+        things = (each for each in node.children if (each.fate or each.children) and each.within not in removed)
         node.children = [each for each in things if each.identity is None or first[each.identity] is each]

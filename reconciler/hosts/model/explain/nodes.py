@@ -37,6 +37,9 @@ class Node:
     detail: str | None = None
     # For a rule, the seconds from the delete until it is carried out.
     after_seconds: float | None = None
+    # For records, which are only counted: how many, or 0 if none was seen, and the identity of their collection.
+    count: int | None = None
+    within: Hashable = None
     children: list["Node"] = field(default_factory=list)
 
     @classmethod

@@ -38,12 +38,10 @@ def as_text(data: Data) -> Iterator[RenderableType]:
 
 def _totals(nodes: Iterable[Node]) -> Data:
     """For each fate, how many things of each kind. A folder counts by what it holds, if that was listed."""
-    counts = Counter(
-        (each.fate, each.kind)
-        for node in nodes
-        for each in node.walk()
-        if each.fate and (each.kind != "folder" or not each.children)
-    )
+    counts: Counter[tuple[str, str]] = Counter()
+    for thing in (each for node in nodes for each in node.walk()):
+        if thing.fate and (thing.kind != "folder" or not thing.children) and thing.count != 0:
+            counts[thing.fate, thing.kind] += thing.count or 1
     return {fate: {f"{kind}s": n for (each, kind), n in counts.items() if each == fate} for fate in _STYLES}
 
 
@@ -68,6 +66,7 @@ def _fields(node: Node) -> Data:
     if isinstance(row := node.identity, Row):
         data |= {"table": row.table.label, "key": row.key}
     known = {"fate": node.fate, "reason": node.reason, "detail": node.detail, "after_seconds": node.after_seconds}
+    known["count"] = node.count
     return data | {name: value for name, value in known.items() if value is not None}
 
 
@@ -88,9 +87,10 @@ def _label(data: Data) -> Text:
         wait = f"after {format_duration(data['after_seconds'])}" if data["after_seconds"] else "at once"
         return Text(f"by {name}, {wait}", "dim")
     because = f", because {printable(data['detail'])}" if "detail" in data else ""
-    return Text.assemble(
-        name if data["kind"] == "row" else f"{data['kind']} {name}", ": ", (fate, _STYLES[fate]), because
-    )
+    kind = data["kind"]
+    if (count := data.get("count")) is not None:
+        kind = f"{count:,} {kind}{'s' * (count > 1)}" if count else f"{kind}s"
+    return Text.assemble(name if kind == "row" else f"{kind} {name}", ": ", (fate, _STYLES[fate]), because)
 
 
 def _sums(totals: Data) -> str:

@@ -16,7 +16,7 @@ from reconciler.hosts.model.lookups import Lookups
 from reconciler.hosts.model.mistakes import place
 from reconciler.hosts.model.objects import Objects
 from reconciler.hosts.model.relations import Relation
-from reconciler.hosts.model.rules import rows_lookups
+from reconciler.hosts.model.rules import rows_lookups, vectors_explain, vectors_trial
 from reconciler.hosts.model.rules.condition_schema import DeclaredCondition
 from reconciler.hosts.model.rules.rule import Json, Look, Model, Reach, Rule, RuleRow, Sketch, TextOf
 from reconciler.hosts.model.rules.schema import MAX_WHERE_COLUMNS, Section, Site, TemplateText, Text, flattened
@@ -204,8 +204,7 @@ class VectorsRule(Rule):
             WHERE array_position(i.rendered, NULL) IS NULL LIMIT $1"""
 
     async def trial(self, model: Model, sampler: Sampler, objects: Objects) -> tuple[Reach, list[Caution]]:
-        rows = await sampler.rendered(sampler.relation(self.table), self.templates, when=self.when)
-        return Reach(self.place, self.kind, None if rows is None else len(rows), None, self.derived), []
+        return await vectors_trial.trial(self, objects)
 
     def review(self, look: Look) -> Json:
         # It deletes no row, so no foreign key matters to it.
@@ -217,8 +216,7 @@ class VectorsRule(Rule):
         return Sketch(thing=[declared.collection, f"in {declared.store}"], label=where or ["drops"])
 
     async def explain(self, scene: Scene, rows: Sequence[Row]) -> Mapping[Row, list[Node]]:
-        scene.reader.complete = False
-        return {}
+        return await vectors_explain.explain(self, scene, rows)
 
 
 def _may_equal(one: Template, other: Template) -> bool:
