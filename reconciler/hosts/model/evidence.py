@@ -51,7 +51,7 @@ def _about_objects(known: Caution, finding: Mapping[str, Any]) -> Caution:
         return known._replace(answer=answer)
     before, after = finding["around"] if how == "field" else ("", "")
     name = finding["attribute"] + ".*" * bool(finding.get("is_list"))
-    store = how if how in ("local", "s3") else finding["store"]
+    store = how.removeprefix("path in ") if how not in ("key", "locator", "field") else finding["store"]
     if finding.get("ending"):
         under = "{" + finding["attribute"] + "}/"
         return known._replace(

@@ -16,7 +16,7 @@ from reconciler.stores.locators import Declared, Locator
 from reconciler.stores.stores import Stores, open_stores
 from reconciler.telemetry.metrics import Metrics
 
-NO_STORE = {"the objects": "neither RECONCILER_LOCAL_ROOT nor RECONCILER_S3_BUCKET is set"}
+NO_STORE = {"the objects": "no store of files is set, such as RECONCILER_LOCAL_ROOT or RECONCILER_S3_BUCKET"}
 
 StoreName = str
 

@@ -12,6 +12,7 @@ from reconciler.postgres.connection import Connection
 from reconciler.postgres.long_reads import giving_way, without_time_limits
 from reconciler.schema.catalog import SCHEMA_VERSION
 from reconciler.settings import Settings
+from reconciler.stores.stores import parser_for
 
 # A look reads bounded samples, so only a connection that died silently takes this long.
 _REVIEW_SECONDS = 1800
@@ -51,9 +52,8 @@ async def count_without_derived(connection: Connection) -> int | None:
 
 
 def bases_of(settings: Settings) -> list[str]:
-    """What stands before a path in a locator that names its store."""
-    root, bucket = settings.local_root, settings.s3_bucket
-    return [*([f"{root}/"] if root else []), *([f"s3://{bucket}/"] if bucket else [])]
+    """For each store of files, its name, a space, and what stands before a path in a locator that names it."""
+    return [f"{name} {address.spell('')}" for name, address in parser_for(settings).addresses.items()]
 
 
 async def review_references(settings: Settings) -> None:

@@ -7,8 +7,8 @@ need nothing of ours in the database, so `model check` runs them from here. `mig
 import json
 from dataclasses import replace
 
-from reconciler.hosts.model import conditions, sql
-from reconciler.hosts.model.rules import RowsRule, Rule
+from reconciler.hosts.model import conditions, shapes, sql
+from reconciler.hosts.model.rules import RowsRule, Rule, VectorsRule
 from reconciler.hosts.model.rules.rule import Json, Look, places
 from reconciler.hosts.model.sampling import Sampler
 from reconciler.hosts.model.tables import Column, Field, Table
@@ -37,6 +37,12 @@ def plan_for(look: Look) -> Json:
         "rules": [_rule(rule, look) for rule in model.rules],
         "tables": [_table(table, look._replace(model=model)) for table in whole.used_columns()],
         "edges": [rule.edge(look) for rule in deleters if not rule.unless and not rule.unless_mentioned],
+        # A store of vectors can be this database. Its tables are then known by their names and a vector column.
+        "collections": [
+            {"owner": rule.table.sql, "pattern": shapes.expression(rule.collection, {})}
+            for rule in model.of(VectorsRule)
+            if rule.has_fixed_text
+        ],
         # The columns by which a rule of `target` finds the rows of `relation`.
         "owned": [
             {"target": rule.table.sql, **place}

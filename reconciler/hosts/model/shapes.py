@@ -18,9 +18,14 @@ _MAX_COUNT = 255
 
 
 def pattern(template: Template, types: Mapping[str, str]) -> str:
-    """As SQL. A column that `types` lacks can hold any text."""
+    """As SQL."""
+    return sql.literal(expression(template, types))
+
+
+def expression(template: Template, types: Mapping[str, str]) -> str:
+    """A column that `types` lacks can hold any text."""
     parts = (_escaped(part) if isinstance(part, str) else _of(part, types.get(part.column, "")) for part in template)
-    return sql.literal(f"^{''.join(parts)}$")
+    return f"^{''.join(parts)}$"
 
 
 def _escaped(text: str) -> str:

@@ -1,13 +1,13 @@
 -- Continues a WITH that has `rule`, and its table as `every` and, bounded in size, as `live`. $1 has what the samples
--- gave, and $2 what stands before a path in each store's locators. Gives the columns that refer to the rule's objects
--- or rows.
+-- gave, and $2 each store's name with what stands before a path in its locators. Gives the columns that refer to the
+-- rule's objects or rows.
 candidates AS MATERIALIZED (
     SELECT s.relation, s.attribute, s.label, s.is_list, c.value COLLATE "C" AS value, c.whole, c.ties
     FROM rule, unnest($1::jsonb[]) sample, jsonb_to_record(sample) s (relation text, attribute text, label text, is_list boolean, found jsonb),
         jsonb_to_recordset(s.found) c (is_key boolean, value text, whole boolean, ties text[])
     WHERE c.is_key <> rule.files
 ), bases AS (
-    SELECT unnest($2::text[]) AS base
+    SELECT split_part(given, ' ', 1) AS store, substr(given, strpos(given, ' ') + 1) AS base FROM unnest($2::text[]) given
 ), named (value, how, ties) AS MATERIALIZED (
     SELECT * FROM (@named@) n (value, how, ties)
     WHERE EXISTS (SELECT FROM candidates) AND (n.value IN (SELECT c.value FROM candidates c)) IS TRUE

@@ -4,7 +4,7 @@
 -- A row may name what goes together with it. So each row gets `ties`, and a match between two rows that share a tie
 -- is no reference.
 WITH RECURSIVE plan AS (
-    SELECT * FROM jsonb_to_record($1::jsonb) AS (rules jsonb, tables jsonb, edges jsonb, sample text, probe text)
+    SELECT * FROM jsonb_to_record($1::jsonb) AS (rules jsonb, tables jsonb, edges jsonb, collections jsonb, sample text, probe text)
 ), modelled AS (
     SELECT to_regclass(m.name)::oid AS id, m.* FROM plan, jsonb_to_recordset(plan.tables) m (name text, names text, keys text, derived boolean, live text)
 ), tables AS (
@@ -37,9 +37,16 @@ WITH RECURSIVE plan AS (
     WHERE k.contype = 'f' AND k.confdeltype = 'c' AND k.conparentid = 0 AND k.conrelid <> k.confrelid
         AND (own.attrelid, own.attnum, theirs.attrelid, theirs.attnum) = (k.conrelid, pair.own, k.confrelid, pair.theirs)
     GROUP BY k.oid, k.confrelid, k.conrelid
+), holds (owner, member) AS (
+    SELECT e.owner, e.member FROM edges e
+    UNION
+    SELECT to_regclass(c.owner)::oid, t.id FROM plan, jsonb_to_recordset(plan.collections) c (owner text, pattern text), tables t
+    WHERE t.label COLLATE "C" ~ c.pattern AND EXISTS (
+        SELECT FROM pg_attribute a JOIN pg_type y ON y.oid = a.atttypid
+        WHERE a.attrelid = t.id AND y.typname IN ('vector', 'halfvec', 'sparsevec'))
 ), below (owner, member) AS (
-    SELECT e.owner, e.member FROM edges e WHERE e.owner IN (SELECT m.id FROM modelled m)
-    UNION SELECT b.owner, e.member FROM below b JOIN edges e ON e.owner = b.member
+    SELECT h.owner, h.member FROM holds h WHERE h.owner IN (SELECT m.id FROM modelled m)
+    UNION SELECT b.owner, h.member FROM below b JOIN holds h ON h.owner = b.member
 ), ties (id, as_owner, tie, items) AS (
     SELECT side.id, side.as_owner, format('%L || lower(concat_ws(''/'', %s) COLLATE "C")', e.tie || '/', side.shared),
         CASE WHEN side.as_owner THEN e.items END

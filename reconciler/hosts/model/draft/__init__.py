@@ -3,7 +3,6 @@
 import re
 
 from reconciler.hosts.model.draft import records
-from reconciler.hosts.model.draft.records import StoreDraft
 from reconciler.hosts.model.draft.candidates import Candidate
 from reconciler.hosts.model.draft.columns import guess_columns
 from reconciler.hosts.model.draft.computed import guess_computed
@@ -12,6 +11,7 @@ from reconciler.hosts.model.draft.inventory import Inventory, Place, take_invent
 from reconciler.hosts.model.draft.nesting import weigh_nesting
 from reconciler.hosts.model.draft.numbers import Numbers
 from reconciler.hosts.model.draft.ownership import Judge, weigh_rivals, without_noise
+from reconciler.hosts.model.draft.records import StoreDraft
 from reconciler.hosts.model.draft.samples import Sample, take_sample
 from reconciler.hosts.model.draft.soft_deletes import guess_soft_delete
 from reconciler.hosts.model.draft.tokens import Vocabulary, is_generated

@@ -1,7 +1,7 @@
 """Rules for the columns, JSON keys and lists whose values are the addresses of objects or of folders."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from reconciler.hosts.model.draft import forms
 from reconciler.hosts.model.draft.candidates import Candidate
@@ -25,7 +25,7 @@ async def guess_columns(inventory: Inventory, vocabulary: Vocabulary, sample: Sa
     for field, every in sample.values.items():
         values = [(value, key) for value, key in every if _FILE_NAME.fullmatch(value)]
         if values and not is_private(field) and sample.relation.columns[field.column].kind != "integer":
-            readings = _readings(sample, field, values, vocabulary, inventory.objects.stores.parser.prefix)
+            readings = _readings(sample, field, values, vocabulary, inventory.prefixes)
             found = [each for each, rendered in readings if await _finds(inventory, each, rendered)]
             guesses += _kept_apart(_fewest(found))
     for each in guesses:
@@ -34,13 +34,15 @@ async def guess_columns(inventory: Inventory, vocabulary: Vocabulary, sample: Sa
 
 
 def _readings(
-    sample: Sample, field: Field, values: _Values, vocabulary: Vocabulary, prefix: str
+    sample: Sample, field: Field, values: _Values, vocabulary: Vocabulary, prefixes: Mapping[StoreName, str]
 ) -> Iterator[tuple[Candidate, _Values]]:
     """Each way in which the values may be locators, the simplest first, with what it renders."""
     paths = [(value, key) for value, key in values if "/" in value]
     cuts = forms.of_addresses(list(dict(paths)), vocabulary)
     # Where both serve, a cut leaves the addresses of other sites alone, and a base name survives a move.
     shortened = [*cuts, (BASENAME,)] if any(map(forms.is_web_address, dict(paths))) else [(BASENAME,), *cuts]
+    places: list[tuple[str, StoreName | None]] = [("", None)]
+    places += ((folder, store) for store, prefix in prefixes.items() for folder in ("", prefix))
     for filters, under in [*((each, False) for each in [(), *shortened]), *((each, True) for each in [(), *cuts])]:
         if not can_name(sample.relation, read := forms.with_filters(field, *filters)):
             continue
@@ -49,7 +51,6 @@ def _readings(
             for value, key in (paths if filters or under else values)
             if (text := forms.applied(read, value))
         ]
-        places: list[tuple[str, StoreName | None]] = [("", None), ("", "local"), ("", "s3"), (prefix, "s3")]
         for folder, store in dict.fromkeys(places):
             template: Template = tuple(part for part in (folder, read, "/" * under) if part)
             rendered = [(folder + text + "/" * under, key) for text, key in texts if is_relative(text) == bool(store)]

@@ -28,6 +28,11 @@ class Inventory:
     complete: set[str] = field(default_factory=set)
     is_cut_short: bool = False
 
+    @property
+    def prefixes(self) -> dict[StoreName, str]:
+        """What each store's paths start with. A volume's have no common start."""
+        return {name: getattr(store.address, "prefix", "") for name, store in self.objects.stores.items()}
+
     def place(self, text: str, store: StoreName | None, under: bool) -> Locator | None:
         placed = self.objects.stores.parser.parse(Declared(text, store or "", under))
         return placed if isinstance(placed, Locator) else None

@@ -16,7 +16,7 @@ def describe(
 ) -> Iterator[str]:
     for store, paths in inventory.paths.items():
         if not paths and store in inventory.complete:
-            where = f" under {quoted(prefix)}" if store == "s3" and (prefix := _prefix(inventory)) else ""
+            where = f" under {quoted(prefix)}" if (prefix := inventory.prefixes[store]) else ""
             yield f"The {store} store holds no object{where}."
         # What looks like an explained object is an orphan, or belongs to a row that was not sampled.
         familiar = {vocabulary.outline(path) for path in paths if (store, path) in explained}
@@ -35,7 +35,3 @@ def describe(
             told |= objects
             open_hints.append(hint)
     yield from open_hints[:_HINTS]
-
-
-def _prefix(inventory: Inventory) -> str:
-    return inventory.objects.stores.parser.prefix

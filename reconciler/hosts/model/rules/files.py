@@ -29,7 +29,7 @@ SELECT encode(convert_to(n.name, 'UTF8'), 'escape') COLLATE "C", n.how, l.ties
 FROM ({locators}) l (locator, field, key, ties), LATERAL (
     SELECT l.locator, CASE l.locator WHEN l.key THEN 'key' ELSE 'locator' END
     UNION ALL SELECT l.field, 'field' WHERE l.field ~ '[./]' AND l.field <> l.locator
-    UNION ALL SELECT substr(l.locator, length(base) + 1), CASE WHEN starts_with(base, '/') THEN 'local' ELSE 's3' END
+    UNION ALL SELECT substr(l.locator, length(base) + 1), 'path in ' || store
         FROM bases WHERE starts_with(l.locator, base)
     UNION ALL SELECT base || l.locator, 'locator' FROM bases WHERE l.locator !~ '^/|://'
     UNION ALL SELECT substring(l.locator FROM '^https?://[^/]*/(.*)'), 's3' WHERE starts_with(l.locator, 'http')

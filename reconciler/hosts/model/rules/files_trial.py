@@ -96,7 +96,7 @@ class FilesTrial:
         if storeless:
             detail = (
                 f"{len(storeless)} of {len(sample)} sampled locators are relative, so their objects cannot be removed. "
-                'Add store = "local" or store = "s3".'
+                'Add the name of their store, as in store = "local".'
             )
             yield Caution(self._rule.place, "relative_locators", self._column, detail)
         obstacles = Counter(placed[locator] for locator in sample if self._objects.stores and locator not in storeless)
@@ -132,7 +132,7 @@ class FilesTrial:
             # If the store gives no answer, the object may well be there.
             exists = await self._objects.existing([placed]) != set()
         else:
-            unset = placed in (Reason.VOLUME_NOT_CONFIGURED, Reason.S3_NOT_CONFIGURED)
+            unset = placed in (Reason.VOLUME_NOT_CONFIGURED, Reason.S3_NOT_CONFIGURED, Reason.STORE_NOT_CONFIGURED)
             exists = (unset or (placed is Reason.LOCATOR_OTHER_HOST and not self._objects.stores)) and "." in locator
         if exists:
             yield self._evidence(

@@ -65,4 +65,6 @@ def _node(rule: "VectorsRule", item: Item, count: Count) -> Node:
         records = [Node("record", f"of {place}", "removed", count=size)] if size else []
         return Node("collection", place, "removed", collection, children=records)
     where = " and ".join(f"{key or 'id'} = {value}" for key, value in zip(rule.keys, item[1:], strict=True))
-    return Node("record", f"of {place} with {where}", "removed", (rule.store, rule.keys, item), count=size, within=collection)
+    return Node(
+        "record", f"of {place} with {where}", "removed", (rule.store, rule.keys, item), count=size, within=collection
+    )

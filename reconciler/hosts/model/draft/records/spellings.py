@@ -12,7 +12,9 @@ from reconciler.hosts.model.tables import Field
 _CHARACTERS = 200
 _PIECES = 8
 _HEX = "[0-9a-fA-F]"
-_UUID = re.compile(rf"(?<!{_HEX})({_HEX}{{8}})([-_]?)({_HEX}{{4}})\2({_HEX}{{4}})\2({_HEX}{{4}})\2({_HEX}{{12}})(?!{_HEX})")
+_UUID = re.compile(
+    rf"(?<!{_HEX})({_HEX}{{8}})([-_]?)({_HEX}{{4}})\2({_HEX}{{4}})\2({_HEX}{{4}})\2({_HEX}{{12}})(?!{_HEX})"
+)
 
 
 class Spelling(NamedTuple):
