@@ -21,7 +21,7 @@ demo: postgres .venv/.product
 test: lint servers environment-django
 	$(PYTEST) -n 3 -m 'not (slow or pgbouncer or kubernetes or packaging or apps)' $(ARGS)
 
-test-slow: servers azurite
+test-slow: servers azurite environment-qdrant
 	$(PYTEST) -n 3 -m slow $(ARGS)
 
 test-seaweedfs: servers
@@ -61,7 +61,7 @@ bench: servers environment-django
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
 
-mutations: servers azurite
+mutations: servers azurite environment-qdrant
 	$(BIN)/python -m mutations $(ARGS)
 
 tables: postgres .venv/.dev
@@ -86,7 +86,7 @@ servers: postgres .venv/.dev environment-chroma
 azurite:
 	@scripts/install-azurite $(PROGRAMS)/azurite 3.37.0
 
-applications: rails servers $(addprefix environment-,django langchain llamaindex mlflow open-webui wagtail)
+applications: rails servers $(addprefix environment-,django langchain llamaindex mlflow open-webui qdrant wagtail)
 
 rails:
 	@ruby -e '%w[railties activestorage activejob pg image_processing mini_magick aws-sdk-s3].each { gem _1 }' \

@@ -15,6 +15,7 @@ from tests.support.bucket import Bucket, s3_client
 from tests.support.chroma import Chroma, chroma_url
 from tests.support.databases import end_grace, new_database
 from tests.support.installation import Installation
+from tests.support.qdrant import Qdrant, qdrant_url
 from tests.support.s3_proxy import s3_proxy
 from tests.support.tcp_proxy import tcp_proxy
 from tests.support.world import World
@@ -103,6 +104,20 @@ def azurite():
 def container(azurite):
     with closing(Container(azurite)) as container:
         yield container
+
+
+@pytest.fixture(scope="session")
+def qdrant_server():
+    with qdrant_url() as url:
+        yield url
+
+
+@pytest.fixture
+def qdrant(qdrant_server):
+    """The whole server, empty. Only `make test-slow` and `make test-apps` install it."""
+    with closing(Qdrant(qdrant_server)) as server:
+        yield server
+        server.clear()
 
 
 @pytest.fixture
