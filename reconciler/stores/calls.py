@@ -59,7 +59,7 @@ class Timer:
             yield
 
 
-async def for_each(items: Iterable[T], job: Callable[[T], Awaitable[None]]) -> None:
+async def for_each(items: Iterable[T], job: Callable[[T], Awaitable[None]], at_once: int = CALLS_AT_ONCE) -> None:
     """Runs jobs a bounded number at a time. After an outage or a refused permit, starts no more."""
     pending = list(items)[::-1]
     stops: list[Exception] = []
@@ -72,7 +72,7 @@ async def for_each(items: Iterable[T], job: Callable[[T], Awaitable[None]]) -> N
             stops.append(error)
 
     async with anyio.create_task_group() as group:
-        for _ in range(min(len(pending), CALLS_AT_ONCE)):
+        for _ in range(min(len(pending), at_once)):
             group.start_soon(work)
     if stops:
         raise stops[0]

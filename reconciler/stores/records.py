@@ -54,7 +54,7 @@ class Records(Protocol):
     async def delete(
         self, selections: Collection[Selection], permit: Permit, results: dict[Selection, Removed | Reason]
     ) -> None:
-        """Batches them, and reads back. Fills in `results` as it goes, so what was done before an exception is known."""
+        """Batches them, and reads back. Fills in `results` as it goes, so work before an exception is known."""
 
     async def size(self, collection: str, permit: Permit) -> int | Reason | None:
         """How many records it has, or None if it is absent."""

@@ -1,0 +1,1 @@
+"""A database of a Chroma server."""

@@ -1,0 +1,158 @@
+"""The requests of Chroma's API, version 2."""
+
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+from pydantic import BaseModel, RootModel, ValidationError
+
+from reconciler.stores.calls import Permit, always
+from reconciler.stores.records import ID
+from reconciler.stores.rest.client import (
+    Client,
+    Failed,
+    FilterRefused,
+    ForeignReply,
+    NotFound,
+    Rejected,
+    ServerError,
+    segment,
+)
+from reconciler.stores.rest.groups import Group, integers, wanted
+from reconciler.stores.rest.server import Found, Page
+
+_NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9._-]{1,510}[a-zA-Z0-9]")
+_NAMES_PAGE = 100
+# Chroma takes such a key for an operator or for a field of its own.
+_RESERVED = ("$", "#", "chroma:")
+
+
+class NoSuchDatabase(Failed):
+    pass
+
+
+class _Error(BaseModel):
+    error: str
+    message: str
+
+
+class _Named(BaseModel):
+    id: str
+    name: str
+
+
+class _Records(BaseModel):
+    ids: list[str]
+    metadatas: list[dict[str, Any] | None] | None
+
+
+_Listing = RootModel[list[_Named]]
+_Number = RootModel[int]
+_Anything = RootModel[Any]
+
+
+def read_error(status: int, body: bytes) -> Failed | None:
+    with suppress(ValidationError):
+        error = _Error.model_validate_json(body)
+        if status == 404 and error.error == "NotFoundError":
+            return NotFound()
+        return {400: Rejected(), 422: Rejected(), 500: ServerError()}.get(status)
+    return None
+
+
+class ChromaServer:
+    title = "Chroma"
+
+    def __init__(self, client: Client, tenant: str, database: str) -> None:
+        self._client = client
+        self._database = f"/api/v2/tenants/{segment(tenant)}/databases/{segment(database)}"
+
+    def allows(self, name: str) -> bool:
+        return bool(_NAME.fullmatch(name)) and ".." not in name
+
+    async def probe(self, permit: Permit) -> None:
+        try:
+            await self._client.call("GET", self._database, _Named, permit)
+        except NotFound:
+            raise NoSuchDatabase from None
+
+    async def open(self, name: str, permit: Permit) -> "ChromaCollection | None":
+        collections = f"{self._database}/collections"
+        try:
+            found = await self._client.call("GET", f"{collections}/{segment(name)}", _Named, permit)
+        except NotFound:
+            # A wrong tenant or database gives the very same reply.
+            await self.probe(permit)
+            return None
+        if found.name != name:
+            raise ForeignReply
+        return ChromaCollection(self._client, collections, found)
+
+    async def names(self) -> AsyncIterator[list[str]]:
+        # A database that does not exist is listed as an empty one.
+        await self.probe(always)
+        for offset in count(0, _NAMES_PAGE):
+            path = f"{self._database}/collections?limit={_NAMES_PAGE}&offset={offset}"
+            listed = (await self._client.call("GET", path, _Listing, always)).root
+            yield [collection.name for collection in listed]
+            if len(listed) < _NAMES_PAGE:
+                return
+
+
+class ChromaCollection:
+    def __init__(self, client: Client, collections: str, named: _Named) -> None:
+        self._client = client
+        self._by_id = f"{collections}/{segment(named.id)}"
+        self._by_name = f"{collections}/{segment(named.name)}"
+        # Chroma writes at most 5,461 records at once.
+        self.page_size = 5400
+
+    def own_id(self, text: str) -> str:
+        return text
+
+    async def read(self, group: Group | None, keys: Sequence[str] | None, cursor: int | None, permit: Permit) -> Page:
+        start, limit, has_fields = cursor or 0, self.page_size, keys is None or any(key != ID for key in keys)
+        body: dict[str, object] = {"offset": start, "limit": limit, "include": ["metadatas"] * has_fields}
+        if group:
+            # Never both: Chroma would compare each id with each record that the filter matches.
+            body |= {"ids": wanted(group)[ID]} if ID in group[0].keys else {"where": _where(group)}
+        reply = await self._client.call("POST", f"{self._by_id}/get", _Records, permit, body)
+        metadatas = (reply.metadatas or []) if has_fields else [None] * len(reply.ids)
+        if len(metadatas) != len(reply.ids):
+            raise ForeignReply
+        records = [Found(name, _fields(fields or {}, keys)) for name, fields in zip(reply.ids, metadatas, strict=True)]
+        return Page(records, start + len(records) if len(records) >= limit else None)
+
+    async def delete(self, group: Group, records: Sequence[Found], is_exact: bool, permit: Permit) -> None:
+        body: dict[str, object] = {"ids": [record.id for record in records]}
+        if is_exact and ID not in group[0].keys:
+            # Unlike an id, the filter spares a record that has passed to another owner since we read it.
+            body = {"where": _where(group), "limit": len(records)}
+        await self._client.call("POST", f"{self._by_id}/delete", _Anything, permit, body)
+
+    async def size(self, permit: Permit) -> int:
+        return (await self._client.call("GET", f"{self._by_id}/count", _Number, permit)).root
+
+    async def drop(self, permit: Permit) -> None:
+        await self._client.call("DELETE", self._by_name, _Anything, permit)
+
+
+def _fields(metadata: dict[str, Any], keys: Sequence[str] | None) -> dict[str, tuple[object]]:
+    """A list counts as one value, because Chroma does not match it by its items."""
+    return {key: (metadata[key],) for key in (metadata if keys is None else keys) if key in metadata}
+
+
+def _where(group: Group) -> dict[str, Any]:
+    return _joined("$and", [_equals(key, texts) for key, texts in wanted(group).items()])
+
+
+def _equals(key: str, texts: list[str]) -> dict[str, Any]:
+    if key.startswith(_RESERVED):
+        raise FilterRefused
+    return _joined("$or", [{key: {"$in": values}} for values in (texts, integers(texts)) if values])
+
+
+def _joined(operator: str, conditions: list[dict[str, Any]]) -> dict[str, Any]:
+    return {operator: conditions} if len(conditions) > 1 else conditions[0]
