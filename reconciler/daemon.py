@@ -1,6 +1,7 @@
 """Wiring, signals and shutdown."""
 
 import math
+import os
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -21,13 +22,14 @@ from reconciler.engine.loops.runner import Pass, Runner
 from reconciler.engine.queue import Queue, open_queue
 from reconciler.engine.trust import StoredTrust
 from reconciler.engine.worker import Worker
-from reconciler.errors import ReconcilerError
+from reconciler.errors import ReconcilerError, UsageError
 from reconciler.hosts import registry
 from reconciler.hosts.protocol import Chores
 from reconciler.journal.location import Location, open_location
 from reconciler.journal.owners import all_owners
 from reconciler.ownership.owner import JOURNAL
 from reconciler.postgres.connection import DatabaseError, explain
+from reconciler.setting_names import ANY_STORE
 from reconciler.settings import Settings
 from reconciler.stores.stores import open_stores
 from reconciler.telemetry.health import Health
@@ -41,8 +43,8 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 async def run(settings: Settings, *, once: bool, handle_signals: bool = True) -> None:
-    if not settings.stores:
-        settings.require_store()
+    if not settings.dsn and not any(name.startswith("PG") for name in os.environ) and not settings.stores:
+        raise UsageError(f"nothing is configured: set RECONCILER_DATABASE_URL, and for a store {ANY_STORE}")
     metrics = Metrics()
     # No pass makes more than a few calls, each with one of these limits.
     health = Health(3 * (settings.database_timeout_seconds + settings.storage_timeout_seconds))
@@ -85,6 +87,7 @@ async def _what_waits(queue: Queue) -> dict[str, object]:
 async def _meet_host(worker: Worker, journal: Location | None) -> Chores:
     host = registry.HOSTS[await worker.queue.host_name()]
     registry.require_event_types(host, worker.settings)
+    await host.require_stores(worker)
     worker.metrics.expect(host.terms.event_types, host.terms.reasons, host.terms.metrics)
     return host.chores(worker, journal)
 

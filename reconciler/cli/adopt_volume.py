@@ -22,6 +22,7 @@ from reconciler.schema import catalog
 from reconciler.setting_names import ANY_STORE
 from reconciler.settings import Settings
 from reconciler.stores.calls import Outage
+from reconciler.stores.store import RecordStore
 from reconciler.stores.stores import open_stores
 from reconciler.telemetry.health import Health
 from reconciler.telemetry.metrics import Metrics
@@ -34,7 +35,7 @@ def adopt_volume(
         bool, typer.Option("--take-over", help="After a restore: take the stores from the database that owns them.")
     ] = False,
     store: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this store, such as local or s3. Repeatable.")
+        list[str] | None, typer.Option(metavar="NAME", help="Only this store, such as local or rag. Repeatable.")
     ] = None,
     empty: Annotated[
         bool, typer.Option("--empty", help="Adopt a store even if it has none of the sampled live rows' objects.")
@@ -44,7 +45,7 @@ def adopt_volume(
         typer.Option(metavar="FOLDER", help="Only declare that the mount at this folder of the root is gone for good."),
     ] = None,
 ) -> None:
-    """Trust the mounted volume and the bucket, whichever are configured, and make this database their owner.
+    """Trust the configured stores, and make this database their owner.
 
     From then on an object that is missing there counts as deleted, so first make sure that they are the right ones.
     Never use --take-over in a copy, such as a staging system: it would then delete production's files.
@@ -55,9 +56,9 @@ def adopt_volume(
     """
     settings = Settings.load()
     if forget_mount is not None:
-        if take_over or store or empty:
-            raise UsageError("--forget-mount goes with no other option")
-        anyio.run(_forget_mount, forget_mount, settings)
+        if take_over or empty:
+            raise UsageError("--forget-mount goes with no other option, except --store")
+        anyio.run(_forget_mount, forget_mount, store or [], settings)
         return
     if not settings.stores:
         raise UsageError(f"no store is configured: set {ANY_STORE}")
@@ -77,6 +78,7 @@ async def _adopt_all(settings: Settings, named: list[str], take_over: bool, empt
             # A marker shows the store to be the right one, although a restored database may name only erased objects.
             unproven = [name for name in chosen if name not in refusals and not (take_over and looks[name].stored)]
             await _require_objects(settings, places, unproven)
+            await _require_collections(places, unproven)
         for name in chosen:
             if name not in refusals:
                 await _adopt(places, name, looks[name], take_over)
@@ -95,10 +97,11 @@ async def _look_at(places: Places, chosen: list[str]) -> dict[str, Look]:
     for name, owner in places.owners.items():
         try:
             looks[name] = await owner.look()
+            if name in chosen and name in places.stores.records:
+                await places.stores.records[name].probe()
         except Outage as outage:
             if name in chosen:
-                remedy = "Check RECONCILER_JOURNAL." if name == JOURNAL else outage.reason.remedy
-                raise ReconcilerError(f"cannot reach the store {name}, so nothing was done. {remedy}") from None
+                raise _unreachable(places, name, outage) from None
     return looks
 
 
@@ -130,14 +133,39 @@ async def _require_objects(settings: Settings, places: Places, names: list[str])
         try:
             found = await has_any(places.stores[name], sample[name])
         except Outage as outage:
-            raise ReconcilerError(
-                f"cannot reach the store {name}, so nothing was done. {outage.reason.remedy}"
-            ) from None
+            raise _unreachable(places, name, outage) from None
         if not found:
             raise ReconcilerError(
                 f"the store {name} has none of the objects of {len(sample[name])} sampled live rows, so nothing was "
                 f"done. {places.stores[name].admin.missing_fix} If it is meant to lack them, add --empty."
             )
+
+
+async def _require_collections(places: Places, names: list[str]) -> None:
+    """A new server answers as one from which all has been deleted."""
+    for name, store in places.stores.records.items():
+        try:
+            if name not in names or await store.trust.holds() or await _has_collections(store):
+                continue
+        except Outage as outage:
+            raise _unreachable(places, name, outage) from None
+        setting = places.stores.declared[name].setting
+        raise ReconcilerError(
+            f"the store {name} has no collection, so nothing was done. Check that {setting} "
+            "is the application's. If it is meant to be empty, add --empty."
+        )
+
+
+async def _has_collections(store: RecordStore) -> bool:
+    return any([bool(page) async for page in store.records.collections()])
+
+
+def _unreachable(places: Places, name: str, outage: Outage) -> ReconcilerError:
+    return ReconcilerError(f"cannot reach the store {name}, so nothing was done. {_remedy(places, name, outage)}")
+
+
+def _remedy(places: Places, name: str, outage: Outage) -> str:
+    return "Check RECONCILER_JOURNAL." if name == JOURNAL else places.stores.advice(name, outage.reason.remedy)
 
 
 async def _journal_is_empty(places: Places) -> bool:
@@ -150,15 +178,16 @@ async def _adopt(places: Places, name: str, look: Look, take_over: bool) -> None
     try:
         marked = await adopt(places.owners[name], look, places.tables, take_over=take_over)
     except Outage as outage:
-        raise ReconcilerError(f"cannot write the marker of the store {name}. {outage.reason.remedy}") from None
+        raise ReconcilerError(f"cannot write the marker of the store {name}. {_remedy(places, name, outage)}") from None
     if look.stored and not look.ours:
         print(f"Took over the store {name} from its former owner{_last_seen(look)}.")
     else:
         print(f"The store {name} belongs to this database.")
-    if not marked:
+    if not marked and places.owners[name].takes_marker:
         _warn(f"the marker of the store {name} may not be written, so no other database learns whose it is.")
     if name in places.stores.records:
         await places.stores.records[name].trust.add()
+        print("It is trusted, and waiting events will finish.")
     if name in places.stores:
         adopted = await places.stores[name].admin.adopt()
         print(adopted.message)
@@ -183,11 +212,14 @@ async def _settle_doubts(places: Places, had_owner: bool) -> None:
         print(f"Waiting deletes that cannot be undone, because their files were not all found: {lacking:,}.")
 
 
-async def _forget_mount(folder: str, settings: Settings) -> None:
+async def _forget_mount(folder: str, named: list[str], settings: Settings) -> None:
     async with open_stores(settings, Metrics(), StoredTrust(settings)) as stores:
-        if not (mounts := next((store.mounts for store in stores.values() if store.mounts), None)):
-            raise UsageError("RECONCILER_LOCAL_ROOT is not set")
-        await mounts.forget(folder)
+        if not (volumes := {name: store.mounts for name, store in stores.items() if store.mounts}):
+            raise UsageError("no volume is configured: set RECONCILER_LOCAL_ROOT or RECONCILER_STORE_<NAME>_URL")
+        name, *others = named or volumes
+        if others or name not in volumes:
+            raise UsageError(f"--forget-mount needs --store with one of the volumes: {', '.join(volumes)}")
+        await volumes[name].forget(folder)
     print("The mount is forgotten, and the files that are missing under it will count as deleted.")
 
 

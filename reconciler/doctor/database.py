@@ -8,6 +8,7 @@ from reconciler.engine import operations
 from reconciler.finding import Finding
 from reconciler.hosts.protocol import Examination, Host
 from reconciler.postgres.connection import Connection
+from reconciler.reasons import Reason
 from reconciler.schema import catalog
 from reconciler.schema.catalog import SCHEMA_VERSION
 from reconciler.schema.hosts import SQL
@@ -22,6 +23,14 @@ _PUBLIC_FUNCTIONS = [
     *("as_json", "list_items", "prefix_lengths", "key_digits", "locator_prefixes", "entries_[0-9a-f]{16}"),
     "capture_row",
 ]
+
+_OF_STORES = (
+    Reason.STORE_NOT_CONFIGURED,
+    Reason.STORE_NOT_TRUSTED,
+    Reason.STORE_UNAVAILABLE,
+    Reason.STORE_DENIED,
+    Reason.FILTER_REFUSED,
+)
 
 
 async def examine(connection: Connection, host: Host, own: Examination) -> AsyncIterator[Finding]:
@@ -127,7 +136,7 @@ async def _queue(connection: Connection, own: Examination) -> AsyncIterator[Find
         fix = f"{reason.remedy} `reconciler events list` shows them."
         yield Finding("dead_letters", "problem", f"Events that are dead letters with {reason}: {count}.", fix)
     for reason, count in backlog.waiting.items():
-        if reason.startswith(("volume_", "s3_", "database_")):
+        if reason.startswith(("volume_", "s3_", "database_")) or reason in _OF_STORES:
             yield Finding("queue", "problem", f"Events that wait with {reason}: {count}.", reason.remedy)
 
 

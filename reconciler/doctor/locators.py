@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Sequence
 
+from reconciler.doctor.stores import about
 from reconciler.finding import Finding
 from reconciler.reasons import Action, Reason
 from reconciler.stores.calls import Outage, always, for_each
@@ -36,9 +37,10 @@ async def examine(sample: Sequence[Written] | None, stores: Stores, holders: str
         yield Finding("locators", "problem" if mostly else "warning", detail, reason.remedy, {reason: count})
     for name, locators in by_store.items():
         found: list[Locator] = []
-        yield await _look_for(locators, stores[name], found)
+        looked = await _look_for(locators, stores[name], found)
+        yield about(stores, name, looked)
         for finding in await stores[name].admin.examine_look_ups(found):
-            yield finding
+            yield about(stores, name, finding)
 
 
 async def _look_for(locators: list[Locator], store: Store, found: list[Locator]) -> Finding:

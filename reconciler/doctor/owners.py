@@ -8,6 +8,7 @@ from reconciler.reasons import Reason
 from reconciler.schema import catalog
 from reconciler.settings import Settings
 from reconciler.stores.calls import Outage
+from reconciler.stores.stores import Stores
 
 _CHECK = "owner"
 
@@ -17,7 +18,7 @@ async def examine(connection: Connection, settings: Settings) -> list[Finding]:
     if (await catalog.installed(connection)).ready_version < catalog.SCHEMA_VERSION:
         return []
     async with open_places(connection, settings) as places:
-        if not places.stores:
+        if not places.stores.every:
             lost = set(await places.tables.not_ours()) - {JOURNAL}
             findings = [_not_ours(name, "was another database's when it was last looked at") for name in sorted(lost)]
         else:
@@ -27,20 +28,20 @@ async def examine(connection: Connection, settings: Settings) -> list[Finding]:
             try:
                 looks[name] = await owner.look()
             except Outage as outage:
-                findings.append(_unreadable(name, outage.reason))
+                findings.append(_unreadable(name, outage.reason, places.stores))
         agreed = all(look.ours for look in looks.values() if look.marker)
         for name, look in looks.items():
             try:
-                findings.append(await _judge(places.owners[name], look, agreed))
+                findings.append(await _judge(places.owners[name], look, agreed, places.stores))
             except Outage as outage:
-                findings.append(_unreadable(name, outage.reason))
+                findings.append(_unreadable(name, outage.reason, places.stores))
         return findings
 
 
-async def _judge(owner: Ownership, look: Look, agreed: bool) -> Finding:
+async def _judge(owner: Ownership, look: Look, agreed: bool, stores: Stores) -> Finding:
     name = owner.name
     if look.torn:
-        return _unreadable(name, Reason.MARKER_UNREADABLE)
+        return _unreadable(name, Reason.MARKER_UNREADABLE, stores)
     if not look.ours and look.marker:
         return _not_ours(name, f"belongs to another database, which was last seen at {look.marker.last_seen}")
     if not look.ours:
@@ -48,6 +49,12 @@ async def _judge(owner: Ownership, look: Look, agreed: bool) -> Finding:
     writable = await owner.markers.is_writable()
     if not agreed and not (look.marker and writable):
         return _not_ours(name, "gets no token, and follows a store that is another database's")
+    if not owner.takes_marker:
+        detail = (
+            f"The store {name} holds vectors, and so has no marker. It gets the first test alone, which tells a "
+            "restored dump but not a snapshot clone, and follows the verdict of any other stores."
+        )
+        return Finding(_CHECK, "ok", detail)
     if not writable:
         detail = (
             f"The marker of the store {name} may not be written. So it gets the first test alone, which tells a "
@@ -64,6 +71,6 @@ def _not_ours(name: str, why: str) -> Finding:
     return Finding(_CHECK, "problem", f"{reason}: the store {name} {why}.", reason.remedy)
 
 
-def _unreadable(name: str, reason: Reason) -> Finding:
-    fix = "Repair the journal's folder or bucket." if name == JOURNAL else reason.remedy
+def _unreadable(name: str, reason: Reason, stores: Stores) -> Finding:
+    fix = "Repair the journal's folder or bucket." if name == JOURNAL else stores.advice(name, reason.remedy)
     return Finding(_CHECK, "problem", f"{reason}: the marker of the store {name} cannot be read.", fix)

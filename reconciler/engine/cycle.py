@@ -52,7 +52,9 @@ async def run(batch: Batch) -> None:
 
 async def _clean_pages(batch: Batch, purge: Purge, pages: list[Page]) -> None:
     """Cleans parts side by side. A large event's next pages are read meanwhile, so the database is never idle."""
-    room = anyio.Semaphore(batch.worker.settings.concurrency + 1 + prepare.PARTS_PER_PAGE)
+    # Each store admits one part less than the concurrency, and those that hang must leave room for the others.
+    concurrency, stores = batch.worker.settings.concurrency, len(batch.worker.stores.breakers)
+    room = anyio.Semaphore((concurrency - 1) * max(stores - 1, 1) + 2 + prepare.PARTS_PER_PAGE)
 
     async def clean(items: list[Item]) -> None:
         batch.states.update(await _clean(batch, purge, items))

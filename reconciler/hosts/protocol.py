@@ -74,6 +74,9 @@ class Host(Protocol):
     # Whether a delete can be taken back, so that one from before a restore may be in doubt.
     has_undo: bool
 
+    async def require_stores(self, worker: Worker) -> None:
+        """Raises UsageError if a replica with these stores would be of no use."""
+
     def chores(self, worker: Worker, journal: Location | None) -> "Chores":
         """Raises if the daemon's settings do not suit this host."""
 

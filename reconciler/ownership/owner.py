@@ -1,6 +1,7 @@
 """Finds out whether one store is this database's, and keeps its marker up to date if so."""
 
 import hashlib
+import math
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
@@ -13,7 +14,7 @@ from reconciler.ownership.marker import Marker
 from reconciler.ownership.tables import Held, Judgement, OwnershipTables, Question
 from reconciler.reasons import Reason
 from reconciler.stores.calls import NotPermitted, Outage
-from reconciler.stores.markers import PREFIX, Changed, Markers, Stored, Unwritable
+from reconciler.stores.markers import PREFIX, Changed, Markers, NoMarkers, Stored, Unwritable
 from reconciler.telemetry.logs import log
 
 JOURNAL = "journal"
@@ -42,12 +43,17 @@ class Look(NamedTuple):
         return self.verdict.ours and not self.torn
 
 
+def address_hash(markers: Markers) -> str:
+    return hashlib.sha256(markers.address.encode(errors="surrogateescape")).hexdigest()
+
+
 class Ownership:
     def __init__(self, name: str, markers: Markers, tables: OwnershipTables, group: Mapping[str, "Ownership"]) -> None:
         """`group` holds all the stores of this process, this one among them."""
         self.name = name
         self.markers = markers
-        self.address = hashlib.sha256(markers.address.encode(errors="surrogateescape")).hexdigest()
+        self.address = address_hash(markers)
+        self.takes_marker = not isinstance(markers, NoMarkers)
         # The last check's verdict. It can end work that is under way, and never allows any.
         self.foreign = False
         # Whether the last look found no marker.
@@ -57,7 +63,9 @@ class Ownership:
         self._group = group
         self._installation = ""
         self._has_own_token = False
-        self._unwritable_until = 0.0
+        self._unwritable_until = 0.0 if self.takes_marker else math.inf
+        # When the first of the reads began that the store has not answered.
+        self._silent_since: float | None = None
 
     @property
     def marker_name(self) -> str:
@@ -135,14 +143,18 @@ class Ownership:
         return bool(look.marker) or (await self.note(held)).ours
 
     async def _note_siblings(self) -> None:
-        """For one that does not answer, its last verdict stands."""
+        """For one that does not answer, its last verdict stands, and only its own loop goes on asking."""
         for sibling in self._group.values():
-            if sibling is not self:
-                with anyio.move_on_after(_SIBLING_SECONDS), suppress(Outage):
+            now = time.monotonic()
+            patience = (sibling._silent_since or now) + _SIBLING_SECONDS - now
+            if sibling is not self and sibling.takes_marker and patience > 0:
+                with anyio.move_on_after(patience), suppress(Outage):
                     await sibling.note()
 
     async def _read(self) -> tuple[Stored | None, Marker | None]:
+        self._silent_since = self._silent_since or time.monotonic()
         stored = await self.markers.read(self.marker_name)
+        self._silent_since = None
         self.unmarked = stored is None
         return stored, Marker.decode(stored.data) if stored else None
 

@@ -10,6 +10,7 @@ from prometheus_client import Histogram
 
 from reconciler.finding import Finding
 from reconciler.reasons import Reason
+from reconciler.setting_names import naming
 from reconciler.telemetry.logs import describe
 
 T = TypeVar("T")
@@ -36,6 +37,10 @@ class Outage(Exception):
     def __init__(self, reason: Reason) -> None:
         super().__init__(reason)
         self.reason = reason
+
+    def remedy(self, setting: str) -> str:
+        """For the store that this variable declares."""
+        return naming(setting, self.reason.remedy)
 
     def finding(self, check: str, fix: str | None = None) -> Finding:
         return Finding(check, "problem", f"{self.reason} ({describe(self)['exception']}).", fix or self.reason.remedy)

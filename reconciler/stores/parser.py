@@ -14,6 +14,13 @@ S3 = "s3"
 
 # The database cuts a longer locator short, and what is left of it could name another object.
 _MAX_CHARACTERS = 8192
+# What an address says of a locator that lies outside its store, from the nearest miss on.
+_ELSEWHERE = (
+    Reason.LOCATOR_OUTSIDE_ROOT,
+    Reason.LOCATOR_OUTSIDE_PREFIX,
+    Reason.LOCATOR_OTHER_BUCKET,
+    Reason.LOCATOR_OTHER_HOST,
+)
 
 
 @dataclass(frozen=True)
@@ -38,30 +45,50 @@ class LocatorParser:
             return self._by_scheme("", written)
         return self._by_name(written.store, written) if written.store else Reason.LOCATOR_RELATIVE
 
-    def may_lie_in(self, store: str, live: Written) -> bool:
-        """A locator that we would refuse to delete by may still be one that the host reads an object by."""
+    def as_path(self, volume: str, live: Written) -> str | None:
+        """The path by which a live locator may reach a file of this volume, absolute or from its root.
+
+        One that we would refuse to delete by may still be one that the host reads by, and a path on another volume may
+        lead here through a link.
+        """
         if isinstance(live, str):
-            return not isinstance(placed := self.parse(live), Locator) or placed.store == store
-        return live.store in ("", store) or live.text.startswith("/")
+            text, store = live, placed.store if isinstance(placed := self.parse(live), Locator) else ""
+        else:
+            text, store = live.text, live.store
+        if store in ("", volume) or text.startswith("/"):
+            return text
+        other = self.addresses.get(store)
+        return other.spell(text) if other and "" in other.schemes else None
 
     def _by_name(self, store: str, written: Written) -> Locator | Reason:
         if store in self.addresses:
             return self.addresses[store].parse(written)
-        if store == S3:
-            return Reason.S3_NOT_CONFIGURED
-        return Reason.LOCATOR_TRAVERSAL if ".." in text_of(written).split("/") else Reason.VOLUME_NOT_CONFIGURED
+        return (
+            Reason.LOCATOR_TRAVERSAL
+            if store == LOCAL and ".." in text_of(written).split("/")
+            else not_configured(store)
+        )
 
     def _by_scheme(self, scheme: str, written: Written) -> Locator | Reason:
-        if answers := [address.parse(written) for address in self.addresses.values() if scheme in address.schemes]:
-            return next((answer for answer in answers if isinstance(answer, Locator)), answers[0])
-        store = _usual_store(text_of(written))
-        return self._by_name(store, written) if store else Reason.LOCATOR_OTHER_HOST
+        answers = [address.parse(written) for address in self.addresses.values() if scheme in address.schemes]
+        if placed := [answer for answer in answers if isinstance(answer, Locator)]:
+            return placed[0] if len(placed) == 1 else Reason.LOCATOR_AMBIGUOUS
+        refusals = [answer for answer in answers if isinstance(answer, Reason)]
+        if own := [reason for reason in refusals if reason not in _ELSEWHERE]:
+            return own[0]
+        usual, named = _usual_store(text_of(written)), written.store if isinstance(written, Declared) else ""
+        if named and named not in self.addresses and (named == usual or named not in (LOCAL, S3)):
+            # It may well lie in the store that its rule names.
+            return self._by_name(named, written)
+        nearest = min(refusals, key=_ELSEWHERE.index, default=Reason.LOCATOR_OTHER_HOST)
+        return self._by_name(usual, written) if usual and nearest is Reason.LOCATOR_OTHER_HOST else nearest
 
     def _by_look(self, text: str) -> Locator | Reason:
         """Plain text is a key if it starts with the prefix, and otherwise a path."""
         if S3 in self.addresses and text.startswith(self.prefix):
             return self._by_name(S3, text)
-        placed, refusal = self._by_name(LOCAL, text), self._refusal_as_key(text)
+        placed = self._by_scheme("", text) if text.startswith("/") else self._by_name(LOCAL, text)
+        refusal = self._refusal_as_key(text)
         if isinstance(placed, Locator):
             return placed._replace(refusal=refusal) if refusal else placed
         return refusal if refusal and placed is Reason.VOLUME_NOT_CONFIGURED else placed
@@ -75,6 +102,10 @@ class LocatorParser:
         if has_bucket:
             return Reason.LOCATOR_OUTSIDE_PREFIX
         return Reason.S3_NOT_CONFIGURED if path.startswith(self.prefix) else None
+
+
+def not_configured(store: str) -> Reason:
+    return {LOCAL: Reason.VOLUME_NOT_CONFIGURED, S3: Reason.S3_NOT_CONFIGURED}.get(store, Reason.STORE_NOT_CONFIGURED)
 
 
 def _usual_store(text: str) -> str | None:

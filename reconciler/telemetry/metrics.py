@@ -140,7 +140,7 @@ class Metrics:
         )
         self.storage_latency = Histogram(
             "reconciler_storage_call_seconds",
-            "Duration of one S3 request, or of one run of file operations",
+            "Duration of one request to a store, or of one run of file operations",
             ["store"],
             buckets=(0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30),
             registry=registry,

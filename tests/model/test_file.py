@@ -119,7 +119,7 @@ async def test_a_model_saved_on_windows_resolves_to_exact_catalog_names(connecti
         (files(f'at = "{"{a}" * 17}"'), "at most 16 columns"),
         (files('at = "media/{path}"'), "needs store"),
         (files('at = "{path|basename}"'), "needs store"),
-        (files(PATH + ', store = "S3"'), 'must be "local" or "s3"'),
+        (files(PATH + ', store = "S3"'), "must be the name of a store"),
         (files(PATH, '"a\\u0000\\u001b"'), 'tables."a\\u0000\\u001b" (line 1): holds a NUL'),
         (rows("", where='id = "id"'), "needs a value that names a column"),
         (rows("", where='id = "{id}", size = 1.5'), "where.size (line 3): must be text"),

@@ -20,9 +20,12 @@ def test_a_kind_that_is_not_configured_is_not_imported():
 import sys, reconciler.cli.app, reconciler.daemon
 from reconciler.settings import Settings
 from reconciler.stores.stores import parser_for
-assert "reconciler.stores.local" not in sys.modules
+from reconciler.stores.schemes import SCHEMES
+kinds = {f"reconciler.stores.{scheme.kind}" for scheme in SCHEMES.values()} | {"botocore", "azure"}
+Settings(store_a_url="s3://files", store_b_url="qdrant+http://127.0.0.1:1")
+assert not kinds & sys.modules.keys()
 parser_for(Settings(local_root="/srv/media")).parse("s3://files/uploads/a")
-assert not {"reconciler.stores.s3", "botocore"} & sys.modules.keys()
+assert kinds & sys.modules.keys() == {"reconciler.stores.local"}
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 

@@ -9,6 +9,7 @@ from reconciler.hosts.model.edits import Edit
 from reconciler.hosts.model.rules.rule import RuleRow
 from reconciler.hosts.model.tables import Table
 from reconciler.postgres.connection import Connection
+from reconciler.reasons import NOT_CONFIGURED
 from reconciler.schema.ddl import Say, between_host_writes
 
 # Our functions name each other without their schema.
@@ -112,6 +113,8 @@ async def finish(connection: Connection, say: Say) -> None:
         done = """SELECT respell_records(); UPDATE declared_model SET carried_over = revision, forgotten = 0;
                   SELECT unpark(NULL)"""
         await between_host_writes(connection, say, partial(run, done))
+    # A rule may name another store now.
+    await between_host_writes(connection, say, partial(run, "SELECT wake($1, 2147483647)", NOT_CONFIGURED))
     await between_host_writes(connection, say, partial(run, "SELECT keep_no_tenant_statistics()"))
 
 

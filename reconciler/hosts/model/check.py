@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from reconciler.errors import ReconcilerError
-from reconciler.hosts.model import identities, install
+from reconciler.hosts.model import identities, install, stores
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.mistakes import printable, quoted, suggestion
 from reconciler.hosts.model.objects import open_objects
@@ -50,7 +50,7 @@ async def check(
     connection: Connection, settings: Settings, source: str, seconds: float, *, strict: bool = True
 ) -> Report:
     async with sampling(connection, seconds) as sampler, open_objects(settings, sampler) as objects:
-        model = await resolve(connection, source, strict=strict)
+        model = await resolve(connection, source, strict=strict, addresses=stores.addresses_of(objects.stores))
         await _require_every_row(connection, model)
         for table in model.tenants:
             sampler.relation(table).deleted_when = table.deleted_when
@@ -61,6 +61,7 @@ async def check(
             reach, found = await rule.trial(model, sampler, objects)
             report.rules.append(reach)
             cautions += found
+        cautions = _with_lacking_stores(cautions, model, settings)
         plan = plan_for(Look(model, installed=False, pending=await _pending(connection)))
         references = [Caution.of(each) for each in await find_references(sampler, plan, bases_of(settings))]
         known = {(each.rule, each.column) for each in references}
@@ -71,6 +72,17 @@ async def check(
     report.warnings = [each for each in cautions if each.ignore not in model.ignore]
     report.warnings.sort(key=lambda warning: order.get(warning.rule, len(order)))
     return report
+
+
+def _with_lacking_stores(cautions: list[Caution], model: Model, settings: Settings) -> list[Caution]:
+    """A rule's trial may have told of it too, but not what to set."""
+    told = {
+        (rule, lack.reason.value): f"{lack.detail} The rule would wait. {lack.fix}"
+        for lack in stores.lacks_to_tell(model.rules, settings)
+        for rule in lack.use.rules
+    }
+    others = [each for each in cautions if (each.rule, each.kind) not in told]
+    return [*(Caution(rule, kind, None, detail) for (rule, kind), detail in told.items()), *others]
 
 
 async def _pending(connection: Connection) -> str | None:

@@ -9,6 +9,7 @@ from reconciler.hosts.model import operations, vectors_doctor
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.mistakes import printable, quoted
 from reconciler.hosts.model.operations import ModelStatus
+from reconciler.hosts.model.stores import Use, lacks
 from reconciler.journal.faults import NOT_WITH_A_MODEL
 from reconciler.postgres.connection import Connection
 from reconciler.reasons import Reason
@@ -57,8 +58,14 @@ class ModelExamination:
         return await draw(self._connection, size) if self._status else None
 
     async def stores(self, stores: Stores) -> list[Finding]:
+        if not self._status:
+            return []
+        lacking = [
+            Finding("stores", "problem", f"{each.detail} These rules wait: {', '.join(each.use.rules)}.", each.fix)
+            for each in lacks((Use(**use) for use in self._status.stores), self._settings)
+        ]
         findings = await vectors_doctor.examine(self._settings, stores, *self._vectors) if self._vectors else []
-        return findings + (await examine_ages(stores) if self._status and self._status.min_age_seconds else [])
+        return lacking + findings + (await examine_ages(stores) if self._status.min_age_seconds else [])
 
 
 def _stalls(status: ModelStatus) -> Iterator[Finding]:

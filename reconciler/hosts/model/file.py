@@ -126,7 +126,6 @@ _MESSAGES = {
     "list_type": "must be a list in square brackets",
     "dict_type": "must be a table of keys and values",
     "model_type": "must be a table of keys and values",
-    "literal_error": 'must be "local" or "s3"',
 }
 
 

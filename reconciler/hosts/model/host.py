@@ -8,12 +8,14 @@ from reconciler.hosts.model.doctor import ModelExamination
 from reconciler.hosts.model.install import CompiledModel, host_for, stored_source
 from reconciler.hosts.model.resolve import resolve
 from reconciler.hosts.model.schema import MODEL
+from reconciler.hosts.model.stores import Use, is_usual, lacks
 from reconciler.hosts.protocol import Chores, Commands, Examination, Host, Installer, Terms, Verifier
 from reconciler.journal.faults import NOT_WITH_A_MODEL
 from reconciler.journal.location import Location
 from reconciler.postgres.connection import Connection
 from reconciler.reasons import Action, EventType, Reason
 from reconciler.settings import Settings
+from reconciler.telemetry.logs import log
 
 # A captured row is gone for good, so there is no target to be wrong about and nothing to cancel. No other
 # program writes to its events.
@@ -56,6 +58,13 @@ class Model(Host):
         not_covered="Whatever the model does not declare. Rows that the application deleted itself, also by a cascade, "
         "have proofs of their own.",
     )
+
+    async def require_stores(self, worker: Worker) -> None:
+        used = [Use(**row) for row in await worker.queue.call("stores_in_use")]
+        if not worker.settings.stores and any(map(is_usual, used)):
+            worker.settings.require_store()
+        for lack in lacks(used, worker.settings):
+            log.warning("store_not_configured", store=lack.use.name, remedy=lack.fix)
 
     def chores(self, worker: Worker, journal: Location | None) -> Chores:
         if journal:

@@ -83,7 +83,7 @@ def follow(recorded: list[Recorded], used: Mapping[Relation, set[str]]) -> None:
             relation.identity = old.relation.identity
             relation.identities = _columns(relation, columns, old)
         else:
-            relation.identity = _unused(relation.sql, taken)
+            relation.identity = unused(relation.sql, taken)
 
 
 def _has_same_shape(relation: Relation, old: Recorded) -> bool:
@@ -104,7 +104,7 @@ def _columns(relation: Relation, used: set[str], old: Recorded) -> dict[str, str
     pairs = pair(sorted(used), old.used, is_renamed, str.__eq__)
     known = {new: old.relation.identities.get(former, former) for new, former in pairs.items()}
     taken = set(known.values())
-    found = {name: known.get(name) or _unused(name, taken) for name in used}
+    found = {name: known.get(name) or unused(name, taken) for name in used}
     return {name: identity for name, identity in found.items() if identity != name}
 
 
@@ -120,6 +120,6 @@ def pair(new: Collection[New], old: list[Old], *tests: Callable[[New, Old], bool
     return pairs
 
 
-def _unused(name: str, taken: set[str]) -> str:
-    """A name that a renamed table or column has left behind still stands for that one."""
+def unused(name: str, taken: set[str]) -> str:
+    """A name that a renamed table, column or store has left behind still stands for that one."""
     return next(each for number in count() if (each := f"{name} #{number}" if number else name) not in taken)

@@ -1,10 +1,10 @@
 """Turns a model into a host that `migrate` can install."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from reconciler.hosts.model import carry_over, conditions, gaps, sql, tenants
+from reconciler.hosts.model import carry_over, conditions, gaps, sql, stores, tenants
 from reconciler.hosts.model.capture import Capture
 from reconciler.hosts.model.edits import Edit
 from reconciler.hosts.model.evidence import Caution
@@ -34,6 +34,8 @@ class CompiledModel(HostSchema):
     checked: bool = False
     # What an upgrade has found in it, which holds no rule back.
     inherited: Sequence[Caution] = ()
+    # Of the stores that are configured for this `migrate`.
+    addresses: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def model_indexes(self) -> list[ModelIndex]:
@@ -75,6 +77,7 @@ class CompiledModel(HostSchema):
         captures = [self._capture(table) for table in self.layouts]
         await carry_over.replace_rows(connection, "model_rules", [rule._asdict() for rule in self.rules])
         await carry_over.replace_rows(connection, "model_tables", self._table_rows(captures))
+        await stores.record(connection, self.model.rules, self.addresses)
         for capture in captures:
             if any(trigger.name != "reconciler_note_truncate" for trigger in capture.triggers()):
                 await connection.execute(capture.function())

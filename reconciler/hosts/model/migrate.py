@@ -3,8 +3,9 @@
 import time
 from dataclasses import replace
 
+from reconciler.engine.trust import StoredTrust
 from reconciler.errors import ReconcilerError
-from reconciler.hosts.model import check, evidence, identities
+from reconciler.hosts.model import check, evidence, identities, stores
 from reconciler.hosts.model import operations as model_operations
 from reconciler.hosts.model.edits import edits
 from reconciler.hosts.model.evidence import Caution
@@ -17,6 +18,8 @@ from reconciler.postgres.long_reads import giving_way
 from reconciler.schema.ddl import Say
 from reconciler.schema.hosts import SQL, HostSchema
 from reconciler.settings import Settings
+from reconciler.stores.stores import open_stores
+from reconciler.telemetry.metrics import Metrics
 
 _LOCKING_SECONDS = 0.5
 
@@ -28,8 +31,9 @@ async def plan(
         return await _new_model(connection, settings, say, model)
     if not (source := await stored_source(connection)):
         raise ReconcilerError("this database has lost its stored model, and nothing changed: pass --model FILE")
+    addresses = await _addresses(settings)
     try:
-        host = await _compiled(connection, source, strict=False)
+        host = await _compiled(connection, addresses, source, strict=False)
     except ReconcilerError as error:
         raise ReconcilerError(
             f"the stored model no longer matches the database, and nothing changed. Pass a corrected one with --model."
@@ -43,8 +47,9 @@ async def plan(
 
 
 async def _new_model(connection: Connection, settings: Settings, say: Say, source: str) -> CompiledModel:
+    addresses = await _addresses(settings)
     # A login that cannot install it should not wait for the samples.
-    await _compiled(connection, source, strict=True)
+    await _compiled(connection, addresses, source, strict=True)
     found = await _checked(settings, source, strict=True)
     if found.evidence:
         lines = evidence.explain(found.evidence, found.ignored)
@@ -53,15 +58,20 @@ async def _new_model(connection: Connection, settings: Settings, say: Say, sourc
         )
     for subject, cause in found.skipped.items():
         say(f"Not examined: {printable(subject)}, because {cause}.")
-    return replace(await _compiled(connection, source, strict=True), checked=True)
+    return replace(await _compiled(connection, addresses, source, strict=True), checked=True)
 
 
 async def _checked(settings: Settings, source: str, *, strict: bool) -> check.Report:
     return await giving_way(settings.dsn, lambda db: check.check(db, settings, source, check.SECONDS, strict=strict))
 
 
-async def _compiled(connection: Connection, source: str, *, strict: bool) -> CompiledModel:
-    host = await host_for(connection, await resolve(connection, source, strict=strict))
+async def _addresses(settings: Settings) -> dict[str, str]:
+    async with open_stores(settings, Metrics(), StoredTrust(settings)) as opened:
+        return stores.addresses_of(opened)
+
+
+async def _compiled(connection: Connection, addresses: dict[str, str], source: str, *, strict: bool) -> CompiledModel:
+    host = await host_for(connection, await resolve(connection, source, strict=strict, addresses=addresses))
     unfit = await connection.fetch(
         """SELECT CASE WHEN row_security_active(c.oid) AND NOT c.relispartition
                    THEN format('row security can hide rows of %s from this login: use one with BYPASSRLS', name)
@@ -72,7 +82,7 @@ async def _compiled(connection: Connection, source: str, *, strict: bool) -> Com
     )
     if problems := [problem for (problem,) in unfit if problem]:
         raise ReconcilerError(f"{ascii(problems[0])[1:-1]}. Nothing changed.")
-    return replace(host, edits=edits(await installed_rules(connection), host.model.rules))
+    return replace(host, edits=edits(await installed_rules(connection), host.model.rules), addresses=addresses)
 
 
 async def review(connection: Connection, settings: Settings, say: Say, installed: HostSchema) -> None:
@@ -80,6 +90,9 @@ async def review(connection: Connection, settings: Settings, say: Say, installed
     await model_operations.review_references(settings)
     await look_once(settings)
     status = await model_operations.status(connection)
+    for lack in stores.lacks_to_tell(installed.model.rules, settings):
+        rules = printable(", ".join(lack.use.rules))
+        say(f"warning: {lack.detail} Under a daemon with these settings, {rules} would wait. {lack.fix}")
     if status.review_failure:
         say(f"The look for references failed (SQLSTATE {status.review_failure}). The daemon repeats it first.")
     for inherited, heading in (

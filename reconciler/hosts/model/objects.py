@@ -10,13 +10,14 @@ from reconciler.engine.trust import StoredTrust
 from reconciler.hosts.model.glance import Glance
 from reconciler.hosts.model.sampling import OUT_OF_TIME, Sampler
 from reconciler.reasons import Reason
+from reconciler.setting_names import ANY_STORE
 from reconciler.settings import Settings
 from reconciler.stores.calls import Outage, always, for_each
 from reconciler.stores.locators import Declared, Locator
 from reconciler.stores.stores import Stores, open_stores
 from reconciler.telemetry.metrics import Metrics
 
-NO_STORE = {"the objects": "no store of files is set, such as RECONCILER_LOCAL_ROOT or RECONCILER_S3_BUCKET"}
+NO_STORE = {"the objects": f"no store of files is set with {ANY_STORE}"}
 
 StoreName = str
 

@@ -35,6 +35,8 @@ class ModelStatus(NamedTuple):
     untaken_rows: int
     # In seconds, for the tables that have a grace period of their own.
     table_graces: dict[str, float]
+    # The stores that the rules name.
+    stores: list[dict[str, Any]]
 
     @property
     def rules_in_review(self) -> list[str]:
@@ -43,7 +45,7 @@ class ModelStatus(NamedTuple):
 
 async def status(connection: Connection) -> ModelStatus:
     (row,) = await connection.fetch("SELECT * FROM knowledge_lifecycle.model_status()")
-    return ModelStatus(**dict(row) | {name: json.loads(row[name]) for name in ("evidence", "table_graces")})
+    return ModelStatus(**dict(row) | {name: json.loads(row[name]) for name in ("evidence", "table_graces", "stores")})
 
 
 async def count_without_derived(connection: Connection) -> int | None:

@@ -1,11 +1,11 @@
 """From a model's text to its rules, by finding each name in the database's catalog."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 from reconciler.errors import ReconcilerError
-from reconciler.hosts.model import file, identities, misspellings, names
+from reconciler.hosts.model import file, identities, misspellings, names, stores
 from reconciler.hosts.model.mistakes import KeyPath, Mistake, place, refusal
 from reconciler.hosts.model.names import BadName, Tables
 from reconciler.hosts.model.relations import read_foreign_keys, read_relations
@@ -16,10 +16,13 @@ from reconciler.hosts.model.tables import Field, Table
 from reconciler.postgres.connection import Connection
 
 
-async def resolve(connection: Connection, source: str, *, strict: bool = False) -> Model:
+async def resolve(
+    connection: Connection, source: str, *, strict: bool = False, addresses: Mapping[str, str] | None = None
+) -> Model:
     """Raises one error that lists every mistake: a UsageError unless the database alone is to blame.
 
-    Unless `strict`, a rule that an earlier release accepted is only noted in the model's `refusals`.
+    Unless `strict`, a rule that an earlier release accepted is only noted in the model's `refusals`. With the
+    `addresses` of the configured stores, the rules of one that has got another name keep their ids.
     """
     declared = file.parse(source)
     # In another encoding, an escape in JSON can be unreadable, and would hide a live row's keys and mentions.
@@ -27,14 +30,15 @@ async def resolve(connection: Connection, source: str, *, strict: bool = False) 
         raise ReconcilerError(f"a model needs a database in the encoding UTF8, and this one is in {encoding}")
     relations = await read_relations(connection)
     tables = Tables(relations)
-    resolver = _Resolver(tables, declared)
+    resolver = _Resolver(tables, declared, {})
     if mistakes := resolver.mistakes + (resolver.refused + resolver.of_tenants) * strict:
         raise refusal(source, mistakes)
     # Which table has taken another's place depends on the tables that the model uses, so it is resolved twice.
     by_sql = {each.sql: each for each in relations}
     used = {by_sql[table.sql]: columns for table, columns in resolver.model(source).used_columns().items()}
     identities.follow(await identities.read_recorded(connection), used)
-    resolver = _Resolver(tables, declared)
+    named = {use.name for use in stores.uses(resolver.rules)}
+    resolver = _Resolver(tables, declared, await stores.follow(connection, named, addresses or {}))
     model, keys = resolver.model(source), await read_foreign_keys(connection)
     return replace(model, rules=tuple(rule.completed(model, keys) for rule in model.rules))
 
@@ -44,13 +48,15 @@ async def installed_rules(connection: Connection) -> list[Rule]:
     if not (recorded := await identities.read_recorded(connection)):
         return []
     source = await connection.fetchval("SELECT source FROM knowledge_lifecycle.declared_model")
-    return _Resolver(Tables([each.relation for each in recorded]), file.parse(source)).rules
+    tables = Tables([each.relation for each in recorded])
+    return _Resolver(tables, file.parse(source), await stores.recorded_identities(connection)).rules
 
 
 class _Resolver:
     """It carries on after a mistake to find the others. Its rules are then incomplete, and must not be used."""
 
-    def __init__(self, tables: Tables, declared: file.DeclaredModel) -> None:
+    def __init__(self, tables: Tables, declared: file.DeclaredModel, store_identities: Mapping[str, str]) -> None:
+        self._store_identities = store_identities
         self.mistakes: list[Mistake] = []
         self.refused: list[Mistake] = []
         # These are refused too, and stop the rules of their tables.
@@ -123,7 +129,7 @@ class _Resolver:
             path = (*site.path, kind.kind, number)
             when = resolve_condition(replace(site, path=path), owner, getattr(section, "when", None), "when")
             if rule := kind.resolve(replace(site, path=path), owner, section):
-                rule = replace(rule, when=when)
+                rule = stores.identified(replace(rule, when=when), self._store_identities)
                 self._once(path, "rule", rule.id)
                 self.rules.append(rule)
                 self.refused += (Mistake(path, each) for each in rule.misspellings())

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import AsyncIterator
+from urllib.parse import urlsplit
 
 from reconciler.errors import UsageError
 from reconciler.finding import Finding
@@ -12,6 +13,7 @@ from reconciler.postgres.connection import Connection
 from reconciler.schema import catalog
 from reconciler.schema.hosts import SQL
 from reconciler.schema.replication import publications_of_all_tables
+from reconciler.setting_names import ANY_STORE
 from reconciler.settings import Settings
 from reconciler.stores.stores import Stores
 
@@ -22,6 +24,9 @@ def require_prefix(settings: Settings) -> None:
         raise UsageError(
             "RECONCILER_S3_PREFIX: must be a folder inside the bucket, such as uploads/. Only a model may use /."
         )
+    for store in settings.stores.values():
+        if store.scheme.kind == "s3" and urlsplit(store.url).path == "/":
+            raise UsageError(f"{store.setting}: must name a folder inside the bucket. Only a model may use all of one.")
 
 
 class NodeaseExamination:
@@ -59,7 +64,7 @@ class NodeaseExamination:
         return await _draw(self._connection, size)
 
     async def stores(self, stores: Stores) -> list[Finding]:
-        return []
+        return [] if stores else [Finding("stores", "problem", "None is configured.", f"Set {ANY_STORE}.")]
 
     async def _documents_are_hidden(self) -> bool:
         return bool(await catalog.hidden_by_row_security(self._connection, ["documents"]))

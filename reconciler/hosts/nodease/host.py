@@ -11,7 +11,15 @@ from reconciler.reasons import EventType, Reason
 from reconciler.settings import Settings
 
 # These come from rules, and from capture.
-_NEVER = (Reason.AWAITING_APPROVAL, Reason.NEEDS_REVIEW, Reason.AWAITING_SCAN, Reason.LOCATOR_RELATIVE)
+_NEVER = (
+    Reason.AWAITING_APPROVAL,
+    Reason.NEEDS_REVIEW,
+    Reason.AWAITING_SCAN,
+    Reason.LOCATOR_RELATIVE,
+    Reason.STORE_NOT_CONFIGURED,
+    Reason.FILTER_REFUSED,
+    Reason.COLLECTION_NAME_REFUSED,
+)
 
 
 class Nodease(Host):
@@ -46,6 +54,9 @@ class Nodease(Host):
         not_covered="Uploads that no document named, the audit log, and data other than knowledge bases and their "
         "documents.",
     )
+
+    async def require_stores(self, worker: Worker) -> None:
+        worker.settings.require_store()
 
     def chores(self, worker: Worker, journal: Location | None) -> Chores:
         require_prefix(worker.settings)

@@ -27,9 +27,9 @@ class Mount(NamedTuple):
 
 
 class VolumeAdmin:
-    missing_fix = "Check that RECONCILER_LOCAL_ROOT is the application's volume, and that it is mounted."
-
-    def __init__(self, root: str, objects: VolumeObjects) -> None:
+    def __init__(self, root: str, objects: VolumeObjects, setting: str) -> None:
+        self.missing_fix = f"Check that {setting} is the application's volume, and that it is mounted."
+        self._setting = setting
         self._root = root
         self._objects = objects
 
@@ -62,7 +62,7 @@ class VolumeAdmin:
             await self._objects.run(_adopt)
             away = await self._objects.record_mounts()
         except Outage as outage:
-            raise ReconcilerError(f"cannot write {MARKER} in RECONCILER_LOCAL_ROOT. {outage.reason.remedy}") from None
+            raise ReconcilerError(f"cannot write {MARKER} in {self._setting}. {outage.remedy(self._setting)}") from None
         warnings = ["a mount below the root is away. See `reconciler doctor` and --forget-mount."] if away else []
         with os.scandir(self._root) as entries:
             if all(entry.name in (MARKER, "lost+found") or entry.name.startswith(PREFIX) for entry in entries):
@@ -77,7 +77,7 @@ class VolumeAdmin:
                 raise ReconcilerError("no mount is away from that folder. `reconciler doctor` lists the mounts.")
             await self._objects.run(lambda volume: volume.forget_mount(point))
         except Outage as outage:
-            raise ReconcilerError(f"cannot forget the mount. {outage.reason.remedy}") from None
+            raise ReconcilerError(f"cannot forget the mount. {outage.remedy(self._setting)}") from None
 
     async def identity(self) -> tuple[str, str | None]:
         return await self._objects.run(Volume.identity)

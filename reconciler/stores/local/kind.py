@@ -14,6 +14,7 @@ from reconciler.stores.local.journal import FolderJournal
 from reconciler.stores.local.listing import VolumeListing
 from reconciler.stores.local.markers import FolderMarkers
 from reconciler.stores.local.mount_watch import watch_mounts
+from reconciler.stores.local.mounts import places
 from reconciler.stores.local.objects import VolumeObjects
 from reconciler.stores.registry import Context
 from reconciler.stores.store import Location, Store
@@ -32,16 +33,16 @@ def parse_url(name: str, url: str) -> VolumeAddress:
 
 @asynccontextmanager
 async def open_store(address: VolumeAddress, context: Context) -> AsyncIterator[Store]:
-    may_be_path = partial(context.parser.may_lie_in, address.name)
+    as_path = partial(context.parser.as_path, address.name)
     with (
-        closing(VolumeObjects(address, may_be_path, context.timer)) as objects,
+        closing(VolumeObjects(address, as_path, context.timer)) as objects,
         closing(FolderMarkers(address.root, Timer(context.timer.seconds))) as markers,
     ):
-        admin = VolumeAdmin(address.root, objects)
+        admin = VolumeAdmin(address.root, objects, context.setting)
         yield Store(
             address=address,
             objects=objects,
-            listing=VolumeListing(address.root, may_be_path),
+            listing=VolumeListing(address.root, as_path, context.setting),
             folders=VolumeFolders(objects, context.timer),
             markers=markers,
             admin=admin,
@@ -51,6 +52,10 @@ async def open_store(address: VolumeAddress, context: Context) -> AsyncIterator[
             mounts=admin,
             chores={"mounts": partial(watch_mounts, objects)},
         )
+
+
+def extent(address: VolumeAddress) -> set[str]:
+    return places(address.root)
 
 
 def open_journal(address: VolumeAddress, timer: Timer) -> Location:

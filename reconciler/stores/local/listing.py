@@ -10,7 +10,7 @@ import anyio.lowlevel
 
 from reconciler.errors import ReconcilerError
 from reconciler.reasons import Reason
-from reconciler.stores.local.names import MayBePath, path_reader
+from reconciler.stores.local.names import AsPath, path_reader
 from reconciler.stores.local.volume import Volume, outage
 from reconciler.stores.locators import Locator, Written
 from reconciler.stores.store import OURS, Listed, ListingPage
@@ -27,12 +27,13 @@ class VolumeListing:
         "chown and chmod all reset. Wait, or lower --older-than."
     )
 
-    def __init__(self, root: str, may_be_path: MayBePath) -> None:
+    def __init__(self, root: str, as_path: AsPath, setting: str) -> None:
+        self._setting = setting
         self._root = root
-        self._may_be_path = may_be_path
+        self._as_path = as_path
 
     async def pages(self) -> AsyncIterator[ListingPage]:
-        with _reading():
+        with _reading(self._setting):
             page = ListingPage()
             for count, found in enumerate(_walk(os.open(self._root, _FOLDER), ""), 1):
                 if isinstance(found, Listed):
@@ -48,7 +49,7 @@ class VolumeListing:
             yield page
 
     def reader(self) -> Callable[[Written], set[str]]:
-        return path_reader(self._root, self._may_be_path)
+        return path_reader(self._root, self._as_path)
 
     async def look_up(self, locator: Locator) -> bool | Reason:
         try:
@@ -92,9 +93,9 @@ def _enter(parent: int, name: str, path: str) -> Iterator[Listed | str | None]:
 
 
 @contextmanager
-def _reading() -> Iterator[None]:
+def _reading(setting: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         code = errno.errorcode.get(error.errno or 0, "unknown")
-        raise ReconcilerError(f"cannot read the volume ({code}): check RECONCILER_LOCAL_ROOT and its mounts") from None
+        raise ReconcilerError(f"cannot read the volume ({code}): check {setting} and its mounts") from None

@@ -33,9 +33,7 @@ def mounted(root: int) -> set[str]:
         return set()
     prefix = os.readlink(b"/proc/self/fd/%d" % root).rstrip(b"/") + b"/"
     children: dict[bytes, list[tuple[bytes, bytes]]] = {}
-    for line in Path("/proc/self/mountinfo").read_bytes().split(b"\n")[:-1]:
-        child, parent, _, _, point = line.split(b" ")[:5]
-        point = _ESCAPE.sub(lambda escape: bytes([int(escape[1], 8)]), point)
+    for child, parent, _, _, point in _mount_table():
         if point.startswith(prefix) and point != prefix:
             children.setdefault(parent, []).append((child, point.removeprefix(prefix)))
     points, parents = set(), [own]
@@ -46,6 +44,27 @@ def mounted(root: int) -> set[str]:
             with suppress(UnicodeDecodeError):
                 points.add(point.decode())
     return points
+
+
+def places(root: str) -> set[str]:
+    """Where the folder's files really lie: its path without links, and on Linux the folders of file systems.
+
+    A bind mount, such as a `subPath` in Kubernetes, shows one of those under an unrelated path.
+    """
+    real = os.path.realpath(root)
+    found = {os.path.join(real, "")}
+    with suppress(OSError):
+        folder = os.open(real, _FOLDER)
+        try:
+            own, below = mount_id(folder), mounted(folder)
+        finally:
+            os.close(folder)
+        for mount, _, device, top, point in _mount_table() if own else ():
+            inside = os.path.relpath(real, os.fsdecode(point)) if mount == own else "."
+            if mount == own or os.path.relpath(os.fsdecode(point), real) in below:
+                path = os.path.normpath(os.path.join(os.fsdecode(top), inside))
+                found.add(f"{device.decode()} {os.path.join(path, '')}")
+    return found
 
 
 def recorded(root: int) -> set[str]:
@@ -90,6 +109,14 @@ def record(root: int, point: str) -> None:
 
 def forget(root: int, point: str) -> None:
     os.unlink(f"{RECORDS}/{_record_name(point)}", dir_fd=root)
+
+
+def _mount_table() -> list[list[bytes]]:
+    """Each mount's id, its parent's, its device, its folder on that, and its mount point."""
+    return [
+        [_ESCAPE.sub(lambda escape: bytes([int(escape[1], 8)]), field) for field in line.split(b" ")[:5]]
+        for line in Path("/proc/self/mountinfo").read_bytes().split(b"\n")[:-1]
+    ]
 
 
 def _record_name(point: str) -> str:

@@ -12,8 +12,8 @@ from reconciler.stores.calls import NotPermitted, Permit
 from reconciler.stores.locators import Locator, Written, text_of
 from reconciler.stores.spellings import other_spellings
 
-# Whether a live locator may name a file of this volume, as opposed to an object of another store.
-MayBePath = Callable[[Written], bool]
+# The path by which a live locator may reach a file of this volume. None if it names an object of another kind of store.
+AsPath = Callable[[Written], str | None]
 
 _FILE_URL = re.compile(r"file:(?://[^/]*)?(/.*)", re.DOTALL | re.IGNORECASE)
 
@@ -26,7 +26,7 @@ def respellings(root: str, path: str) -> list[str]:
 
 
 def named_files(
-    root: str, may_be_path: MayBePath, files: Collection[Locator], locators: Collection[Written], permit: Permit
+    root: str, as_path: AsPath, files: Collection[Locator], locators: Collection[Written], permit: Permit
 ) -> set[Locator]:
     """Those of the files that these live locators name. Blocks on the volume."""
     resolver = _Resolver(root)
@@ -48,7 +48,7 @@ def named_files(
                         yield target, real, file
 
     named = set()
-    for path in {path for locator in locators for path in _paths(root, may_be_path, locator)}:
+    for path in {path for locator in locators for path in _paths(root, as_path, locator)}:
         # Some file systems ignore case or the Unicode form, and then two spellings are one file.
         named |= {file for target, real, file in reached(path) if target == real or _same_file(target, real)}
         respelled = {
@@ -63,9 +63,7 @@ def named_files(
     return named
 
 
-def linked_paths(
-    root: str, may_be_path: MayBePath, locators: Collection[Written], permit: Permit
-) -> list[tuple[str, str]]:
+def linked_paths(root: str, as_path: AsPath, locators: Collection[Written], permit: Permit) -> list[tuple[str, str]]:
     """The paths of those live locators that reach a file below the root through a link, each with that file's.
 
     Paths are relative to the root where they can be. Blocks on the volume.
@@ -76,14 +74,18 @@ def linked_paths(
         if not permit():
             raise NotPermitted
         text = text_of(locator)
-        for path in _paths(root, may_be_path, locator) if ":" in text else (posixpath.join(root, text),):
-            written, real = path.removeprefix(f"{root}/"), resolver.resolve(path).removeprefix(f"{resolver.root}/")
+        for path in (
+            _paths(root, as_path, locator) if ":" in text else (posixpath.join(root, as_path(locator) or text),)
+        ):
+            # The index holds a relative path as it is, whichever volume it starts from.
+            written = text if path.endswith(f"/{text}") else path.removeprefix(f"{root}/")
+            real = resolver.resolve(path).removeprefix(f"{resolver.root}/")
             if written != real and not real.startswith("/"):
                 found.append((written, real))
     return found
 
 
-def path_reader(root: str, may_be_path: MayBePath) -> Callable[[Written], set[str]]:
+def path_reader(root: str, as_path: AsPath) -> Callable[[Written], set[str]]:
     """Gives every path that a live locator leads to, in any spelling. Paths are relative to the root where they can be.
 
     The function blocks on the volume, and remembers each path that it has looked at.
@@ -93,7 +95,7 @@ def path_reader(root: str, may_be_path: MayBePath) -> Callable[[Written], set[st
     def read(locator: Written) -> set[str]:
         spellings = {
             form
-            for path in _paths(root, may_be_path, locator)
+            for path in _paths(root, as_path, locator)
             for spelling in (path, *respellings(root, path.removeprefix(f"{root}/")))
             for form in (spelling, posixpath.normpath(spelling))
         }
@@ -102,10 +104,10 @@ def path_reader(root: str, may_be_path: MayBePath) -> Callable[[Written], set[st
     return read
 
 
-def _paths(root: str, may_be_path: MayBePath, locator: Written) -> set[str]:
+def _paths(root: str, as_path: AsPath, locator: Written) -> set[str]:
     if url := _FILE_URL.fullmatch(text_of(locator)):
         return {path for path in (url[1], unquote(url[1])) if "\0" not in path}
-    return {posixpath.join(root, text_of(locator))} if may_be_path(locator) else set()
+    return set() if (path := as_path(locator)) is None else {posixpath.join(root, path)}
 
 
 def _fold(path: str) -> str:

@@ -14,7 +14,7 @@ from reconciler.reasons import Reason
 from reconciler.stores.aliases import Aliases
 from reconciler.stores.calls import NotPermitted, Outage, Permit, Timer, for_each
 from reconciler.stores.local.address import VolumeAddress
-from reconciler.stores.local.names import MayBePath, linked_paths, named_files, respellings
+from reconciler.stores.local.names import AsPath, linked_paths, named_files, respellings
 from reconciler.stores.local.volume import Volume, outage
 from reconciler.stores.locators import Locator, Written
 from reconciler.stores.spellings import undecorated
@@ -37,10 +37,10 @@ _UNPROVEN = (Reason.VOLUME_NOT_TRUSTED, Reason.VOLUME_MOUNT_AWAY)
 
 
 class VolumeObjects:
-    def __init__(self, address: VolumeAddress, may_be_path: MayBePath, timer: Timer) -> None:
+    def __init__(self, address: VolumeAddress, as_path: AsPath, timer: Timer) -> None:
         self._address = address
         self._root = address.root
-        self._may_be_path = may_be_path
+        self._as_path = as_path
         self._timer = timer
         # The recorded mounts that a look has found away since their events were last called back.
         self.away: set[str] = set()
@@ -53,11 +53,11 @@ class VolumeObjects:
     async def named_by(self, objects: Collection[Locator], live: Collection[Written], permit: Permit) -> set[Locator]:
         if not live or not objects:
             return set()
-        return await self.run(lambda _: named_files(self._root, self._may_be_path, objects, live, permit))
+        return await self.run(lambda _: named_files(self._root, self._as_path, objects, live, permit))
 
     async def find_aliases(self, live: Collection[Written], permit: Permit, aliases: Aliases) -> None:
         def find_in(some: list[Written], _volume: Volume) -> list[tuple[str, str]]:
-            return linked_paths(self._root, self._may_be_path, some, permit)
+            return linked_paths(self._root, self._as_path, some, permit)
 
         paths = list(live)
         # In runs that a slow volume finishes within the time limit.

@@ -23,6 +23,8 @@ class BucketAddress:
     keeps_versions: bool = False
     # Whether only a look-up shows that an object is gone.
     confirm: bool = False
+    # Of the AWS SDK.
+    profile: str | None = None
     schemes = ("s3", "http", "https")
 
     @property

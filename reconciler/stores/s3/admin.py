@@ -25,9 +25,9 @@ _REPLICATED = Finding(
 
 
 class BucketAdmin:
-    missing_fix = "Check RECONCILER_S3_BUCKET and the endpoint, and allow s3:GetObject on the prefix."
-
-    def __init__(self, bucket: Bucket, trust: BucketTrust) -> None:
+    def __init__(self, bucket: Bucket, trust: BucketTrust, setting: str) -> None:
+        self.missing_fix = f"Check {setting} and the endpoint, and allow s3:GetObject on the prefix."
+        self._setting = setting
         self._bucket = bucket
         self._trust = trust
 
@@ -44,7 +44,7 @@ class BucketAdmin:
             yield _REPLICATED
         # A database that cannot be asked has a finding of its own.
         with suppress(DatabaseError):
-            yield await _trust(self._trust)
+            yield await _trust(self._trust, self._setting)
 
     async def examine_look_ups(self, found: Collection[Locator]) -> list[Finding]:
         """The objects show replication to a role that may not read the bucket's rules."""
@@ -72,7 +72,7 @@ class BucketAdmin:
         try:
             await self._bucket.learn_versioning(always)
         except Outage as outage:
-            raise ReconcilerError(f"cannot reach RECONCILER_S3_BUCKET. {outage.reason.remedy}") from None
+            raise ReconcilerError(f"cannot reach {self._setting}. {outage.remedy(self._setting)}") from None
         await self._trust.add()
         return Adopted("The bucket is trusted, and waiting events will finish.", [])
 
@@ -85,11 +85,11 @@ def _versioning(bucket: Bucket) -> Finding:
     return Finding("bucket", "ok", f"Versioned; old versions are {fate}." if bucket.versioned else "Unversioned.")
 
 
-async def _trust(trust: BucketTrust) -> Finding:
+async def _trust(trust: BucketTrust, setting: str) -> Finding:
     if await trust.holds():
         return Finding("bucket_trust", "ok", "The bucket is trusted.")
     detail = "The bucket is not trusted yet: an absent key will wait, unless its locator names the bucket."
-    fix = "If it holds the application's uploads, run `reconciler adopt-volume`. If not, correct RECONCILER_S3_BUCKET."
+    fix = f"If it holds the application's uploads, run `reconciler adopt-volume`. If not, correct {setting}."
     return Finding("bucket_trust", "warning", detail, fix)
 
 

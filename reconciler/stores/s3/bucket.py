@@ -7,6 +7,8 @@ from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from typing import Literal
 
+from pydantic import SecretStr
+
 from reconciler.stores.calls import Permit, Timer, always
 from reconciler.stores.clock import least_age
 from reconciler.stores.probing import Prober
@@ -28,9 +30,9 @@ def age_of(now: float, written: float, etag: str) -> float | Begun:
 
 
 class Bucket(Prober):
-    def __init__(self, address: BucketAddress, timer: Timer) -> None:
+    def __init__(self, address: BucketAddress, timer: Timer, key: SecretStr | None = None) -> None:
         super().__init__(self._probe_delete)
-        self.client = S3Client(address, timer)
+        self.client = S3Client(address, timer, key)
         self.deleter = Deleter(self.client, self.confirm_up)
         self.versioning: Literal["off", "on", "unknown"] = "unknown"
         self.keeps_versions = address.keeps_versions

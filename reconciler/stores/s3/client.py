@@ -5,12 +5,16 @@ import hashlib
 import re
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import anyio
 from aiobotocore.config import AioConfig
+from aiobotocore.httpsession import AIOHTTPSession
 from aiobotocore.session import AioSession
 from botocore import exceptions
+from pydantic import SecretStr
 
 from reconciler.reasons import Reason
 from reconciler.stores.calls import CALLS_AT_ONCE, NotPermitted, Outage, Permit, Timer
@@ -124,8 +128,18 @@ def _read_odd_batch_reply(response_dict: dict[str, Any], **_: object) -> None:
         response_dict["body"] = b"<DeleteResult/>"
 
 
+class _WithoutRedirects(AIOHTTPSession):  # type: ignore[misc]
+    """aiohttp would take a session token to any host, and its answer for the bucket's. The SDK has no option for it."""
+
+    async def _get_session(self, proxy_url: str | None) -> object:
+        session = await super()._get_session(proxy_url)
+        return SimpleNamespace(request=partial(session.request, allow_redirects=False))
+
+
 class S3Client:
-    def __init__(self, address: BucketAddress, timer: Timer) -> None:
+    def __init__(self, address: BucketAddress, timer: Timer, key: SecretStr | None = None) -> None:
+        self._profile = address.profile
+        self._key = key
         self._bucket = address.bucket
         self._endpoint = address.endpoint
         self._timer = timer
@@ -191,9 +205,14 @@ class S3Client:
                     # The SDK would put its own together twice for every request.
                     user_agent="reconciler",
                     request_checksum_calculation="when_required",
+                    http_session_cls=_WithoutRedirects,
                 )
+                parts = self._key.get_secret_value().split(":", 1) if self._key else ()
+                key = dict(zip(("aws_access_key_id", "aws_secret_access_key"), parts, strict=False))
                 client = await self._stack.enter_async_context(
-                    AioSession().create_client("s3", endpoint_url=self._endpoint, config=config)
+                    AioSession(profile=self._profile).create_client(
+                        "s3", endpoint_url=self._endpoint, config=config, **key
+                    )
                 )
                 client.meta.events.register_last("before-call.s3.DeleteObjects", _use_content_md5)
                 client.meta.events.register("before-parse.s3", _reject_foreign_reply)

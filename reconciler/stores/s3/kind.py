@@ -1,4 +1,4 @@
-"""`s3://bucket/prefix/`, with `?endpoint=`, `versions=` and `confirm=`: a prefix in an S3 bucket."""
+"""`s3://bucket/prefix/`, with `?endpoint=`, `profile=`, `versions=` and `confirm=`: a prefix in an S3 bucket."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -31,21 +31,22 @@ def parse_url(name: str, url: str) -> BucketAddress:
         endpoint=options.get("endpoint"),
         keeps_versions=options.get("versions") == "keep",
         confirm=options.get("confirm") == "true",
+        profile=options.get("profile"),
     )
 
 
 @asynccontextmanager
 async def open_store(address: BucketAddress, context: Context) -> AsyncIterator[Store]:
-    bucket, trust = Bucket(address, context.timer), BucketTrust(address, context.trust)
+    bucket, trust = Bucket(address, context.timer, context.key), BucketTrust(address, context.trust)
     objects = BucketObjects(address, bucket, trust)
     try:
         yield Store(
             address=address,
             objects=objects,
-            listing=BucketListing(address, bucket),
+            listing=BucketListing(address, bucket, context.setting),
             folders=BucketFolders(bucket, objects, trust),
             markers=BucketMarkers(bucket.client, trust.name, address.prefix, context.timer.seconds, trust.holds),
-            admin=BucketAdmin(bucket, trust),
+            admin=BucketAdmin(bucket, trust, context.setting),
             wait_reasons=_WAIT_REASONS,
             not_trusted=Reason.S3_NOT_TRUSTED,
         )

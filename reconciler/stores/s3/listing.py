@@ -22,7 +22,8 @@ class BucketListing:
         "Every object in the bucket is too young to list, as it is after a copy. Wait, or lower --older-than."
     )
 
-    def __init__(self, address: BucketAddress, bucket: Bucket) -> None:
+    def __init__(self, address: BucketAddress, bucket: Bucket, setting: str) -> None:
+        self._setting = setting
         self._address = address
         self._bucket = bucket
 
@@ -56,7 +57,7 @@ class BucketListing:
         except S3Error as error:
             raise ReconcilerError(
                 f"cannot list the bucket (HTTP status {error.status or 'none'}): "
-                "check RECONCILER_S3_BUCKET and the endpoint, and try again"
+                f"check {self._setting} and the endpoint, and try again"
             ) from None
 
     async def _list_once(self, position: dict[str, str]) -> Any:

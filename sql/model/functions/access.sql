@@ -5,7 +5,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_steps()
 RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
     SELECT ARRAY[
         'watch_capture', 'next_scan', 'next_review', 'adopt_partition', 'forget_lost_references', 'start_second_runs',
-        'rules_to_see', 'settle_unseen', 'inherit_sightings']
+        'stores_in_use', 'rules_to_see', 'settle_unseen', 'inherit_sightings']
 $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_routines(p_job text)

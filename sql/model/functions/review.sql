@@ -89,7 +89,7 @@ BEGIN
     ON CONFLICT DO NOTHING;
 END $$;
 
--- Looks once, unless another look is running. `p_bases` are what stands before a path in each store's locators.
+-- Looks once, unless another look is running. `p_bases` has each store's name with the start of its locators.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.review_references(p_schema integer, p_bases text[])
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp
 -- It gives up before deadlock_timeout, so the application's migration is not the one to be aborted.

@@ -22,7 +22,7 @@ spec:
             summary: A cleanup has been due for over 15 minutes
             runbook_url: docs/guides/alerts.md#the-backlog-is-ageing
         - alert: ReconcilerEventsWaiting
-          expr: max by (namespace, job, reason) (reconciler_waiting_events{reason=~"row_busy|row_slow|database_fault|awaiting_scan|store_slow|marker_unreadable|s3_.*|volume_.*"}) > 0
+          expr: max by (namespace, job, reason) (reconciler_waiting_events{reason=~"row_busy|row_slow|database_fault|awaiting_scan|store_(slow|unavailable|denied|not_configured|not_trusted)|filter_refused|marker_unreadable|s3_.*|volume_.*"}) > 0
           for: 30m
           labels: {severity: warning}
           annotations:

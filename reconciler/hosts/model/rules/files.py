@@ -32,7 +32,9 @@ FROM ({locators}) l (locator, field, key, ties), LATERAL (
     UNION ALL SELECT substr(l.locator, length(base) + 1), 'path in ' || store
         FROM bases WHERE starts_with(l.locator, base)
     UNION ALL SELECT base || l.locator, 'locator' FROM bases WHERE l.locator !~ '^/|://'
-    UNION ALL SELECT substring(l.locator FROM '^https?://[^/]*/(.*)'), 's3' WHERE starts_with(l.locator, 'http')
+    UNION ALL SELECT substring(l.locator FROM '^https?://[^/]*/(.*)'),
+        'path in ' || coalesce((SELECT min(store) FROM bases WHERE NOT starts_with(base, '/')), 's3')
+        WHERE starts_with(l.locator, 'http')
 ) n (name, how)
 WHERE l.locator <> ALL ({keep}) AND NOT l.locator ^@ ANY (ARRAY(SELECT k FROM unnest({keep}) k WHERE k LIKE '%/'))"""
 
@@ -87,6 +89,8 @@ class FilesRule(Rule):
     keep: tuple[str, ...]
     # With `under`, the last character of the template, which then renders a prefix.
     ending: str | None = None
+    # The name that the store had when the model first named it.
+    store_identity: str | None = None
 
     @classmethod
     def resolve(cls, site: Site, owner: Relation | None, declared: DeclaredFiles) -> Self | None:
@@ -99,6 +103,7 @@ class FilesRule(Rule):
             declared.store,
             folders.kept(declared.keep, declared.under),
             declared.under and declared.under[-1],
+            declared.store,
             optional=declared.optional,
             owns=declared.owns,
         )
@@ -119,7 +124,9 @@ class FilesRule(Rule):
 
     @property
     def base_id(self) -> str:
-        return sql.digest(self.table.identity, self.table.lasting_template(self.at), self.store, *(self.ending or ()))
+        return sql.digest(
+            self.table.identity, self.table.lasting_template(self.at), self.store_identity, *(self.ending or ())
+        )
 
     def values(self, text: TextOf = lambda field: sql.value_of(field, "t.")) -> list[str]:
         return [sql.bounded(sql.joined(self.at, folders.guarded(text) if self.ending else text))]

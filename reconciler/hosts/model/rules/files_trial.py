@@ -16,7 +16,7 @@ from reconciler.hosts.model.rules.folders import folders_in
 from reconciler.hosts.model.rules.rule import LEAKS, Reach
 from reconciler.hosts.model.sampling import ROWS, Sampler
 from reconciler.hosts.model.tables import fields
-from reconciler.reasons import Reason
+from reconciler.reasons import NOT_CONFIGURED, Reason
 from reconciler.stores.locators import Locator
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ class FilesTrial:
             # If the store gives no answer, the object may well be there.
             exists = await self._objects.existing([placed]) != set()
         else:
-            unset = placed in (Reason.VOLUME_NOT_CONFIGURED, Reason.S3_NOT_CONFIGURED, Reason.STORE_NOT_CONFIGURED)
+            unset = placed in NOT_CONFIGURED
             exists = (unset or (placed is Reason.LOCATOR_OTHER_HOST and not self._objects.stores)) and "." in locator
         if exists:
             yield self._evidence(

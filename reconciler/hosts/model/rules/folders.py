@@ -7,7 +7,7 @@ from reconciler.hosts.model.rules.rule import TextOf
 
 # A path without its final slash names its folder too. A number turns up as a part of other text by chance.
 _INSIDE = """
-SELECT c.value, CASE WHEN n.how IN ('local', 's3') THEN n.how ELSE 'locator' END, n.ties
+SELECT c.value, CASE WHEN n.how ^@ 'path in ' THEN n.how ELSE 'locator' END, n.ties
 FROM (SELECT value, bool_or(whole) AS whole FROM candidates GROUP BY value) c,
     string_to_array(c.value || CASE WHEN strpos(c.value, '/') > 0 THEN '/' ELSE '' END, {ending}) pieces,
     generate_series(1, least(cardinality(pieces) - 1, 64)) count,

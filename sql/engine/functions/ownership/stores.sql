@@ -13,8 +13,10 @@ BEGIN
     installation := installation_id();
     database := database_identity();
     IF p_marker IS NULL THEN
+        -- The store may have had another name.
         ours := coalesce(
-            (SELECT o.owner IS NOT DISTINCT FROM database FROM store_owners o WHERE o.name = p_name AND o.address = p_address),
+            (SELECT o.owner IS NOT DISTINCT FROM database FROM store_owners o WHERE o.address = p_address
+             ORDER BY o.name = p_name DESC, o.run = database_run() DESC, 1 LIMIT 1),
             is_original());
     ELSE
         -- A standby removes nothing, and may not have received the token yet.

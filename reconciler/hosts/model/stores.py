@@ -1,0 +1,131 @@
+"""The stores that a model names: which of them the settings lack, and which one has only got another name."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from reconciler.hosts.model.identities import can_read, pair, unused
+from reconciler.hosts.model.mistakes import quoted, suggestion
+from reconciler.hosts.model.rules import Rule
+from reconciler.hosts.model.rules.files import FilesRule
+from reconciler.hosts.model.rules.vectors import VectorsRule
+from reconciler.ownership.owner import address_hash
+from reconciler.postgres.connection import Connection
+from reconciler.reasons import Reason
+from reconciler.setting_names import ANY_STORE, SHORT, store_variable
+from reconciler.settings import Settings
+from reconciler.store_settings import EMBEDDED_CHROMA
+from reconciler.stores.parser import not_configured
+from reconciler.stores.stores import Stores
+
+
+class Use(NamedTuple):
+    """The places of the rules of one kind that name a store, or that name none."""
+
+    name: str
+    kind: str
+    rules: list[str]
+
+
+class Lack(NamedTuple):
+    use: Use
+    reason: Reason
+    detail: str
+    fix: str
+
+
+def uses(rules: Iterable[Rule]) -> list[Use]:
+    places: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for rule in rules:
+        if isinstance(rule, FilesRule | VectorsRule):
+            places[rule.store or "", rule.kind].append(rule.place)
+    return [Use(name, kind, each) for (name, kind), each in places.items()]
+
+
+def lacks(used: Iterable[Use], settings: Settings) -> Iterator[Lack]:
+    for use in used:
+        suitable = [
+            name for name, each in settings.stores.items() if each.scheme.has_vectors == (use.kind == "vectors")
+        ]
+        if use.name in suitable or (suitable and not use.name):
+            continue
+        reason, store = not_configured(use.name or "local"), f"The store {quoted(use.name)}"
+        if not use.name:
+            yield Lack(use, reason, "No store of files is configured.", f"Set {ANY_STORE}.")
+        elif other := settings.stores.get(use.name):
+            fix = f"Correct the rule's `store`, or {other.setting}."
+            is_folder = other.scheme.kind == "local"
+            yield Lack(
+                use, reason, f"{store} is no store of {use.kind}.", f"{fix} {EMBEDDED_CHROMA}" if is_folder else fix
+            )
+        else:
+            detail = f"{store} is not configured{suggestion(use.name, suitable) or '.'}"
+            yield Lack(use, reason, detail, f"Set {SHORT.get(use.name) or store_variable(use.name)}.")
+
+
+def lacks_to_tell(rules: Iterable[Rule], settings: Settings) -> list[Lack]:
+    """`migrate` and `model check` often run with no store at all, and then say that they have not seen the objects."""
+    return [each for each in lacks(uses(rules), settings) if settings.stores or not is_usual(each.use)]
+
+
+def is_usual(use: Use) -> bool:
+    return use.kind == "files" and use.name in ("", *SHORT)
+
+
+def addresses_of(stores: Stores) -> dict[str, str]:
+    return {name: address_hash(store.markers) for name, store in stores.every.items()}
+
+
+def identified(rule: Rule, identities: Mapping[str, str]) -> Rule:
+    if isinstance(rule, FilesRule | VectorsRule) and rule.store and rule.store in identities:
+        return replace(rule, store_identity=identities[rule.store])
+    return rule
+
+
+async def recorded_identities(connection: Connection) -> dict[str, str]:
+    return {each.name: each.identity for each in await _read_recorded(connection)}
+
+
+async def follow(connection: Connection, names: Collection[str], addresses: Mapping[str, str]) -> dict[str, str]:
+    """The identity for each name: that of the installed model's store at the same address, or else of its namesake."""
+    pairs = pair(
+        sorted(filter(None, names)),
+        await _read_recorded(connection),
+        lambda new, old: addresses.get(new, "") == old.address,
+        lambda new, old: addresses.get(new, "") == old.daemons_address,
+        lambda new, old: new == old.name,
+    )
+    taken = {old.identity for old in pairs.values()}
+    return {name: pairs[name].identity if name in pairs else unused(name, taken) for name in names if name}
+
+
+async def record(connection: Connection, rules: Collection[Rule], addresses: Mapping[str, str]) -> None:
+    identities = {each.store: each.store_identity for each in rules if isinstance(each, FilesRule | VectorsRule)}
+    former = {each.identity: each.address for each in await _read_recorded(connection)}
+    await connection.execute("DELETE FROM knowledge_lifecycle.model_stores")
+    for use in uses(rules):
+        identity = identities.get(use.name) or ""
+        await connection.execute(
+            "INSERT INTO knowledge_lifecycle.model_stores VALUES ($1, $2, $3, $4, $5)",
+            *(*use, identity, addresses.get(use.name) or former.get(identity)),
+        )
+
+
+class _Recorded(NamedTuple):
+    name: str
+    identity: str
+    # Where the store of that name was for the last `migrate` that had its settings, and where for the daemon.
+    address: str | None
+    daemons_address: str | None
+
+
+async def _read_recorded(connection: Connection) -> list[_Recorded]:
+    if not (await can_read(connection, "model_stores") and await can_read(connection, "store_owners")):
+        return []
+    rows = await connection.fetch(
+        """SELECT DISTINCT name, s.identity, s.address, o.address
+           FROM knowledge_lifecycle.model_stores s LEFT JOIN knowledge_lifecycle.store_owners o USING (name)
+           WHERE name <> '' ORDER BY 1"""
+    )
+    return [_Recorded(*row) for row in rows]
