@@ -11,6 +11,7 @@ import pytest
 class InChroma:
     # Whether one field of a collection can hold texts and numbers.
     mixes_types = True
+    key_header = "x-chroma-token"
     refused_names = ("../../x", "..", "a/b", "a?b=c", "%2e%2e", "ab", "a..b", "docs#", "docs\n", "d" * 513)
     odd_names = ("a.b-c_D", "0f8fad5b-d9cb-469f-a165-70867728950e", "d" * 512)
 
@@ -22,6 +23,7 @@ class InChroma:
 
 class InQdrant:
     mixes_types = True
+    key_header = "api-key"
     refused_names = ("../../x", "..", ".", "a/b", "docs?x=", "docs\0", "d" * 256)
     odd_names = ("docs#x", "%64ocs", "%2e%2e", "a b+ü", "7")
 
@@ -30,7 +32,8 @@ class InQdrant:
         self.wrong_urls = [f"{self.outside.url}/other"]
 
 
-KINDS = [
+OVER_HTTP = [
     pytest.param(InChroma, id="chroma"),
     pytest.param(InQdrant, id="qdrant", marks=pytest.mark.slow),
 ]
+KINDS = [*OVER_HTTP]
