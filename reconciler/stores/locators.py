@@ -10,6 +10,8 @@ from reconciler.reasons import Reason
 URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://([^/?]*)/?(.*)", re.DOTALL)
 # A host of Amazon S3, with the bucket if the host names it.
 AMAZON = re.compile(r"(?:(.+)\.)?s3(?:[.-][a-z0-9-]+){0,3}\.amazonaws\.com(?:\.cn)?")
+# A host of Azure's blobs: the account, its zone if it has one, and the cloud's domain. `dfs` has the same blobs.
+AZURE = re.compile(r"([a-z0-9]+)(?:\.privatelink|(\.z\d+))?\.(?:blob|dfs)\.((?:core|storage)\..+|localhost(?::\d+)?)")
 
 
 class Locator(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from reconciler.reasons import Reason
-from reconciler.stores.locators import AMAZON, URL, Declared, Locator, Written, text_of
+from reconciler.stores.locators import AMAZON, AZURE, URL, Declared, Locator, Written, text_of
 from reconciler.stores.prefixes import parse_prefix
 from reconciler.stores.store import Address
 
@@ -80,6 +80,8 @@ class LocatorParser:
         if named and named not in self.addresses and (named == usual or named not in (LOCAL, S3)):
             # It may well lie in the store that its rule names.
             return self._by_name(named, written)
+        if _is_in_azure(text_of(written)) and not any("wasbs" in each.schemes for each in self.addresses.values()):
+            return Reason.STORE_NOT_CONFIGURED
         nearest = min(refusals, key=_ELSEWHERE.index, default=Reason.LOCATOR_OTHER_HOST)
         return self._by_name(usual, written) if usual and nearest is Reason.LOCATOR_OTHER_HOST else nearest
 
@@ -106,6 +108,10 @@ class LocatorParser:
 
 def not_configured(store: str) -> Reason:
     return {LOCAL: Reason.VOLUME_NOT_CONFIGURED, S3: Reason.S3_NOT_CONFIGURED}.get(store, Reason.STORE_NOT_CONFIGURED)
+
+
+def _is_in_azure(text: str) -> bool:
+    return bool((url := URL.fullmatch(text)) and AZURE.fullmatch(url[2].lower().rpartition("@")[2]))
 
 
 def _usual_store(text: str) -> str | None:

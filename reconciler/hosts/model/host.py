@@ -48,7 +48,7 @@ class Model(Host):
             "objects_deleted": "{n} object{s} deleted",
             "objects_missing": "{n} object{s} already gone",
             "objects_shared": "{n} object{s} kept, named by a live row or under `keep`",
-            "objects_version_kept": "{n} object{s} deleted, with old versions kept by setting",
+            "objects_version_kept": "{n} object{s} deleted, with old versions kept by the store",
             "objects_abandoned": "{n} object{s} left in place, abandoned by an operator",
         },
         unit="rows",

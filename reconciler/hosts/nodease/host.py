@@ -43,7 +43,7 @@ class Nodease(Host):
             "objects_deleted": "{n} object{s} deleted",
             "objects_missing": "{n} object{s} already gone",
             "objects_shared": "{n} object{s} kept, shared with a live document",
-            "objects_version_kept": "{n} object{s} deleted, with old versions kept by setting",
+            "objects_version_kept": "{n} object{s} deleted, with old versions kept by the store",
             "objects_abandoned": "{n} object{s} left in place, abandoned by a manager",
             "target_missing": "the target was already gone",
         },

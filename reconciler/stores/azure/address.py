@@ -7,10 +7,8 @@ from urllib.parse import parse_qs, unquote
 
 from reconciler.reasons import Reason
 from reconciler.stores.flat_names import loose_readings, read_url_path, refuse_name, with_tidied, without_default_port
-from reconciler.stores.locators import URL, Declared, Locator, Written, fingerprint, text_of
+from reconciler.stores.locators import AZURE, URL, Declared, Locator, Written, fingerprint, text_of
 
-# The account, its zone if it has one, and the cloud's domain. `dfs` is the Data Lake endpoint of the same blobs.
-ACCOUNT_HOST = re.compile(r"([a-z0-9]+)(?:\.privatelink|(\.z\d+))?\.(?:blob|dfs)\.(.+)")
 _WEB = ("http", "https")
 # How a SAS can end. Text that a template has put after it would be lost with it, and leave the name of another blob.
 _SAS_ENDING = re.compile(r"(?:^|&)(?:sig=[A-Za-z0-9+/]{43}=|s[a-z]+=(?:[a-z,]+|[\dTZ:-]+))\Z")
@@ -31,7 +29,7 @@ class ContainerAddress:
     @property
     def is_emulated(self) -> bool:
         """An emulator's URLs have the account in their path."""
-        return not ACCOUNT_HOST.fullmatch(self.host)
+        return not AZURE.fullmatch(self.host)
 
     @property
     def account_url(self) -> str:
@@ -116,7 +114,7 @@ class ContainerAddress:
 
 
 def _blob_host(host: str) -> str | None:
-    parts = ACCOUNT_HOST.fullmatch(host)
+    parts = AZURE.fullmatch(host)
     return f"{parts[1]}{parts[2] or ''}.blob.{parts[3]}" if parts else None
 
 

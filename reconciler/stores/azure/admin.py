@@ -27,24 +27,25 @@ class ContainerAdmin:
         self.missing_fix = f"Check {self._url}."
 
     async def examine(self) -> AsyncIterator[Finding]:
-        check = f"store_{self._address.name}"
         try:
             await self._container.confirm_up(always)
             page = await self._container.page(self._address.prefix, _SAMPLE, always)
         except Outage as outage:
-            yield outage.finding(check, self._fix(outage.__cause__))
+            yield outage.finding("container", self._fix(outage.__cause__))
             return
         except AzureError as error:
-            yield error.outage.finding(check, self._fix(error))
+            yield error.outage.finding("container", self._fix(error))
             return
-        yield Finding(check, "ok", "The container allows listing and deleting, tried on a blob that cannot exist.")
+        yield Finding(
+            "container", "ok", "The container allows listing and deleting, tried on a blob that cannot exist."
+        )
         if any(blob.version or not blob.is_current for blob in page.blobs):
             detail = "The account keeps versions or soft-deleted blobs. Receipts count them as objects_version_kept."
             fix = "Have a lifecycle rule delete earlier versions, and keep the retention of soft delete short."
-            yield Finding(f"{check}_versions", "warning", detail, fix)
+            yield Finding("versions", "warning", detail, fix)
         # A database that cannot be asked has a finding of its own.
         with suppress(DatabaseError):
-            yield await self._trust_finding(f"{check}_trust")
+            yield await self._trust_finding()
 
     async def examine_look_ups(self, found: Collection[Locator]) -> list[Finding]:
         return []
@@ -61,12 +62,12 @@ class ContainerAdmin:
         await self._trust.add()
         return Adopted(f"The store {self._address.name} is trusted, and waiting events will finish.", [])
 
-    async def _trust_finding(self, check: str) -> Finding:
+    async def _trust_finding(self) -> Finding:
         if await self._trust.holds():
-            return Finding(check, "ok", "The container is trusted.")
+            return Finding("trust", "ok", "The container is trusted.")
         detail = "The container is not trusted yet: an absent blob will wait, unless its locator names the container."
         fix = f"If it holds the application's uploads, run `reconciler adopt-volume`. If not: {self.missing_fix}"
-        return Finding(check, "warning", detail, fix)
+        return Finding("trust", "warning", detail, fix)
 
     def _fix(self, error: BaseException | None) -> str:
         if isinstance(error, AzureError) and error.denied:

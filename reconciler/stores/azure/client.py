@@ -62,9 +62,9 @@ Reply = bool | None | AzureError
 
 
 class _Headers(dict[str, str]):
-    """Takes in a reply's headers, under names in lower case."""
+    """A reply's headers, under names in lower case."""
 
-    def __call__(self, reply: Any) -> None:
+    def take_in(self, reply: Any) -> None:
         self.update(_lowered(reply.http_response.headers))
 
 
@@ -95,7 +95,7 @@ class AzureClient:
                 ["metadata", *also],
                 results_per_page=size,
                 start_from=start or None,
-                raw_response_hook=headers,
+                raw_response_hook=headers.take_in,
             ).by_page(marker)
             items = [item async for item in await anext(pages)]
             following = pages.continuation_token
@@ -112,7 +112,9 @@ class AzureClient:
     async def delete(self, blob: Blob, permit: Permit) -> Reply:
         headers = _Headers()
         try:
-            await self.call(lambda sdk: sdk.delete_blob(blob.name, **_terms(blob), raw_response_hook=headers), permit)
+            await self.call(
+                lambda sdk: sdk.delete_blob(blob.name, **_terms(blob), raw_response_hook=headers.take_in), permit
+            )
         except AzureError as error:
             return error
         return _is_permanent(headers)

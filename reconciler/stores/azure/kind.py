@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from urllib.parse import unquote, urlsplit
 
 from reconciler.reasons import Reason
-from reconciler.stores.azure.address import ACCOUNT_HOST, ContainerAddress
+from reconciler.stores.azure.address import ContainerAddress
 from reconciler.stores.azure.admin import ContainerAdmin
 from reconciler.stores.azure.client import AzureClient
 from reconciler.stores.azure.container import Container
@@ -19,6 +19,7 @@ from reconciler.stores.azure.listing import ContainerListing
 from reconciler.stores.azure.markers import ContainerMarkers
 from reconciler.stores.azure.objects import ContainerObjects
 from reconciler.stores.flat_names import without_default_port
+from reconciler.stores.locators import AZURE
 from reconciler.stores.registry import Context
 from reconciler.stores.store import Store
 from reconciler.stores.trust import StoreTrust
@@ -31,7 +32,7 @@ def parse_url(name: str, url: str) -> ContainerAddress:
     parts = urlsplit(url)
     scheme = parts.scheme.removeprefix("azure+")
     host, segments = without_default_port(scheme, parts.netloc), unquote(parts.path).rstrip("/").split("/")[1:]
-    if named := ACCOUNT_HOST.fullmatch(host):
+    if named := AZURE.fullmatch(host):
         host, segments = host.replace(".dfs.", ".blob.", 1), [named[1], *segments]
     if not _ACCOUNT_AND_CONTAINER.fullmatch("/".join(segments[:2])):
         raise ValueError(
