@@ -21,7 +21,7 @@ _LONG_TRANSACTION = timedelta(minutes=30)
 _PUBLIC_FUNCTIONS = [
     *("locator_key", "as_text", "json_text", "uuid_text", "number_text"),
     *("as_json", "list_items", "prefix_lengths", "key_digits", "locator_prefixes", "entries_[0-9a-f]{16}"),
-    "capture_row",
+    *("capture_row", "is_in_model"),
 ]
 
 _OF_STORES = (

@@ -15,6 +15,7 @@ from reconciler.errors import ReconcilerError
 from reconciler.hosts.model.rules import FilesRule, Rule
 from reconciler.postgres.connection import Connection, connect
 from reconciler.postgres.long_reads import without_time_limits
+from reconciler.setting_names import SHORT
 from reconciler.settings import Settings
 from reconciler.sweep.census import Advance, Census, open_census
 from reconciler.sweep.orphans import Orphan, OrphanRows, read_list
@@ -148,6 +149,12 @@ def _require_right_stores(census: Census) -> None:
             "could pass for orphans. Check the mount path, the bucket and the prefix. Nothing was removed."
         )
     assert census.host
+    used = {*SHORT, *(rule.store for rule in census.host.model.of(FilesRule)), *(store for _, store in census.found)}
+    if unused := [name for name in census.stores if census.listed[name] and name not in used]:
+        raise ReconcilerError(
+            f"no rule and no row names the store {unused[0]}, so all that it holds would pass for orphans. "
+            "Sweep without its setting. Nothing was removed."
+        )
     optional = {rule.place for rule in census.host.model.rules if rule.optional}
     for label, store in census.missing:
         if label in optional:

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from reconciler.settings import Settings
+from reconciler.store_settings import read_stores
 from tests.support.docs import ROOT, snippets
 from tests.support.kubernetes import api_server
 from tests.support.process import COMMAND, Daemon, run_command, until
@@ -155,6 +156,20 @@ async def test_the_model_overlays_job_installs_the_model_from_its_config_map(kub
     arguments = [argument.replace(mount["mountPath"], str(tmp_path)) for argument in container["args"]]
     assert (await run_command(*arguments, **environment_of(kubectl, "model", container))).code == 0
     assert await application.values("SELECT source FROM knowledge_lifecycle.declared_model") == {model}
+
+
+def test_both_pods_get_a_stores_url_and_key_and_may_reach_it(kubectl, tmp_path):
+    mine = shutil.copytree(ROOT / "deploy/k8s", tmp_path / "k8s") / "overlays/mine"
+    mine.mkdir()
+    (mine / "kustomization.yaml").write_text("resources: [../model]\ncomponents: [../../components/store]")
+    pods = install(kubectl, "store", mine)
+    for secret, entry in (("store-rag", "key=secret"), ("migrate", "url=a"), ("worker", "url=b")):
+        kubectl("create", "secret", "generic", f"reconciler-{secret}", "-n", "store", f"--from-literal={entry}")
+    for pod in pods:
+        rag = read_stores(environment_of(kubectl, "store", pod["containers"][0]))["rag"]
+        assert rag.key.get_secret_value() == "secret"
+    egress = kubectl.get("store", "networkpolicy", "reconciler")["spec"]["egress"]
+    assert urlsplit(rag.url).port in [port["port"] for rule in egress for port in rule["ports"]]
 
 
 def test_the_documented_overlay_with_every_component(kubectl, tmp_path):

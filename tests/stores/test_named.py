@@ -18,6 +18,7 @@ from tests.support.bucket import Bucket
 from tests.support.iam import role
 from tests.support.markers import markers
 from tests.support.process import until
+from tests.support.proofs import row_reasons
 from tests.support.s3_proxy import s3_proxy
 
 RULES = "SELECT id FROM knowledge_lifecycle.model_rules"
@@ -173,8 +174,7 @@ async def test_a_store_with_another_name_keeps_its_rules_work_and_proofs(applica
     await install(doc="media")
     await app.drain()
     assert (await app.values(RULES), app.files(), await app.states()) == (ids, {"live"}, [])
-    for key in (1, 3):
-        assert (await app.cli("proof", "doc", key)).code == 0
+    assert await row_reasons(app, "doc", 1, 3) == [set(), set()]
     await migrate(Settings(database_url=app.dsn), print)
     assert await app.values(RULES) == ids
 
@@ -284,3 +284,22 @@ async def test_the_commands_treat_each_volume_under_its_own_name(application):
     for text in (*problems.values(), (await app.cli("adopt-volume", **away)).err):
         assert "RECONCILER_STORE_MEDIA_URL" in text and "LOCAL_ROOT" not in text
     assert (await app.cli("uninstall", "--yes")).code == 0 and not markers(media)
+
+
+@pytest.mark.slow
+async def test_a_sweep_empties_no_store_that_the_model_does_not_use(application):
+    app = application
+    media, foreign = add_volume(app, "media", "live", "orphan"), add_volume(app, "foreign", "theirs")
+    await app.install(model(doc="media"), tables("doc"))
+    await insert(app, "doc", "live")
+
+    async def sweep(**settings):
+        listed = await app.cli("sweep", "--older-than", "0s", "--list", **settings)
+        (file := app.root.with_name("orphans")).write_text(listed.out)
+        return await app.cli("sweep", "--older-than", "0s", "--delete", file, **settings)
+
+    done = await sweep()
+    assert done.code == 1 and "no rule and no row names the store foreign" in done.err, done
+    assert (await sweep(store_foreign_url=None)).code == 0
+    await app.clean()
+    assert (names(media), names(foreign)) == ({"live"}, {"theirs"})
