@@ -31,9 +31,11 @@ def limits(proof: dict[str, Any], terms: Terms) -> list[str]:
         "Copies made elsewhere, such as downloads, caches and text quoted in chats.",
         terms.not_covered,
         "Anything put back into a store afterwards. This is the record of the cleanup, and the stores were not read"
-        " again for it.",
+        f" again for it{', except as it says of vectors' if 'vector_stores' in proof else ''}.",
         f"Deletes that finished before proofs began in this database, on {moment(proof['recorded_since'])}.",
     ]
+    if "vector_stores" in proof:
+        sentences.append("The files of a store of vectors, which keep deleted text for a while.")
     if proof["expired_until"]:
         sentences.append(f"Erasures up to {moment(proof['expired_until'])}, whose proofs have expired.")
     return sentences + [gap["detail"] for gap in proof.get("accepted_gaps", ())]
@@ -67,12 +69,18 @@ def lines(proof: dict[str, Any], terms: Terms) -> Iterator[str]:
         ("Unfinished requests (the oldest 20 at most):", unfinished),
         ("Removed from the database:", removed),
         ("Stored objects:", objects or (["None are recorded."] if removed else [])),
+        ("Vectors:", [_vectors(each) for each in proof.get("vector_stores", ()) if proof["erased"]]),
         ("Documents whose object is kept (20 at most):", proof["documents_with_kept_objects"]),
         ("This record does not cover:", proof["not_covered"]),
     ):
         if entries:
             yield ""
             yield from _section(title, entries)
+
+
+def _vectors(store: dict[str, Any]) -> str:
+    again = " It was asked again for this record." if store["looked"] else ""
+    return f"What the cleanup was to remove from the store {store['name']} can no longer be retrieved.{again}"
 
 
 def _request(request: dict[str, Any], who: str) -> str:

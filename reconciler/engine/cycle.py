@@ -17,6 +17,7 @@ from reconciler.engine.part import Part
 from reconciler.engine.queue import Claim
 from reconciler.engine.steps import check, folders, prepare, progress, settle, storage
 from reconciler.engine.steps.complete import Purge
+from reconciler.engine.steps.vectors import VectorsPart
 from reconciler.engine.worker import Worker
 
 
@@ -89,9 +90,17 @@ async def _clean(batch: Batch, purge: Purge, items: list[Item]) -> dict[Item, St
         finally:
             purge.note_objects(part.store.address, part.identity, part.objects)
 
+    async def remove_vectors(part: VectorsPart) -> None:
+        try:
+            await part.run()
+        finally:
+            purge.note_fingerprints(part.fingerprints, part.identity)
+
     held_back: dict[Item, State] = {item: item.obstacle for item in items if item.obstacle}
     held_back |= await purge.rehearse_if_in_doubt(items)
-    due = [item for item in items if item not in held_back]
+    due = [item for item in items if item not in held_back and not item.records_in]
+    vectors = [item for item in items if item not in held_back and item.records_in]
     results = await storage.in_their_store(batch, [item for item in due if not item.is_prefix], check_and_delete)
     results |= await storage.in_their_store(batch, [item for item in due if item.is_prefix], empty_folders)
+    results |= await storage.in_store_of_vectors(batch, vectors, remove_vectors)
     return held_back | await purge.complete(results)

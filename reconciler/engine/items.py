@@ -47,13 +47,15 @@ class Item:
     stamp: str | None
     # Why the host wants it left alone.
     obstacle: Reason | None
-    # Its object, the reason why that cannot be reached, or None for an item of the kind `rows`.
+    # Its object, the reason why that cannot be reached, or None for an item that has none.
     locator: Locator | Reason | None = field(repr=False)
     on_last_page: bool
     # The reason that its event has met before.
     last_reason: str | None = None
     # What rendered its locator, if a template did. Its object is then looked up before its delete.
     rule: str | None = None
+    # The store of vectors in which it has records. The check says which those are.
+    records_in: str | None = None
 
     @property
     def is_prefix(self) -> bool:

@@ -1,6 +1,5 @@
-"""Some items of a batch on their way through one store, which must be this database's throughout."""
+"""Some items of a batch on their way through one store of files."""
 
-import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import partial
@@ -10,26 +9,21 @@ from uuid import uuid4
 from reconciler.engine.batch import Batch
 from reconciler.engine.items import Item
 from reconciler.engine.sightings import Identity, identity_of
-from reconciler.ownership.tables import Held
+from reconciler.engine.visit import Visit
 from reconciler.reasons import Reason
-from reconciler.stores.breaker import Rejected
 from reconciler.stores.calls import Outage, Permit
 from reconciler.stores.locators import Locator
 from reconciler.stores.store import Misspelled, Outcome, Result, Store
 
-# No delete begins on a verdict that is older.
-_FRESH_SECONDS = 0.5
 # A store that has no marker gets one if any of this many objects is there.
 _SAMPLE = 2
 
 
-class Part:
+class Part(Visit):
     def __init__(self, batch: Batch, store: Store, locators: Mapping[Item, Locator], permit: Permit) -> None:
-        self.batch = batch
+        super().__init__(batch, store.name, locators, permit)
         self.store = store
         self.locators = locators
-        self.events = {item.event for item in locators}
-        self.began = time.monotonic()
         self.min_age = max(batch.first_page(item).min_age for item in locators)
         # The steps fill these in as they go, so what was done before an exception is known.
         # Each item has either the one object that its locator names, or a result that needs no object.
@@ -46,23 +40,6 @@ class Part:
         self.keepers: dict[Locator, set[str]] = {}
         # Where the objects of rules were looked for.
         self.identity: Identity | None = None
-        self._owner = batch.worker.owners[store.name]
-        self._permit = permit
-        self._ours_until = 0.0
-
-    def permit(self) -> bool:
-        """Also ends a long run of deletes, once any check of this replica has found the store lost."""
-        return self._permit() and not self._owner.foreign
-
-    async def require_our_store(self) -> None:
-        """Raises Rejected unless the store is ours."""
-        if (asked_at := time.monotonic()) < self._ours_until:
-            return
-        lease = self.batch.lease
-        sees_ours = None if self._ours_until else self._sees_ours
-        if not await lease.retry(partial(self._owner.check, Held(lease.fence, self.events), sees_ours)):
-            raise Rejected(Reason.STORE_NOT_OURS)
-        self._ours_until = asked_at + _FRESH_SECONDS
 
     async def note_identity(self) -> None:
         if any(item.rule for item in self.locators):

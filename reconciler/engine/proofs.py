@@ -17,7 +17,7 @@ KEPT = {
     "unverified": "Objects whose delete was confirmed by a store that would not say whether they had that name",
     "linked": "Rules that left rows for a link or for a child that stays, which are not recorded as removed since",
     "mentioned": "Rules that left rows because other rows mention them, which are not recorded as removed since",
-    "still_owned": "Rules that left rows because a live row owns them too, which are not recorded as removed since",
+    "still_owned": "Rules that left rows or vectors for another owner, which are not recorded as removed since",
     "skipped": "Rules that were not carried out, because they had left the model or been narrowed",
 }
 

@@ -43,7 +43,7 @@ class PageRow(NamedTuple):
     store: str | None
     min_age: float
     stamp: str | None
-    kind: Literal["object", "prefix", "rows"]
+    kind: Literal["object", "prefix", "records", "rows"]
     rule: str | None
 
 
@@ -56,6 +56,15 @@ class LiveLocators(NamedTuple):
     prefixes: list[tuple[str, str]]
     endings: str
     keys: list[str]
+
+
+class Checked(NamedTuple):
+    item: str | None
+    standing: str | None
+    keys: list[str]
+    rendered: list[str]
+    spare_table: bool
+    runs_again: bool
 
 
 class Note(NamedTuple):
@@ -189,6 +198,17 @@ class Queue:
             longest=longest,
         )
         return LiveLocators(**row)
+
+    async def check_records(
+        self, fence: str, events: Collection[str], items: Sequence[str | None], others: Collection[str]
+    ) -> list[Checked]:
+        rows = await self._batches.call(
+            "check_records", owner=self.owner, fence=fence, events=list(events), items=items, others=list(others)
+        )
+        return [Checked(**row) for row in rows]
+
+    async def count_removed(self, fence: str, counts: Mapping[str, Mapping[str, int]]) -> None:
+        await self._batches.call("count_removed", owner=self.owner, fence=fence, counts=json.dumps(counts))
 
     async def sample(self, size: int, rule: str | None = None) -> list[Written]:
         return [

@@ -52,6 +52,8 @@ class Tally:
         metrics.documents.inc(self.counts["documents_deleted"])
         metrics.chunks.inc(self.counts["chunks_deleted"])
         metrics.rows.inc(self.counts["rows_deleted"])
+        metrics.vectors.inc(self.counts["vectors_deleted"])
+        metrics.collections.inc(self.counts["collections_dropped"])
         metrics.lost_fences.inc(self._lost_fences)
 
         facts: dict[str, object] = {**statuses, **self.counts, **self._last_failure}

@@ -37,6 +37,10 @@ class Stores(dict[str, Store]):
         """How many parts of batches are in stores that have stopped answering."""
         return sum(breaker.stalled for breaker in self.breakers.values())
 
+    def has_tables(self, name: str) -> bool:
+        """Whether this store's collections are tables, and so may be anyone's."""
+        return self.declared[name].scheme.kind == "postgresql"
+
     def advice(self, name: str, text: str) -> str:
         """A remedy, with this store's own setting in place of any store's."""
         return naming(self.declared[name].setting, text)

@@ -43,7 +43,7 @@ def model_namings(host: CompiledModel) -> Iterator[Naming]:
     yield Naming(
         "captured items",
         """SELECT c.rendered[1], coalesce(r.store, ''), false
-           FROM pending_items() c LEFT JOIN model_rules r ON r.id = c.rule WHERE r.target IS NULL""",
+           FROM pending_items() c LEFT JOIN model_rules r ON r.id = c.rule WHERE r.claim IS NULL""",
         prefix_endings(host),
     )
 

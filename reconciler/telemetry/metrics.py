@@ -106,6 +106,10 @@ class Metrics:
         self.documents = Counter("reconciler_documents_deleted_total", "Document rows deleted", registry=None)
         self.chunks = Counter("reconciler_chunks_deleted_total", "Chunks deleted", registry=None)
         self.rows = Counter("reconciler_rows_deleted_total", "Rows deleted by a model's rules", registry=None)
+        self.vectors = Counter(
+            "reconciler_vectors_deleted_total", "Records deleted in stores of vectors", registry=None
+        )
+        self.collections = Counter("reconciler_collections_dropped_total", "Collections dropped", registry=None)
         self.recoveries = counter("recoveries", "Expired leases recovered", "event_type")
         self.lost_fences = counter("lost_fences", "Events that this replica no longer held when it was done")
         self.receipts_removed = counter("receipts_removed", "Events removed by retention")
@@ -150,6 +154,8 @@ class Metrics:
             "documents_deleted": self.documents,
             "chunks_deleted": self.chunks,
             "rows_deleted": self.rows,
+            "vectors_deleted": self.vectors,
+            "collections_dropped": self.collections,
             "rules_in_review": self.rules_in_review,
             "journal_stopped": self.journal_stopped,
         }

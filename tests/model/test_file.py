@@ -78,7 +78,7 @@ async def test_a_model_saved_on_windows_resolves_to_exact_catalog_names(connecti
     guards = (Column(odd, "a.b"),), (Column(chunk, "meta"),)
     assert model.rules == (
         FilesRule("tables.file.files[0]", owner, ("{x}/", Field("path", (), (BASENAME,))), "local", ("default.png",)),
-        RowsRule("tables.file.rows[0]", owner, chunk, chunks, None, True),
+        RowsRule("tables.file.rows[0]", owner, chunk, chunks, None, sweep=True),
         RowsRule(
             r'tables."My.App.100% \"$$\" x".rows[0]',
             odd,

@@ -53,11 +53,14 @@ class Purge:
 
     def note_objects(self, store: Address, identity: Identity | None, objects: Mapping[Item, Locator]) -> None:
         """Proofs know an object by its fingerprint, which is the same for every spelling of it."""
-        for item, found in objects.items():
-            # No object's path has a NUL, so a prefix is not taken for the object of the same name.
-            self._fingerprints[item] = store.fingerprint(found.path + "\0" * found.is_prefix)
-        if identity:
-            self._stores |= dict.fromkeys((item for item in objects if item.rule), identity.fingerprint)
+        # No object's path has a NUL, so a prefix is not taken for the object of the same name.
+        fingerprints = {item: store.fingerprint(found.path + "\0" * found.is_prefix) for item, found in objects.items()}
+        self.note_fingerprints(fingerprints, identity.fingerprint if identity else None)
+
+    def note_fingerprints(self, fingerprints: Mapping[Item, str], store: str | None) -> None:
+        self._fingerprints |= fingerprints
+        if store:
+            self._stores |= dict.fromkeys((item for item in fingerprints if item.rule), store)
 
     async def rehearse_if_in_doubt(self, items: list[Item]) -> dict[Item, State]:
         """While rows may not go, neither may their objects. Returns the states of the items that must wait."""

@@ -74,9 +74,10 @@ def _pages_of(rows: Iterable[PageRow], parser: LocatorParser, asked_at: float) -
             )
         obstacle = Reason.of(row.obstacle) if row.obstacle else None
         written = as_written(row.locator or "", row.store, row.kind == "prefix")
-        locator = None if row.kind == "rows" else parser.parse(written)
+        locator = None if row.kind in ("rows", "records") else parser.parse(written)
         last_reason = row.last_reason or row.failure
         item = Item(row.event, row.item, row.stamp, obstacle, locator, row.next_cursor is None, last_reason, row.rule)
+        item.records_in = row.store if row.kind == "records" else None
         pages[row.event].items.append(item)
     return list(pages.values())
 
@@ -84,10 +85,11 @@ def _pages_of(rows: Iterable[PageRow], parser: LocatorParser, asked_at: float) -
 def _split(items: list[Item], size: int) -> list[list[Item]]:
     """Into parts that need one store each, so that a slow store holds up only its own.
 
-    An item with no object goes with its event's others, so that one transaction can finish the event.
+    An item with only rows goes with its event's objects, so that one transaction can finish the event.
     """
     stores = {item.event: item.locator.store for item in items if isinstance(item.locator, Locator)}
     by_store: defaultdict[str | None, list[Item]] = defaultdict(list)
     for item in items:
-        by_store[item.locator.store if isinstance(item.locator, Locator) else stores.get(item.event)].append(item)
+        of_files = item.locator.store if isinstance(item.locator, Locator) else stores.get(item.event)
+        by_store[item.records_in or of_files].append(item)
     return [alike[start : start + size] for alike in by_store.values() for start in range(0, len(alike), size)]

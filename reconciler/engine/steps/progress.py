@@ -1,7 +1,8 @@
 """Tells the database what one outcome cannot say of an item: how many objects it had, and what is keeping them."""
 
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial
+from typing import TypeVar
 
 from reconciler.engine.part import Part
 from reconciler.engine.queue import Note
@@ -9,21 +10,30 @@ from reconciler.engine.walks import KEEPERS
 from reconciler.postgres.pool import StatementFailed
 from reconciler.stores.store import Outcome
 
+T = TypeVar("T")
+
 # Another part of the same event locks it for a moment.
 _BUSY_TRIES = 10
 
 
 async def note(part: Part, notes: Collection[Note]) -> dict[str | None, Note]:
     """Returns all that is noted of these items now."""
-    lease, tries = part.batch.lease, 0
-    while notes:
+    if not notes:
+        return {}
+    lease = part.batch.lease
+    stored = await unless_busy(partial(lease.retry, partial(part.batch.worker.queue.note_progress, lease.fence, notes)))
+    return {each.item: each for each in stored}
+
+
+async def unless_busy(call: Callable[[], Awaitable[T]]) -> T:
+    """Repeats a call that writes to events, for as long as a moment's lock can explain its failure."""
+    for _ in range(_BUSY_TRIES - 1):
         try:
-            stored = await lease.retry(partial(part.batch.worker.queue.note_progress, lease.fence, notes))
-            return {each.item: each for each in stored}
+            return await call()
         except StatementFailed as error:
-            if not error.busy or (tries := tries + 1) == _BUSY_TRIES:
+            if not error.busy:
                 raise
-    return {}
+    return await call()
 
 
 def watched(keepers: set[str]) -> list[str]:

@@ -7,7 +7,7 @@ from uuid import UUID
 from reconciler.durations import format_duration
 from reconciler.engine import policy, proofs
 from reconciler.errors import UsageError
-from reconciler.hosts.model import gaps, operations
+from reconciler.hosts.model import gaps, operations, vectors_proof
 from reconciler.hosts.protocol import Data, Facts, Scope
 from reconciler.journal.faults import NOT_WITH_A_MODEL
 from reconciler.postgres.connection import Connection
@@ -125,10 +125,11 @@ async def read_policy(db: Connection) -> tuple[Data, list[str]]:
 
 async def prove(db: Connection, kind: str, subject: str, table: str | None) -> Data:
     if kind == "row":
-        return await gaps.qualify(db, kind, await proofs.read(db, kind, "prove_row($1, $2)", table, subject))
-    if kind != "organization":
-        _refuse({f"--{kind.replace('_', '-')}": subject})
-    return await gaps.qualify(db, kind, await proofs.read(db, kind, "prove_tenant($1)", subject))
+        proof = await proofs.read(db, kind, "prove_row($1, $2)", table, subject)
+    else:
+        _refuse({f"--{kind.replace('_', '-')}": None if kind == "organization" else subject})
+        proof = await proofs.read(db, kind, "prove_tenant($1)", subject)
+    return await vectors_proof.qualify(db, await gaps.qualify(db, kind, proof))
 
 
 async def check_grant(db: Connection, job: str, as_user: UUID | None) -> None:

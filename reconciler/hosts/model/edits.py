@@ -29,6 +29,7 @@ def edits(earlier: Sequence[Rule], rules: Sequence[Rule]) -> list[Edit]:
         list(earlier),
         lambda new, old: new.id == old.id,
         lambda new, old: new.base_id == old.base_id,
+        lambda new, old: _subject(new) == _subject(old) and _reads(new) == _reads(old) and new.claim == old.claim,
         lambda new, old: _subject(new) == _subject(old) and _reads(new) == _reads(old),
         lambda new, old: _subject(new) == _subject(old) and bool(_columns(new) & _columns(old)),
         # Any two locators have the same subject, so those of other columns are no edit.

@@ -11,6 +11,7 @@ import anyio
 from reconciler.engine.queue import Queue, open_queue
 from reconciler.engine.sightings import Identity, by_store, has_any, identity_of
 from reconciler.engine.trust import StoredTrust
+from reconciler.hosts.model.vectors_lookout import VectorsLookout
 from reconciler.postgres.connection import DatabaseError
 from reconciler.postgres.pool import StatementFailed
 from reconciler.settings import Settings
@@ -32,6 +33,7 @@ class Lookout:
     def __init__(self, queue: Queue, stores: Stores) -> None:
         self._queue = queue
         self._stores = stores
+        self._vectors = VectorsLookout(queue, stores.records)
         # For each rule whose objects were looked for: the pause after that, and when it ends.
         self._pauses: dict[str, tuple[float, float]] = {}
 
@@ -43,12 +45,17 @@ class Lookout:
                 # A table that is locked, or a model that no longer matches, is met again by the next pass.
                 with suppress(StatementFailed):
                     await self._look_for(rule, identities)
+        await self._vectors.look_for_rules()
+        await self._vectors.review_removals()
         (settled,) = await self._queue.call("settle_unseen", size=_RECORDS)
         return 0 if settled == _RECORDS else max(_IDLE_SECONDS, self._queue.settings.poll_seconds)
 
     async def finish(self) -> None:
         while await self.one_pass() == 0:
             pass
+        with anyio.move_on_after(_LOOKING_SECONDS):
+            while await self._vectors.review_removals():
+                pass
 
     async def _identities(self) -> dict[str, Identity]:
         """Of the stores that answer."""
@@ -81,5 +88,5 @@ async def look_once(settings: Settings) -> None:
         open_stores(settings, Metrics(), StoredTrust(settings)) as stores,
     ):
         with suppress(DatabaseError):
-            if stores:
+            if stores.every:
                 await Lookout(queue, stores).finish()

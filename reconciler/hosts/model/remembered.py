@@ -35,7 +35,7 @@ async def follow(connection: Connection, edit: Edit, rules: Sequence[RuleRow], k
         """SELECT NOT EXISTS (
                SELECT FROM model_rules r, model_rules other
                WHERE r.id = $1 AND other.id <> ALL ($2)
-                   AND (other.claim IS NOT DISTINCT FROM r.claim OR other.claim = $3))""",
+                   AND (may_keep(other, r) OR other.claim = $3))""",
         *(edit.rule, [edit.rule, sql.digest("sweep", edit.rule), *keepers], successor.claim),
     )
     await connection.execute(
@@ -55,7 +55,7 @@ async def forget_what_leaving_rules_kept(connection: Connection, rules: Sequence
     await connection.execute(
         """WITH unsure AS (
                SELECT r.id FROM model_rules r
-               JOIN model_rules leaving ON leaving.claim IS NOT DISTINCT FROM r.claim WHERE leaving.id <> ALL ($2)
+               JOIN model_rules leaving ON may_keep(leaving, r) WHERE leaving.id <> ALL ($2)
            ), entries AS (
                DELETE FROM remembered m WHERE m.rule <> ALL ($1) OR m.key IS NULL AND m.rule IN (TABLE unsure)
                RETURNING 1

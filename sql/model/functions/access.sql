@@ -5,7 +5,8 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_steps()
 RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
     SELECT ARRAY[
         'watch_capture', 'next_scan', 'next_review', 'adopt_partition', 'forget_lost_references', 'start_second_runs',
-        'stores_in_use', 'rules_to_see', 'settle_unseen', 'inherit_sightings']
+        'stores_in_use', 'rules_to_see', 'settle_unseen', 'inherit_sightings',
+        'check_records', 'count_removed', 'records_to_see', 'sample_records', 'returned_owners', 'forget_removals']
 $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_routines(p_job text)
@@ -14,7 +15,7 @@ RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
         WHEN 'worker' THEN ARRAY['scan_mentions', 'review_references', 'model_status', 'count_without_derived']
         WHEN 'operator' THEN ARRAY[
             'tenant_of', 'short_tenant', 'model_status', 'count_without_derived', 'tables_without_tenant', 'prove_row',
-            'prove_tenant', 'list_gaps', 'approve_truncate']
+            'prove_tenant', 'list_gaps', 'approve_truncate', 'store_is_trusted']
     END
 $$;
 

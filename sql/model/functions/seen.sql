@@ -16,7 +16,8 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_doubt_absences(
     p_events knowledge_lifecycle.cleanup_events[], p_items text[], p_outcomes text[], p_objects text[], p_stores text[])
 RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
-    v_events uuid[] := ARRAY(SELECT e.id FROM unnest(p_events) e);
+    -- A first run leaves no record that could wait.
+    v_events uuid[] := ARRAY(SELECT e.id FROM unnest(p_events) e WHERE NOT in_grace(e, (SELECT p.grace FROM cleanup_policy p)));
 BEGIN
     IF array_position(p_outcomes, 'missing') IS NULL THEN
         RETURN p_outcomes;
@@ -57,7 +58,9 @@ DECLARE
         LIMIT p_size);
 BEGIN
     WITH settled AS (DELETE FROM unseen_objects u WHERE u.id = ANY (v_due) RETURNING u.*)
-    UPDATE cleanup_proofs p SET outcome = 'missing' WHERE p.ctid = ANY (ARRAY(
+    UPDATE cleanup_proofs p SET outcome = CASE WHEN p.object IN (
+        SELECT u.object FROM settled u JOIN model_rules r ON r.id = u.rule AND r.kind = 'vectors') THEN 'rows_gone' ELSE 'missing' END
+    WHERE p.ctid = ANY (ARRAY(
         SELECT waiting.ctid FROM settled u, LATERAL (
             SELECT w.ctid FROM cleanup_proofs w
             WHERE w.outcome = 'never_seen' AND w.object = u.object

@@ -1,11 +1,10 @@
 """A `vectors` rule: each row owns a collection in a store of vectors, or the records there that match templates."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import BeforeValidator, model_validator
 
 from reconciler.hosts.model import conditions, misspellings, sql, templates
 from reconciler.hosts.model.comparisons import EXACT
@@ -19,19 +18,21 @@ from reconciler.hosts.model.relations import Relation
 from reconciler.hosts.model.rules import rows_lookups, vectors_explain, vectors_trial
 from reconciler.hosts.model.rules.condition_schema import DeclaredCondition
 from reconciler.hosts.model.rules.rule import Json, Look, Model, Reach, Rule, RuleRow, Sketch, TextOf
-from reconciler.hosts.model.rules.schema import MAX_WHERE_COLUMNS, Section, Site, TemplateText, Text, flattened
+from reconciler.hosts.model.rules.schema import (
+    MAX_WHERE_COLUMNS,
+    Section,
+    Site,
+    StoreName,
+    TemplateText,
+    Text,
+    flattened,
+)
 from reconciler.hosts.model.sampling import Sampler
 from reconciler.hosts.model.tables import Template, fields
 from reconciler.stores.records import ID
 
 # A sample reads about so many pages of its table.
 _SAMPLED_PAGES = 50
-
-
-def _store_name(text: str) -> str:
-    if not re.fullmatch("[a-z0-9]+", text):
-        raise ValueError('must be the name of a store, in lower-case letters and digits, as in "rag"')
-    return text
 
 
 def _integer_as_text(value: object) -> object:
@@ -44,7 +45,7 @@ _Value = Annotated[TemplateText, BeforeValidator(_integer_as_text)]
 
 
 class DeclaredVectors(Section):
-    store: Annotated[Text, AfterValidator(_store_name)]
+    store: StoreName
     collection: TemplateText
     drop: bool = False
     where: Annotated[dict[Text, _Value], BeforeValidator(flattened)] = {}

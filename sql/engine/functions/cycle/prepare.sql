@@ -8,7 +8,8 @@
 --   store        NULL if the locator is read as Nodease reads it, or else the store of a relative one, which may be ''
 --   min_age      the seconds that must have passed since the object was written
 --   stamp        must come back unchanged for the item's rows to go
---   kind         'object' if the item has one to remove, 'prefix' for all whose names start with the locator, or else 'rows'
+--   kind         'object' if the item has one to remove, 'prefix' for all whose names start with the locator, 'records' if it has
+--                some in the store of vectors `store`, or else 'rows'
 --   rule         what rendered the locator, if a template did: its object is then looked up before its delete
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.prepare(
     p_owner text, p_fence text, p_events uuid[], p_size integer, p_cursors jsonb)

@@ -10,7 +10,7 @@ BEGIN
     FOR r IN
         SELECT DISTINCT u.target, u.matches, v.rendered FROM model_rules u,
             LATERAL (SELECT CASE WHEN p_key IS NULL THEN u.by_tenant ELSE u.by_key END) v (rendered)
-        WHERE u.source = coalesce(p_table, u.source) AND v.rendered IS NOT NULL AND NOT EXISTS (SELECT FROM host_faults())
+        WHERE u.kind = 'rows' AND u.source = coalesce(p_table, u.source) AND v.rendered IS NOT NULL AND NOT EXISTS (SELECT FROM host_faults())
     LOOP
         EXECUTE format('SELECT EXISTS (SELECT FROM (SELECT %s OFFSET 0) i (rendered), LATERAL (SELECT FROM %s t WHERE %s OFFSET 0) t)',
             r.rendered, r.target, r.matches)

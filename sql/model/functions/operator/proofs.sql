@@ -31,6 +31,11 @@ DECLARE
     v_key text;
     v_live bigint;
     v_subject uuid;
+    v_chain text[] := ARRAY(
+        WITH RECURSIVE reached (name) AS (
+            SELECT r.target FROM model_rules r WHERE r.source = t.name
+            UNION SELECT r.target FROM reached p JOIN model_rules r ON r.source = p.name)
+        SELECT p.name FROM reached p WHERE p.name IS NOT NULL);
     v_read record;
 BEGIN
     IF v_column IS NULL THEN
@@ -49,11 +54,7 @@ BEGIN
         || jsonb_build_object('live', v_live, 'rules_finding_rows', CASE WHEN v_live = 0 THEN coalesce(
                 nullif(rules_finding_rows(t.name, coalesce(v_key, p_key), NULL), 0),
                 rules_finding_rows_by_hash(CASE WHEN v_read.chain = '{}' THEN t.name END, v_read.chain || v_subject, NULL)) END,
-            'chain_tables', ARRAY(
-                WITH RECURSIVE reached (name) AS (
-                    SELECT r.target FROM model_rules r WHERE r.source = t.name
-                    UNION SELECT r.target FROM reached p JOIN model_rules r ON r.source = p.name)
-                SELECT p.name FROM reached p WHERE p.name IS NOT NULL));
+            'chain_tables', v_chain, 'vectors', records_for_proof(t.name || v_chain, ARRAY[coalesce(v_key, p_key)]));
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.tenant_proof(p_tenant text)
@@ -77,7 +78,8 @@ BEGIN
     RETURN v_read.proof || unfinished_for(v_read.chain, v_tenant)
         || jsonb_build_object('live', v_live, 'rules_finding_rows', CASE WHEN v_live = 0 THEN coalesce(
             nullif(rules_finding_rows(NULL, NULL, p_tenant), 0),
-            rules_finding_rows_by_hash(NULL, v_read.chain, hashes_of_tenant(v_tenant))) END);
+            rules_finding_rows_by_hash(NULL, v_read.chain, hashes_of_tenant(v_tenant))) END,
+            'vectors', records_for_proof(NULL, ARRAY[p_tenant, v_tenant]));
 END $$;
 
 -- What the commands call. A proof is read in one snapshot, once the captures have their events.

@@ -48,7 +48,7 @@ BEGIN
     LEFT JOIN (
         SELECT total.event, jsonb_object_agg(total.key, total.sum) FROM (
             SELECT r.event, c.key, sum(c.value::bigint) FROM unnest(v_results) r, jsonb_each(r.counts) c
-            WHERE c.value <> '0' AND c.key <> 'ahead' GROUP BY r.event, c.key) total
+            WHERE c.value <> '0' AND c.key NOT IN ('ahead', 'emptied') GROUP BY r.event, c.key) total
         GROUP BY total.event
     ) counted (id, counts) USING (id);
 END $$;
@@ -76,7 +76,9 @@ BEGIN
         GROUP BY 1 ORDER BY (SELECT u.turn FROM model_rules u WHERE u.id = min((i.item).rule)), min(i.place)
     LOOP
         r := (SELECT u FROM model_rules u WHERE u.id = g.rule);
-        IF r.target IS NULL THEN
+        IF r.kind = 'vectors' THEN
+            RETURN QUERY SELECT * FROM records_results(g.items, g.outcomes);
+        ELSIF r.kind IS DISTINCT FROM 'rows' THEN
             RETURN QUERY
             SELECT (i.item).event, (i.item).number, NULL,
                 jsonb_build_object(CASE o.outcome WHEN 'skipped' THEN 'items_skipped' WHEN 'keep' THEN 'objects_shared'

@@ -11,12 +11,12 @@ BEGIN
     WITH worked AS (
         UPDATE captured_items c SET done_early = r.state IS NULL FROM unnest(p_results) r
         WHERE r.event IN (SELECT unnest(p_early)) AND c.event = r.event AND c.number = r.number
-        RETURNING c.rule, c.key, c.rendered, c.subject, as_count(r.counts -> 'rows_deleted') AS rows)
+        RETURNING c.rule, c.key, c.rendered, c.subject, as_count(coalesce(r.counts -> 'rows_deleted', r.counts -> 'emptied')) AS rows)
     INSERT INTO derived_removals SELECT w.rule, w.key, w.rendered, w.subject FROM worked w WHERE w.rows > 0
     ORDER BY w.rule, w.key ON CONFLICT DO NOTHING;
     RETURN ARRAY(
         SELECT CASE WHEN r.state IS NULL AND r.event IN (SELECT unnest(p_early))
-            THEN (r.event, r.number, 'done_early', r.counts - ARRAY['still_owned', 'rows_linked', 'rows_mentioned'], r.children, NULL)::item_result
+            THEN (r.event, r.number, 'done_early', r.counts - ARRAY['still_owned', 'rows_linked', 'rows_mentioned', 'objects_abandoned'], r.children, NULL)::item_result
             ELSE r END
         FROM unnest(p_results) r);
 END $$;
@@ -48,6 +48,7 @@ BEGIN
 END $$;
 
 -- How many rows have come back after their derived rows went, and still have none. NULL if that cannot be seen now.
+-- The daemon forgets a removal of vectors once it has seen them again.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.count_without_derived()
 RETURNS bigint LANGUAGE plpgsql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, knowledge_lifecycle, pg_temp SET jit = off SET lock_timeout = '400ms' AS $$
@@ -59,7 +60,8 @@ BEGIN
     FOR r IN SELECT * FROM model_rules u WHERE EXISTS (SELECT FROM derived_removals d WHERE d.rule = u.id) LOOP
         EXECUTE format(
             'SELECT array_agg(coalesce(i.subject, i.key)) FROM (SELECT * FROM derived_removals i WHERE i.rule = $1 AND %s OFFSET 0) i
-            WHERE NOT EXISTS (SELECT FROM %s t WHERE %s OFFSET 0)', r.owned, r.target, r.matches)
+            WHERE NOT %s', r.owned,
+            CASE r.kind WHEN 'rows' THEN format('EXISTS (SELECT FROM %s t WHERE %s OFFSET 0)', r.target, r.matches) ELSE 'false' END)
         INTO v_found USING r.id;
         v_subjects := v_subjects || v_found;
     END LOOP;

@@ -28,10 +28,11 @@ BEGIN
     RETURN QUERY
     SELECT e.id, e.event_type, e.created_at, e.safe_metadata, e.id || '/' || c.following, e.id || '/' || c.number,
         CASE WHEN c.rule = ANY (v_in_doubt) THEN 'needs_review' WHEN c.rule IS NOT NULL AND NOT v_reviewed THEN 'awaiting_scan' END,
-        CASE WHEN r.store IS NOT NULL AND NOT r.kept THEN c.rendered[1] END, r.store, v_min_age, NULL,
-        CASE WHEN r.store IS NOT NULL AND NOT r.kept THEN CASE WHEN is_prefix(c.rendered, r.ending) THEN 'prefix' ELSE 'object' END ELSE 'rows' END,
+        CASE WHEN r.store IS NOT NULL AND NOT r.kept THEN c.rendered[1] END, coalesce(r.store, r.vectors), v_min_age, NULL,
+        CASE WHEN r.vectors IS NOT NULL THEN 'records'
+            WHEN r.store IS NOT NULL AND NOT r.kept THEN CASE WHEN is_prefix(c.rendered, r.ending) THEN 'prefix' ELSE 'object' END ELSE 'rows' END,
         -- A sweep's objects were listed, and no template rendered them.
-        CASE WHEN r.store IS NOT NULL AND e.cause <> 'sweep' THEN c.rule END
+        CASE WHEN coalesce(r.store, r.vectors) IS NOT NULL AND e.cause <> 'sweep' THEN c.rule END
     FROM unnest(p_events) e LEFT JOIN LATERAL (
         SELECT page.*, nth_value(page.number, v_size + 1) OVER () AS following
         FROM (
@@ -41,5 +42,7 @@ BEGIN
             ORDER BY c.number LIMIT v_size + 1) page
         LIMIT v_size) c ON true
     LEFT JOIN LATERAL (
-        SELECT CASE r.keep WHEN '{}' THEN false ELSE is_under_keep(c.rendered[1], r.keep) END AS kept, r.ending, r.store FROM model_rules r WHERE r.id = c.rule AND c.only_keeps IS NULL OFFSET 0) r ON true;
+        SELECT CASE r.keep WHEN '{}' THEN false ELSE is_under_keep(c.rendered[1], r.keep) END AS kept, r.ending, r.store,
+            r.records ->> 'store' AS vectors
+        FROM model_rules r WHERE r.id = c.rule AND c.only_keeps IS NULL OFFSET 0) r ON true;
 END $$;

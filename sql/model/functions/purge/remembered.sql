@@ -1,4 +1,4 @@
--- A model's side of what is remembered. An entry is an object, a value whose rows an owner or a link has kept, or, with a
+-- A model's side of what is remembered. An entry is an object, a value whose rows or vectors an owner or a link has kept, or, with a
 -- `key`, one row that a mention has kept.
 
 -- For the items that are done. It comes after they are forgotten, so that they do not count among an object's keepers.
@@ -22,10 +22,11 @@ BEGIN
         FROM (SELECT * FROM unnest(p_results) r FULL JOIN (
             SELECT (i.item).*, i.object FROM (SELECT unnest(p_items) AS item, unnest(p_objects) AS object) i) c USING (event, number)
             OFFSET 0) r, LATERAL (SELECT r.rule, r.rendered) c,
-            LATERAL (SELECT CASE WHEN r.counts ? 'rows_deleted' THEN r.key ELSE r.object END) t (thing)
+            LATERAL (SELECT CASE WHEN r.counts ?| '{rows_deleted,emptied}' THEN r.key ELSE r.object END) t (thing)
         WHERE r.outcome IS NOT NULL) d;
     PERFORM remember_objects(v_objects, v_removed);
     PERFORM remember_values(v_values);
+    PERFORM recheck_collections(p_items);
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.remember_values(p_entries knowledge_lifecycle.remembered[])
@@ -64,6 +65,12 @@ BEGIN
     INSERT INTO cleanup_proofs (requested_at, claimed_at, object, erased, kind, cause, organization, outcome)
     SELECT DISTINCT now(), now(), item_key(r.claim, m.rendered), false, 'row', 'recheck', '', 'rows_gone' FROM unnest(p_entries) m;
 END $$;
+
+-- Whether the live rows of one rule can keep what another has remembered by its values.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.may_keep(keeper knowledge_lifecycle.model_rules, r knowledge_lifecycle.model_rules)
+RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT keeper.claim IS NOT DISTINCT FROM r.claim OR r.kind = 'vectors' AND keeper.kind = 'vectors' AND keeper.source = ANY (r.guards)
+$$;
 
 -- A keeper that went in a gap may be alive, as in a partition that was detached. What it may keep is left to a sweep.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.blind_rules()
@@ -105,7 +112,9 @@ BEGIN
     RETURN release_remembered(ARRAY(
         SELECT freed FROM (
             SELECT r, array_agg(m) FROM unnest(p_entries) m JOIN model_rules r ON r.id = m.rule GROUP BY r.id) g (rule, entries), LATERAL (
-            SELECT f FROM freed_objects(g.entries) f WHERE (g.rule).target IS NULL
+            SELECT f FROM freed_objects(g.entries) f WHERE (g.rule).kind = 'files'
             UNION ALL
-            SELECT f FROM freed_values(g.rule, g.entries) f WHERE (g.rule).target IS NOT NULL) f (freed)), 'recheck');
+            SELECT f FROM freed_records(g.rule, g.entries) f WHERE (g.rule).kind = 'vectors'
+            UNION ALL
+            SELECT f FROM freed_values(g.rule, g.entries) f WHERE (g.rule).kind = 'rows') f (freed)), 'recheck');
 END $$;

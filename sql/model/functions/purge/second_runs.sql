@@ -9,17 +9,19 @@ BEGIN
         INSERT INTO second_runs (subject, rule, rendered, tenant)
         SELECT c.subject, c.rule, c.rendered, e.organization_id FROM unnest(p_results) r JOIN unnest(p_events) e ON e.id = r.event,
             LATERAL (SELECT * FROM captured_items c WHERE c.event = r.event AND c.number = r.number OFFSET 0) c
-        WHERE e.cause = 'chain' AND r.outcome = 'rows_gone' AND c.rule = ANY (p_derived);
+        WHERE e.cause = 'chain' AND r.outcome IN ('rows_gone', 'never_seen') AND c.rule = ANY (p_derived)
+            -- The item of a second run has no fields. One that found no vectors is the last.
+            AND (c.fields IS NOT NULL OR r.counts -> 'emptied' IS DISTINCT FROM '0');
     END IF;
 END $$;
 
--- Those of a rule's runs that find rows which no live row owns.
+-- Those of a rule's runs that find rows which no live row owns. Only the daemon can tell whether they find vectors.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.runs_finding_rows(r knowledge_lifecycle.model_rules, p_runs knowledge_lifecycle.second_runs[])
 RETURNS SETOF knowledge_lifecycle.second_runs LANGUAGE plpgsql AS $$
 BEGIN
     RETURN QUERY EXECUTE format(
-        'SELECT * FROM unnest($1) i WHERE i.rule = $2 AND EXISTS (SELECT FROM %s t WHERE %s OFFSET 0) AND NOT %s',
-        r.target, r.matches, r.owned)
+        'SELECT * FROM unnest($1) i WHERE i.rule = $2 AND %s AND NOT %s',
+        CASE r.kind WHEN 'rows' THEN format('EXISTS (SELECT FROM %s t WHERE %s OFFSET 0)', r.target, r.matches) ELSE 'true' END, r.owned)
     USING p_runs, r.id;
 END $$;
 
@@ -45,7 +47,7 @@ BEGIN
     WITH late AS MATERIALIZED (
         SELECT md5(v_seed || r.source || ' ' || tenant_of(s.tenant))::uuid AS event, tenant_of(s.tenant) AS tenant,
             r.source, r.claim, s.id, s.rule, s.rendered, s.subject
-        FROM model_rules r, runs_finding_rows(r, v_due) s WHERE r.id IN (SELECT d.rule FROM unnest(v_due) d) AND r.target IS NOT NULL
+        FROM model_rules r, runs_finding_rows(r, v_due) s WHERE r.id IN (SELECT d.rule FROM unnest(v_due) d) AND r.kind <> 'files'
     ), items AS (
         INSERT INTO captured_items (event, number, rule, rendered, key, subject)
         SELECT l.event, row_number() OVER (), l.rule, l.rendered, item_key(l.claim, l.rendered), l.subject FROM late l)

@@ -31,12 +31,19 @@ BEGIN
     USING p_items, drops(r) AND may_hold_back(), split_part(r.claim, '/', 1);
 END $$;
 
+-- Those of the events whose long grace period still runs.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.early_events(p_events uuid[])
+RETURNS uuid[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT e.id FROM cleanup_events e, cleanup_policy p WHERE e.id = ANY (p_events) AND in_grace(e, p.grace));
+END $$;
+
 -- The items of `vectors` rules among these that are still to be carried out.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.due_records(p_events uuid[], p_items text[])
 RETURNS SETOF knowledge_lifecycle.captured_items LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_rules model_rules[] := ARRAY(SELECT r FROM model_rules r WHERE r.kind = 'vectors' AND NOT needs_review(r.id));
-    v_early uuid[] := ARRAY(SELECT e.id FROM cleanup_events e, cleanup_policy p WHERE e.id = ANY (p_events) AND in_grace(e, p.grace));
+    v_early uuid[] := early_events(p_events);
 BEGIN
     RETURN QUERY
     SELECT c.* FROM unnest(p_items) item, LATERAL (
@@ -83,11 +90,12 @@ $$;
 
 -- It is STABLE, so all of it reads one snapshot.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.read_records(p_owner text, p_fence text, p_events uuid[], p_items text[], p_others text[])
-RETURNS TABLE (item text, standing text, keys jsonb, rendered text[], spare_table boolean) LANGUAGE plpgsql STABLE AS $$
+RETURNS TABLE (item text, standing text, keys jsonb, rendered text[], spare_table boolean, runs_again boolean) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_items captured_items[];
     v_reserved text[];
     v_tables text[];
+    v_early uuid[] := early_events(p_events);
     r model_rules;
 BEGIN
     IF EXISTS (SELECT FROM barriers(p_events))
@@ -106,7 +114,8 @@ BEGIN
         SELECT s.event || '/' || s.number,
             coalesce(s.standing, CASE WHEN s.rendered[1] = ANY (v_reserved) THEN 'collection_name_refused' END),
             r.records -> 'keys', ARRAY(SELECT left(value, 8193) FROM unnest(s.rendered) value),
-            drops(r) AND (r.records -> 'has_fixed_text' = 'false' OR bare_name(s.rendered[1]) = ANY (v_tables))
+            drops(r) AND (r.records -> 'has_fixed_text' = 'false' OR bare_name(s.rendered[1]) = ANY (v_tables)),
+            s.event IN (SELECT unnest(v_early))
         FROM records_standing(r, ARRAY(SELECT i FROM unnest(v_items) i WHERE i.rule = r.id)) s;
     END LOOP;
     PERFORM require_no_fault();
@@ -118,8 +127,9 @@ END $$;
 --   keys         the keys that select its records, or none if its whole collection goes
 --   rendered     the collection, and a value for each key; the daemon refuses one of more than 8,192 characters
 --   spare_table  whether the collection must not be dropped from a store in which it is a table
+--   runs_again   whether this is the first of its two runs
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.check_records(p_owner text, p_fence text, p_events uuid[], p_items text[], p_others text[])
-RETURNS TABLE (item text, standing text, keys jsonb, rendered text[], spare_table boolean) LANGUAGE plpgsql AS $$
+RETURNS TABLE (item text, standing text, keys jsonb, rendered text[], spare_table boolean, runs_again boolean) LANGUAGE plpgsql AS $$
 BEGIN
     -- A table that is rewritten looks empty to every older snapshot, so the lock comes before the snapshot.
     EXECUTE coalesce(

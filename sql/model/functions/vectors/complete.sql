@@ -13,10 +13,10 @@ END $$;
 -- A proof knows records as it knows rows: what a rule finds is gone, or is still owned. `emptied` says that the item
 -- removed something, and stays out of the receipt.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.records_results(p_items knowledge_lifecycle.captured_items[], p_outcomes text[])
-RETURNS SETOF knowledge_lifecycle.item_result LANGUAGE sql IMMUTABLE AS $$
+RETURNS SETOF knowledge_lifecycle.item_result LANGUAGE sql STABLE AS $$
     SELECT (i.item).event, (i.item).number,
-        -- The daemon has taken it for an item without records, since its rule had left the model for a moment.
-        CASE i.outcome WHEN 'none' THEN 'more' END,
+        -- The daemon has done nothing for it, which only a first run can leave at that.
+        CASE WHEN i.outcome = 'none' AND knowledge_lifecycle.early_events(ARRAY[(i.item).event]) = '{}' THEN 'more' END,
         jsonb_build_object('emptied', (i.outcome = 'deleted')::integer, 'still_owned', (i.outcome = 'shared')::integer,
             'objects_abandoned', (i.outcome = 'abandoned')::integer),
         NULL::uuid[],

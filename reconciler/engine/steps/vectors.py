@@ -1,0 +1,131 @@
+"""Steps 3 and 4 for a store of vectors. Each wave of deletes or drops follows a check of its own.
+
+A round starts no further wave after a short time. Items without a result then go on in their event's next one.
+"""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from functools import partial
+
+from reconciler.engine.batch import Batch
+from reconciler.engine.items import Item
+from reconciler.engine.queue import Checked
+from reconciler.engine.records import Target, fingerprint_of, has_any, target_of
+from reconciler.engine.steps.progress import unless_busy
+from reconciler.engine.visit import Visit
+from reconciler.postgres.connection import DatabaseError
+from reconciler.reasons import Action, Reason
+from reconciler.stores.calls import CALLS_AT_ONCE, Permit, for_each
+from reconciler.stores.records import Removed, Selection
+from reconciler.stores.store import Outcome, RecordStore
+
+_ROUND_SECONDS = 2
+_LONGEST_VALUE = 8192
+
+
+class VectorsPart(Visit):
+    def __init__(self, batch: Batch, store: RecordStore, items: Collection[Item], permit: Permit) -> None:
+        super().__init__(batch, store.name, items, permit)
+        self.store = store
+        self.identity = store.address.fingerprint("")
+        # What proofs know each item's records by.
+        self.fingerprints: dict[Item, str] = {}
+        self._items = {item.id: item for item in items}
+        self._results: dict[Item, Outcome | Reason] = {}
+
+    def decided(self) -> dict[Item, Outcome | Reason]:
+        return self._results
+
+    async def run(self) -> None:
+        free = await self._free(self._items.values())
+        # Records go before their collection, after which their rule would have nothing to see.
+        await self._remove({item: target for item, target in free.items() if isinstance(target, Selection)})
+        drops = [item for item, target in free.items() if isinstance(target, str)]
+        for start in range(0, len(drops), CALLS_AT_ONCE):
+            if start and time.monotonic() > self.began + _ROUND_SECONDS:
+                return
+            await self._remove(await self._free(drops[start : start + CALLS_AT_ONCE]))
+
+    async def _check(self, items: Collection[Item], others: Collection[str] = ()) -> list[Checked]:
+        lease, ids = self.batch.lease, [item.id for item in items]
+        return await lease.retry(partial(self.batch.worker.queue.check_records, lease.fence, self.events, ids, others))
+
+    async def _free(self, items: Collection[Item]) -> dict[Item, Target]:
+        """Notes why the others stay. One that has changed gets no result."""
+        free = {}
+        for row in await self._check(items):
+            item, target = self._items[row.item], target_of(row.keys, row.rendered)
+            self.fingerprints[item] = fingerprint_of(self.store, target)
+            if result := self._obstacle(row):
+                # A dead letter now would keep the event's other items from ever coming due.
+                is_fatal = isinstance(result, Reason) and result.action is Action.DEAD_LETTER
+                self._results[item] = Outcome.NONE if is_fatal and row.runs_again else result
+            else:
+                free[item] = target
+        return free
+
+    def _obstacle(self, row: Checked) -> Outcome | Reason | None:
+        if max(map(len, row.rendered)) > _LONGEST_VALUE:
+            return Reason.LOCATOR_MALFORMED
+        if row.standing:
+            return Outcome.SHARED if row.standing == "still_owned" else Reason.of(row.standing)
+        if row.spare_table and self.batch.worker.stores.has_tables(self.store.name):
+            return Reason.COLLECTION_NAME_REFUSED
+        return self.store.records.refusal(row.rendered[0])
+
+    async def _remove(self, doomed: Mapping[Item, Target]) -> None:
+        if not doomed:
+            return
+        await self._note_seen(doomed)
+        # The check may have taken long.
+        await self.require_our_store()
+        of_selections: dict[Selection, Removed | Reason] = {}
+        of_collections: dict[str, Removed | Reason] = {}
+
+        async def drop(collection: str) -> None:
+            of_collections[collection] = await self.store.records.drop(collection, self.permit)
+
+        try:
+            if selections := {each for each in doomed.values() if isinstance(each, Selection)}:
+                await self.store.records.delete(selections, self.permit, of_selections)
+            await for_each({each for each in doomed.values() if isinstance(each, str)}, drop)
+        finally:
+            await self._take_in(doomed, dict([*of_selections.items(), *of_collections.items()]))
+
+    async def _note_seen(self, doomed: Mapping[Item, Target]) -> None:
+        """Before the deletes, after which a crash would leave nothing to see."""
+        sightings, by_rule = self.batch.worker.sightings, defaultdict[str | None, list[Target]](list)
+        for item, target in doomed.items():
+            by_rule[item.rule].append(target)
+        for rule, targets in by_rule.items():
+            is_known = (not rule or sightings.has_noted(rule, self.identity)) and await self.store.trust.holds()
+            if not is_known and await has_any(self.store, targets, self.permit) and rule:
+                await self.batch.lease.retry(partial(sightings.note, {rule}, self.identity))
+
+    async def _take_in(self, doomed: Mapping[Item, Target], fates: Mapping[Target, Removed | Reason]) -> None:
+        counts, counted = defaultdict[str, Counter[str]](Counter), set[Target]()
+        is_trusted = await self.store.trust.holds()
+        for item, target in doomed.items():
+            if isinstance(fate := fates.get(target), Removed):
+                self._results[item] = _outcome(fate, is_trusted)
+                # What several items name was removed once.
+                if target not in counted and (fate.records or fate.collections):
+                    counts[item.event] += Counter(vectors_deleted=fate.records, collections_dropped=fate.collections)
+                counted.add(target)
+            elif fate:
+                self._results[item] = fate
+        if counts:
+            # A call whose reply is lost is not repeated, since it may have counted.
+            with suppress(DatabaseError):
+                await unless_busy(partial(self.batch.worker.queue.count_removed, self.batch.lease.fence, counts))
+            self.batch.tally.counts += sum(counts.values(), Counter())
+
+
+def _outcome(fate: Removed, is_trusted: bool) -> Outcome | Reason:
+    if fate.kept:
+        return Outcome.SHARED
+    if fate.records or fate.collections:
+        return Outcome.DELETED
+    return Outcome.MISSING if is_trusted else Reason.STORE_NOT_TRUSTED
