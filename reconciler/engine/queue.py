@@ -207,6 +207,10 @@ class Queue:
         )
         return [Checked(**row) for row in rows]
 
+    async def collection_templates(self) -> dict[str, list[list[str]]]:
+        (templates,) = await self._batches.call("collection_templates")
+        return dict(templates)
+
     async def count_removed(self, fence: str, counts: Mapping[str, Mapping[str, int]]) -> None:
         await self._batches.call("count_removed", owner=self.owner, fence=fence, counts=json.dumps(counts))
 

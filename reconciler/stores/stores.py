@@ -39,7 +39,7 @@ class Stores(dict[str, Store]):
 
     def has_tables(self, name: str) -> bool:
         """Whether this store's collections are tables, and so may be anyone's."""
-        return self.declared[name].scheme.kind == "postgresql"
+        return name in self.records and self.declared[name].scheme.kind == "postgresql"
 
     def advice(self, name: str, text: str) -> str:
         """A remedy, with this store's own setting in place of any store's."""

@@ -92,7 +92,8 @@ RETURNS boolean LANGUAGE sql AS '';
 -- ==== The cycle
 
 -- The next page of each event: one row for each item, or one row with no item. The events share `p_limit` items.
--- prepare() explains the columns. A host that has items of the kind 'records' adds the steps check_records and count_removed.
+-- prepare() explains the columns. A host that has items of the kind 'records' adds the steps check_records,
+-- count_removed and collection_templates.
 CREATE FUNCTION host.host_pages(p_events @events@[], p_limit integer, p_cursors jsonb)
 RETURNS TABLE (
     event uuid, event_type text, created_at timestamptz, metadata jsonb, next_cursor text, item text, obstacle text,

@@ -12,7 +12,7 @@ from functools import partial
 from reconciler.engine.batch import Batch
 from reconciler.engine.items import Item
 from reconciler.engine.queue import Checked
-from reconciler.engine.records import Target, fingerprint_of, has_any, target_of
+from reconciler.engine.records import Target, expect, fingerprint_of, has_any, identity_of, target_of
 from reconciler.engine.steps.progress import unless_busy
 from reconciler.engine.visit import Visit
 from reconciler.postgres.connection import DatabaseError
@@ -29,7 +29,7 @@ class VectorsPart(Visit):
     def __init__(self, batch: Batch, store: RecordStore, items: Collection[Item], permit: Permit) -> None:
         super().__init__(batch, store.name, items, permit)
         self.store = store
-        self.identity = store.address.fingerprint("")
+        self.identity = identity_of(store)
         # What proofs know each item's records by.
         self.fingerprints: dict[Item, str] = {}
         self._items = {item.id: item for item in items}
@@ -39,6 +39,9 @@ class VectorsPart(Visit):
         return self._results
 
     async def run(self) -> None:
+        worker = self.batch.worker
+        if worker.stores.has_tables(self.store.name):
+            expect(worker.stores.records, await self.batch.lease.retry(worker.queue.collection_templates))
         free = await self._free(self._items.values())
         # Records go before their collection, after which their rule would have nothing to see.
         await self._remove({item: target for item, target in free.items() if isinstance(target, Selection)})

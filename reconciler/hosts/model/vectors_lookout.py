@@ -14,7 +14,7 @@ from uuid import UUID
 import anyio
 
 from reconciler.engine.queue import Queue
-from reconciler.engine.records import amounts, has_any, target_of
+from reconciler.engine.records import amounts, expect, has_any, identity_of, target_of
 from reconciler.postgres.pool import StatementFailed
 from reconciler.stores.calls import Outage, always
 from reconciler.stores.store import RecordStore
@@ -41,7 +41,8 @@ class VectorsLookout:
     async def look_for_rules(self) -> None:
         if not self._stores:
             return
-        identities = {name: store.address.fingerprint("") for name, store in self._stores.items()}
+        expect(self._stores, await self._queue.collection_templates())
+        identities = {name: identity_of(store) for name, store in self._stores.items()}
         rows = await self._queue.call("records_to_see", stores=json.dumps(identities))
         for name, store in self._stores.items():
             with anyio.move_on_after(_LOOKING_SECONDS), suppress(Outage):
@@ -56,7 +57,7 @@ class VectorsLookout:
             return
         self._pauses[rules[0]] = min(pause * 2, _LONGEST_PAUSE), time.monotonic() + pause
         if await has_any(store, [target_of(**row) for row in sample], always):
-            await self._queue.note_seen(rules, store.address.fingerprint(""))
+            await self._queue.note_seen(rules, identity_of(store))
 
     async def _sample(self, rule: str, store: RecordStore, is_wanted: bool) -> list[Any]:
         """An optional rule needs no sighting, but its store does."""

@@ -1,9 +1,8 @@
 """A proof's own look into the stores of vectors, for what may have come after the cleanup."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from reconciler.engine.records import Target, amounts, target_of
+from reconciler.engine.records import Target, Templates, amounts, expect, target_of
 from reconciler.hosts.protocol import Data
 from reconciler.postgres.connection import Connection
 from reconciler.reasons import Reason
@@ -35,13 +34,14 @@ async def qualify(db: Connection, proof: Data) -> Data:
     targets: dict[str, list[Target]] = {}
     for look in planned["looks"] if proof["erased"] else ():
         targets.setdefault(look["store"], []).append(target_of(look["keys"], look["rendered"]))
-    if reasons := await _reasons_against(db, targets) if targets else {}:
+    if reasons := await _reasons_against(db, targets, planned["templates"]) if targets else {}:
         proof = proof | {"erased": False, "reasons": reasons, "finished_at": None}
     return proof | {"vector_stores": [{"name": name, "looked": name in targets} for name in planned["stores"]]}
 
 
-async def _reasons_against(db: Connection, targets: dict[str, list[Target]]) -> dict[str, Any]:
+async def _reasons_against(db: Connection, targets: dict[str, list[Target]], templates: Templates) -> dict[str, str]:
     async with open_stores(Settings.load(), Metrics(), _ReadTrust(db)) as stores:
+        expect(stores.records, templates)
         answers = {name: await _look(stores.records.get(name), each) for name, each in targets.items()}
     reasons = {}
     if found := [name for name, answer in answers.items() if answer is True]:

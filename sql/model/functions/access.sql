@@ -6,7 +6,8 @@ RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
     SELECT ARRAY[
         'watch_capture', 'next_scan', 'next_review', 'adopt_partition', 'forget_lost_references', 'start_second_runs',
         'stores_in_use', 'rules_to_see', 'settle_unseen', 'inherit_sightings',
-        'check_records', 'count_removed', 'records_to_see', 'sample_records', 'returned_owners', 'forget_removals']
+        'check_records', 'count_removed', 'records_to_see', 'sample_records', 'returned_owners', 'forget_removals',
+        'collection_templates']
 $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_routines(p_job text)

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from reconciler.errors import UsageError
 from reconciler.hosts.model import conditions, misspellings, sql, templates
 from reconciler.hosts.model.comparisons import EXACT
 from reconciler.hosts.model.evidence import Caution
@@ -30,6 +31,7 @@ from reconciler.hosts.model.rules.schema import (
 from reconciler.hosts.model.sampling import Sampler
 from reconciler.hosts.model.tables import Template, fields
 from reconciler.stores.records import ID
+from reconciler.stores.stores import Stores
 
 # A sample reads about so many pages of its table.
 _SAMPLED_PAGES = 50
@@ -126,9 +128,16 @@ class VectorsRule(Rule):
         return [self.collection, *(template for _, template in self.where)]
 
     @property
+    def fixed_texts(self) -> list[str]:
+        """What stands before, between and after the columns in the name of its collection."""
+        texts = [""]
+        for part in self.collection:
+            texts[-1:] = [part] if isinstance(part, str) else [texts[-1], ""]
+        return texts
+
+    @property
     def has_fixed_text(self) -> bool:
-        """In the name of its collection."""
-        return len(fields(self.collection)) < len(self.collection)
+        return any(self.fixed_texts)
 
     def misspellings(self) -> Iterator[str]:
         yield from super().misspellings()
@@ -189,7 +198,7 @@ class VectorsRule(Rule):
                 "identity": self.store_identity,
                 "keys": self.keys,
                 "reserved": self.reserved(model),
-                "has_fixed_text": self.has_fixed_text,
+                "fixed": self.fixed_texts,
             },
         )
 
@@ -205,6 +214,12 @@ class VectorsRule(Rule):
             WHERE array_position(i.rendered, NULL) IS NULL LIMIT $1"""
 
     async def trial(self, model: Model, sampler: Sampler, objects: Objects) -> tuple[Reach, list[Caution]]:
+        if self.drop and not self.has_fixed_text and objects.stores.has_tables(self.store):
+            raise UsageError(
+                f"{self.place}: drops tables of a PostgreSQL store, so `collection` needs fixed text, as in "
+                '"vectors_{id}", or else a row could name any table'
+            )
+        expect_rules(model, objects.stores)
         return await vectors_trial.trial(self, objects)
 
     def review(self, look: Look) -> Json:
@@ -217,7 +232,15 @@ class VectorsRule(Rule):
         return Sketch(thing=[declared.collection, f"in {declared.store}"], label=where or ["drops"])
 
     async def explain(self, scene: Scene, rows: Sequence[Row]) -> Mapping[Row, list[Node]]:
+        expect_rules(scene.model, scene.stores)
         return await vectors_explain.explain(self, scene, rows)
+
+
+def expect_rules(model: Model, stores: Stores) -> None:
+    """Tells the stores how the model names their collections."""
+    for rule in model.of(VectorsRule):
+        if store := stores.records.get(rule.store):
+            store.expect(rule.fixed_texts)
 
 
 def _may_equal(one: Template, other: Template) -> bool:

@@ -114,7 +114,7 @@ BEGIN
         SELECT s.event || '/' || s.number,
             coalesce(s.standing, CASE WHEN s.rendered[1] = ANY (v_reserved) THEN 'collection_name_refused' END),
             r.records -> 'keys', ARRAY(SELECT left(value, 8193) FROM unnest(s.rendered) value),
-            drops(r) AND (r.records -> 'has_fixed_text' = 'false' OR bare_name(s.rendered[1]) = ANY (v_tables)),
+            drops(r) AND (r.records -> 'fixed' <@ '[""]' OR bare_name(s.rendered[1]) = ANY (v_tables)),
             s.event IN (SELECT unnest(v_early))
         FROM records_standing(r, ARRAY(SELECT i FROM unnest(v_items) i WHERE i.rule = r.id)) s;
     END LOOP;

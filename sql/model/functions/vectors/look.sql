@@ -68,6 +68,14 @@ BEGIN
             v_looks := v_looks || jsonb_build_object('store', r.store, 'keys', r.keys, 'rendered', v_rendered);
         END IF;
     END LOOP;
-    RETURN jsonb_build_object('looks', v_looks, 'stores', ARRAY(
+    RETURN jsonb_build_object('looks', v_looks, 'templates', collection_templates(), 'stores', ARRAY(
         SELECT DISTINCT u.records ->> 'store' FROM model_rules u WHERE u.kind = 'vectors' AND (p_tables IS NULL OR u.source = ANY (p_tables)) ORDER BY 1));
 END $$;
+
+-- For each store, the fixed texts around the columns in each of its rules' `collection`.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.collection_templates()
+RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT coalesce(jsonb_object_agg(s.store, s.templates), '{}') FROM (
+        SELECT r.records ->> 'store', jsonb_agg(DISTINCT r.records -> 'fixed') FROM knowledge_lifecycle.model_rules r
+        WHERE r.kind = 'vectors' GROUP BY 1) s (store, templates)
+$$;

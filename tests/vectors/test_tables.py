@@ -1,0 +1,55 @@
+"""A `vectors` rule on a PostgreSQL store, where a collection could be anyone's table."""
+
+import pytest
+
+from tests.support.rag import against, chunks
+from tests.support.vector_tables import VectorTables
+
+LONG = "_of_a_dataset_with_a_name_that_postgresql_cuts_after_63_bytes"
+MODEL = f"""
+[tables.dataset]
+vectors = [{{ store = "rag", collection = "Index_{{id}}{LONG}", drop = true }}]
+[tables.doc]
+vectors = [
+  {{ store = "rag", collection = "v_shared", where = {{ metadata.file_id = "{{id}}" }} }},
+  {{ store = "rag", collection = "v_{{id}}", drop = true }},
+]
+[tables.v_notes]
+tenant = "id"
+"""
+REFUSED = ("dead_lettered", "collection_name_refused")
+
+
+@pytest.mark.slow
+async def test_a_drop_takes_only_the_rows_own_table(application, request):
+    app, tables = application, VectorTables(application.dsn)
+    request.addfinalizer(tables.close)
+    app.settings["store_rag_url"] = app.dsn
+    await app.install(
+        MODEL,
+        """CREATE TABLE dataset (id text PRIMARY KEY); CREATE TABLE doc (id text PRIMARY KEY);
+           CREATE TABLE v_notes (id text PRIMARY KEY, embedding vector(2))""",
+    )
+    await app.app.execute(
+        "INSERT INTO dataset VALUES ('x'); INSERT INTO doc VALUES ('a'), ('b'), ('notes'), ('shared')"
+    )
+    for name in (f"index_x{LONG}", "v_a", "v_b", "v_shared"):
+        tables.add(name, chunks("a", "b"))
+    for key in ("a", "notes", "shared"):
+        await app.app.execute("DELETE FROM doc WHERE id = $1", key)
+    await app.app.execute("DELETE FROM dataset")
+    await app.drain()
+    assert tables.collections() == {"dataset", "doc", "v_notes", "v_b", "v_shared"}
+    assert tables.records("v_shared") == chunks("b") and await app.states() == [REFUSED] * 2
+    assert await app.totals() == {"vectors_deleted": 10, "collections_dropped": 2}
+    assert await against(app, "doc", "a") == await against(app, "dataset", "x") == set()
+
+    bare = '[tables.doc]\nvectors = [{ store = "rag", collection = "{id}", drop = true }]'
+    (file := app.root.parent / "model.toml").write_text(bare)
+    refused = await app.cli("migrate", "--model", file)
+    assert refused.code == 2 and "needs fixed text" in refused.err
+    # A `migrate` that does not know the store cannot tell.
+    await app.install(bare)
+    await app.app.execute("INSERT INTO doc VALUES ('v_b'); DELETE FROM doc WHERE id = 'v_b'")
+    await app.drain()
+    assert "v_b" in tables.collections() and await app.states() == [REFUSED] * 3
