@@ -73,3 +73,17 @@ async def test_nothing_counts_as_gone_in_a_container_that_is_not_trusted(applica
     adopted = await app.cli("adopt-volume", "--store", "blobs", "--empty")
     assert adopted.code == 0, adopted.err
     await app.clean()
+
+
+async def test_a_column_that_names_the_blob_of_a_url_is_evidence(application, container, tmp_path):
+    app = application
+    await container.join(app, trusted=False)
+    await app.app.execute(f"{TABLES}; CREATE TABLE history (id int PRIMARY KEY, name text)")
+    container.put("uploads/a.pdf")
+    await add(
+        app, "doc", f"https://{ACCOUNT}.blob.core.windows.net/{container.name}/uploads/a.pdf?{container.sas('r')}"
+    )
+    await add(app, "history", "uploads/a.pdf")
+    (tmp_path / "model.toml").write_text(MODEL)
+    checked = await app.cli("model", "check", tmp_path / "model.toml")
+    assert checked.code == 1 and "history.name -> doc" in checked.out and "sig=" not in checked.out

@@ -35,6 +35,8 @@ FROM ({locators}) l (locator, field, key, ties), LATERAL (
     UNION ALL SELECT substring(l.locator FROM '^https?://[^/]*/(.*)'),
         'path in ' || coalesce((SELECT min(store) FROM bases WHERE NOT starts_with(base, '/')), 's3')
         WHERE starts_with(l.locator, 'http')
+    UNION ALL SELECT substring(l.locator FROM '^(?:https?://[^/]*/|(?:wasb|abfs)s?://)[^/]*/([^?]*)'),
+        'path in ' || store FROM bases WHERE starts_with(base, 'wasbs:')
 ) n (name, how)
 WHERE l.locator <> ALL ({keep}) AND NOT l.locator ^@ ANY (ARRAY(SELECT k FROM unnest({keep}) k WHERE k LIKE '%/'))"""
 
