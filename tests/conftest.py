@@ -18,6 +18,7 @@ from tests.support.installation import Installation
 from tests.support.qdrant import Qdrant, qdrant_url
 from tests.support.s3_proxy import s3_proxy
 from tests.support.tcp_proxy import tcp_proxy
+from tests.support.vector_tables import VectorColumns, vector_tables
 from tests.support.world import World
 
 servers.isolate_environment()
@@ -80,6 +81,13 @@ async def proxy(world, bucket):
         world.use_bucket(bucket, proxy)
         await world.trust_bucket()
         yield proxy
+
+
+@pytest.fixture
+async def postgresql(server_url):
+    """A second database, as a store of vectors."""
+    async with vector_tables(server_url, VectorColumns) as tables:
+        yield tables
 
 
 @pytest.fixture(scope="session")

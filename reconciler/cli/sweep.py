@@ -11,14 +11,15 @@ from rich.console import Console
 from rich.filesize import decimal
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
+from reconciler.cli import sweep_vectors
 from reconciler.cli.common import AsJson, print_json, printable
 from reconciler.durations import format_duration, parse_duration
 from reconciler.errors import UsageError
 from reconciler.settings import Settings
 from reconciler.sweep import gaps
-from reconciler.sweep.census import Advance, open_census
+from reconciler.sweep.census import open_census
 from reconciler.sweep.gaps import StaysOpen
-from reconciler.sweep.inventory import Spared
+from reconciler.sweep.inventory import Advance, Spared
 from reconciler.sweep.removal import Queued, queue_list
 
 _FINDINGS = {
@@ -39,8 +40,8 @@ _SPARED = {
 }
 _GAP_STATES = {"closed": "Closed a gap in capture", "accepted": "Accepted a gap in capture", "open": "A gap stays open"}
 _STAYS_OPEN = {
-    StaysOpen.NOT_COVERED: "The sweep does not cover all rules of that table: each `rows` rule needs `sweep = true`, "
-    "and each `files` rule its store. To close the gap all the same, pass --accept-gap.",
+    StaysOpen.NOT_COVERED: "The sweep does not cover all rules of that table: each `rows` or `vectors` rule needs "
+    "`sweep = true`, and each `files` rule its store. To close the gap all the same, pass --accept-gap.",
     StaysOpen.TOO_RECENT: "What it left may be too young for this sweep. Sweep again later, or lower --older-than.",
     StaysOpen.FINDINGS: "It closes once a sweep finds nothing and spares nothing, or with --accept-gap.",
     StaysOpen.STILL_QUEUED: "What an earlier sweep queued is not gone yet. Sweep again when it is.",
@@ -61,7 +62,7 @@ def sweep(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Find objects that no row names, and rows without an owner. Exits 1 if it finds any.
+    """Find objects that no row names, and rows and vectors without an owner. Exits 1 if it finds any.
 
     It removes nothing unless --delete is given, and closes the gaps in capture that have left nothing. Connect as the
     owner of the tables.
@@ -118,6 +119,7 @@ async def _census(settings: Settings, age: float, as_list: bool, accept_gap: boo
                 by_rule[rule.place] += group.orphan.rows
                 if as_list:
                     sys.stdout.buffer.write(group.orphan.line())
+        vectors, of_vectors = sweep_vectors.count(census.vectors, as_list)
         sys.stdout.flush()
         details = {
             "ownerless_rows": [{"rule": rule, "rows": rows} for rule, rows in by_rule.items()],
@@ -130,9 +132,11 @@ async def _census(settings: Settings, age: float, as_list: bool, accept_gap: boo
         }
         spared = [{"reason": why, "objects": census.spared[why]} for why in Spared if census.spared[why]]
         young = census.all_too_young()
-        clean = not any((objects, by_rule, census.unreachable, census.unreadable_folders))
+        clean = not any(
+            (objects, by_rule, of_vectors["ownerless_vectors"], census.unreachable, census.unreadable_folders)
+        )
         report = {
-            "ok": clean and not any(details.values()),
+            "ok": clean and not any(details.values()) and not of_vectors["rules_without_vectors"],
             "host": "model" if census.host else "nodease",
             "older_than_seconds": age,
             "objects_listed": census.listed.total(),
@@ -146,7 +150,8 @@ async def _census(settings: Settings, age: float, as_list: bool, accept_gap: boo
             "all_too_young": young,
             "unreachable": census.unreachable,
             "unreadable_folders": census.unreadable_folders,
-            "details": details | {"spared": spared},
+            **vectors,
+            "details": details | {"spared": spared} | of_vectors,
             "gaps": await gaps.settle(settings, census, open_gaps, clean=clean, accept=accept_gap),
         }
         return report, [census.stores[name].listing.all_too_young for name in young]
@@ -165,6 +170,8 @@ def _describe(report: dict[str, Any], notes: list[str]) -> Iterator[str]:
         yield f"Unnamed objects that may be in use, and are spared: {report['spared']:,}"
         yield from (f"  {each['objects']:,} {_SPARED[each['reason']]}" for each in report["details"]["spared"])
     yield from (f"{title}: {report[name]:,}" for name, title in _LEFT_OUT.items() if report[name])
+    if report["vector_rules"]:
+        yield from sweep_vectors.describe(report)
     yield ""
     yield from notes
     for gap in report["gaps"]:
@@ -172,7 +179,7 @@ def _describe(report: dict[str, Any], notes: list[str]) -> Iterator[str]:
         if gap["state"] == "open":
             yield f"  {_STAYS_OPEN[gap['reason']]}"
     if report["ok"]:
-        unless = ", unless it is among the spared objects" if report["spared"] else ""
+        unless = ", unless it is among what was spared" if report["spared"] or report["spared_vectors"] else ""
         yield f"Nothing older than {format_duration(report['older_than_seconds'])} has leaked{unless}."
     elif report["unplaced_locators"]:
         yield "Check the mount path, the bucket and the prefix first, since objects in use could pass for orphans."
@@ -185,6 +192,8 @@ def _describe(report: dict[str, Any], notes: list[str]) -> Iterator[str]:
 def _describe_queued(queued: Queued, age: float) -> Iterator[str]:
     yield f"Entries in the list: {queued.entries:,}"
     yield f"Queued for removal: {queued.objects:,} objects and {queued.row_entries:,} entries of rows"
+    if queued.vector_entries:
+        yield f"Queued for removal after the long grace period: {queued.vector_entries:,} entries of vectors"
     if queued.kept:
         yield (
             f"Left alone: {queued.kept:,}. These are in use, have changed, are already queued or gone, "

@@ -6,7 +6,7 @@ The stores are listed first, so the snapshot is newer than every object that it 
 import json
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
@@ -27,13 +27,11 @@ from reconciler.stores.store import Listed, Store
 from reconciler.stores.stores import open_stores
 from reconciler.sweep import queries
 from reconciler.sweep.covers import Covers, Reader
-from reconciler.sweep.inventory import BATCH, Inventory, Spared, open_inventory, packed
+from reconciler.sweep.inventory import BATCH, Advance, Inventory, Spared, open_inventory, packed
 from reconciler.sweep.orphans import OrphanObject, OrphanRows, column_names, time_text
-from reconciler.sweep.snapshot import batches, read_host, snapshot
+from reconciler.sweep.snapshot import batches, outlast_writers, read_host, snapshot
+from reconciler.sweep.vectors import SparedVectors, VectorCensus
 from reconciler.telemetry.metrics import Metrics
-
-# Told the name of a step, and how many more things it has dealt with.
-Advance = Callable[[str, int], None]
 
 _KEYS_PER_SCAN = 100_000
 _SHOWN_OBJECTS = 2
@@ -60,8 +58,10 @@ class Census:
         stores: Mapping[str, Store],
         parser: LocatorParser,
         inventory: Inventory,
+        vectors: VectorCensus,
         age: float,
     ) -> None:
+        self.vectors = vectors
         self.host = host
         self.stores = stores
         self.inventory = inventory
@@ -70,6 +70,7 @@ class Census:
         rules = host.model.of(RowsRule) if host else ()
         self.rules = {rule.place: rule for rule in rules if rule.sweep}
         self._dsn = settings.dsn
+        self._patience = settings.database_timeout_seconds
         self.age = age
         # The objects in each store, and by rule, the rows whose object is among them, is missing or has no place.
         self.listed: Counter[str] = Counter()
@@ -85,8 +86,17 @@ class Census:
     async def run(self, advance: Advance) -> None:
         for store in self.stores.values():
             await self._list(store, advance)
+        await self.vectors.list_stores(advance)
+        # Vectors have no age, and an application may write them before it commits their row.
+        settled = True
+        if tables := self.vectors.tables:
+            async with connect(self._dsn) as connection:
+                settled = await outlast_writers(connection, tables, self._patience)
         # After a migration the model may no longer fit, so a second attempt would have to start from the beginning.
         await giving_way(self._dsn, lambda connection: self._read(connection, advance), attempts=1)
+        if not settled:
+            self.vectors.spare_all(SparedVectors.UNCOMMITTED)
+        await self.vectors.measure(advance)
 
     async def _read(self, connection: Connection, advance: Advance) -> None:
         async with snapshot(connection, self.host):
@@ -98,6 +108,7 @@ class Census:
                 await self._mark_incomplete(connection, naming, advance)
             for rule in self.rules.values():
                 await self._find_ownerless(connection, rule, advance)
+            await self.vectors.mark(connection, advance)
 
     def orphan_objects(self) -> Iterator[OrphanObject]:
         for store in self.stores.values():
@@ -107,7 +118,7 @@ class Census:
                     self.spared[spared] += 1
                 elif each.age < self.age:
                     self.too_young += 1
-                elif not self._leads_to(locator, each.path):
+                elif not self._leads_to(locator, store.name, each.path):
                     self.unreachable += 1
                 else:
                     yield OrphanObject(
@@ -271,12 +282,12 @@ class Census:
         if locator.text.endswith(tuple(self.inventory.endings)):
             yield from self.inventory.newest_below(store, self._covers.starts(locator, store, read))
 
-    def _leads_to(self, locator: str, path: str) -> bool:
+    def _leads_to(self, locator: str, store: str, path: str) -> bool:
         """Whether the daemon would take the locator for exactly this object."""
         if locator != locator.encode(errors="replace").decode():
             return False
         placed = self.parser.parse(Declared(locator, ""))
-        return isinstance(placed, Locator) and placed.path == path
+        return isinstance(placed, Locator) and (placed.store, placed.path) == (store, path)
 
 
 @asynccontextmanager
@@ -291,6 +302,7 @@ async def open_census(settings: Settings, age: float) -> AsyncIterator[Census]:
     async with open_stores(settings, Metrics(), StoredTrust(settings)) as stores:
         try:
             with open_inventory(queries.prefix_endings(host)) as inventory:
-                yield Census(settings, host, stores if has_objects else {}, stores.parser, inventory, age)
+                vectors = VectorCensus(host, stores, inventory.db)
+                yield Census(settings, host, stores if has_objects else {}, stores.parser, inventory, vectors, age)
         except Outage as outage:
             raise ReconcilerError(f"a store cannot be read ({outage.reason}): run `reconciler doctor`") from None

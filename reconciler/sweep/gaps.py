@@ -7,7 +7,7 @@ from uuid import UUID
 
 from reconciler.hosts.model import gaps
 from reconciler.hosts.model.gaps import Gap
-from reconciler.hosts.model.rules import FilesRule, RowsRule
+from reconciler.hosts.model.rules import FilesRule, RowsRule, VectorsRule
 from reconciler.postgres.connection import connect
 from reconciler.settings import Settings
 from reconciler.sweep.census import Census
@@ -74,13 +74,16 @@ def _obstacle(census: Census, found: OpenGap, clean: bool) -> StaysOpen | None:
     rules = [rule for rule in model.rules if rule.table.identity == found.gap.source]
     rows = [rule.place for rule in model.of(RowsRule) if rule in rules]
     stores = {rule.store for rule in model.of(FilesRule) if rule in rules and rule.store}
-    if not rules or set(rows) - set(census.rules) or stores - set(census.stores):
+    unswept = [rule for rule in rules if isinstance(rule, RowsRule | VectorsRule) and not rule.sweep]
+    if not rules or unswept or stores - set(census.stores):
         return StaysOpen.NOT_COVERED
     # After a restore or a `chown`, every leak looks newer than the gap.
     if found.age.total_seconds() < census.age or (census.too_young and census.all_too_young()):
         return StaysOpen.TOO_RECENT
     optional = {rule.place for rule in model.rules if rule.optional}
     doubtful = census.spared or census.unplaced or any(rule not in optional for rule, _ in census.missing)
+    if census.vectors.spared() or census.vectors.blind_rules():
+        return StaysOpen.FINDINGS
     if not clean or doubtful or any(map(census.has_ownerless, rows)):
         return StaysOpen.FINDINGS
     return None

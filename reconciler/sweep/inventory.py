@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 from enum import StrEnum
 from unicodedata import normalize
@@ -13,6 +13,8 @@ from reconciler.stores.store import Listed
 
 # How many rows a sweep handles at a time.
 BATCH = 2000
+# Told the name of a step, and how many more things it has dealt with.
+Advance = Callable[[str, int], None]
 
 # Names are bytes, because those on a volume need not be UTF-8.
 _SCHEMA = """

@@ -1,20 +1,21 @@
-"""The two kinds of orphan, and the list of them that `--list` writes and `--delete` reads."""
+"""The kinds of orphan, and the list of them that `--list` writes and `--delete` reads."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from reconciler.errors import UsageError
-from reconciler.hosts.model.rules import RowsRule
+from reconciler.hosts.model.rules import RowsRule, Rule, VectorsRule
 from reconciler.reasons import Reason
 from reconciler.stores.locators import Declared
 from reconciler.stores.parser import LocatorParser
+from reconciler.stores.records import ID
 from reconciler.sweep.inventory import packed
 from reconciler.text import printable
 
@@ -60,7 +61,45 @@ class OrphanRows(_Entry):
         return packed([self.rule, self.where])
 
 
-Orphan = OrphanObject | OrphanRows
+class OrphanVectors(_Entry):
+    """An ownerless collection, or the ownerless records in one that have these fields and this id."""
+
+    kind: Literal["collection", "records"]
+    store: str
+    collection: str
+    where: dict[str, str]
+    id: str | None
+    records: int
+    rule: str
+
+    @classmethod
+    def of(cls, rule: VectorsRule, rendered: Sequence[str], records: int) -> Self:
+        where = dict(zip(rule.keys, rendered[1:], strict=True))
+        id = where.pop(ID, None)
+        return cls(
+            kind="collection" if rule.drop else "records",
+            store=rule.store,
+            collection=rendered[0],
+            where=where,
+            id=id,
+            records=records,
+            rule=rule.place,
+        )
+
+    @property
+    def wanted(self) -> dict[str, str]:
+        """The value for each of its rule's keys."""
+        return self.where | ({} if self.id is None else {ID: self.id})
+
+    def rendered(self, rule: VectorsRule) -> list[str]:
+        return [self.collection, *(self.wanted[key] for key in rule.keys)]
+
+    @property
+    def identity(self) -> str:
+        return packed([self.rule, self.collection, self.wanted])
+
+
+Orphan = OrphanObject | OrphanRows | OrphanVectors
 _ORPHAN: TypeAdapter[Orphan] = TypeAdapter(Annotated[Orphan, Field(discriminator="kind")])
 
 
@@ -77,7 +116,7 @@ def time_text(seconds: float | None) -> str | None:
         return None
 
 
-def read_list(file: Path, parser: LocatorParser, rules: Mapping[str, RowsRule]) -> Iterator[Orphan]:
+def read_list(file: Path, parser: LocatorParser, rules: Mapping[str, Rule]) -> Iterator[Orphan]:
     """`rules` are those with `sweep`, by their places."""
     try:
         with file.open("rb") as stream:
@@ -95,7 +134,7 @@ def read_list(file: Path, parser: LocatorParser, rules: Mapping[str, RowsRule]) 
         raise UsageError(f"cannot read the list: {error.strerror}. Nothing was removed.") from None
 
 
-def _read_line(line: bytes, parser: LocatorParser, rules: Mapping[str, RowsRule]) -> Orphan | None:
+def _read_line(line: bytes, parser: LocatorParser, rules: Mapping[str, Rule]) -> Orphan | None:
     if len(line) > MAX_LINE_BYTES:
         raise ValueError(f"is longer than {MAX_LINE_BYTES >> 10} KiB")
     try:
@@ -110,15 +149,25 @@ def _read_line(line: bytes, parser: LocatorParser, rules: Mapping[str, RowsRule]
         if isinstance(placed := parser.parse(Declared(orphan.locator, "")), Reason):
             raise ValueError(f"names no object of the configured stores ({placed})")
         return orphan
-    if not (rule := rules.get(orphan.rule)):
-        cause = 'none is at the place that "rule" gives'
-    elif orphan.table != rule.target.sql:
-        cause = f"{rule.place} deletes from {rule.target.sql}"
-    elif set(orphan.where) != set(column_names(rule)):
-        cause = f"{rule.place} finds its rows by {', '.join(column_names(rule))}"
-    else:
-        return orphan
-    raise ValueError(f"fits no `sweep` rule of the installed model: {printable(cause)}")
+    if cause := _misfit(orphan, rules.get(orphan.rule)):
+        raise ValueError(f"fits no `sweep` rule of the installed model: {printable(cause)}")
+    return orphan
+
+
+def _misfit(orphan: OrphanRows | OrphanVectors, rule: Rule | None) -> str | None:
+    if isinstance(orphan, OrphanRows) and isinstance(rule, RowsRule):
+        if orphan.table != rule.target.sql:
+            return f"{rule.place} deletes from {rule.target.sql}"
+        columns = column_names(rule)
+        return None if set(orphan.where) == set(columns) else f"{rule.place} finds its rows by {', '.join(columns)}"
+    if isinstance(orphan, OrphanVectors) and isinstance(rule, VectorsRule):
+        if orphan.store != rule.store:
+            return f"{rule.place} deletes from the store {rule.store}"
+        if set(orphan.wanted) == set(rule.keys) and (orphan.kind == "collection") == rule.drop:
+            return None
+        keys = ", ".join(key or "id" for key in rule.keys)
+        return f"{rule.place} drops whole collections" if rule.drop else f"{rule.place} finds its records by {keys}"
+    return 'none is at the place that "rule" gives'
 
 
 def _cause(error: ErrorDetails) -> str:
@@ -126,7 +175,7 @@ def _cause(error: ErrorDetails) -> str:
     if error["type"] == "json_invalid":
         return f"it is not valid JSON ({error['ctx']['error'].replace(' line 1 ', ' ')})"
     if error["type"].startswith("union_tag"):
-        return '"kind" must be "object" or "rows"'
+        return '"kind" must be "object", "rows", "records" or "collection"'
     if len(error["loc"]) < 2:
         return "it is not a JSON object"
     problems = {"missing": "is missing", "extra_forbidden": "is not a known key"}

@@ -1,11 +1,12 @@
 """The SQL with which a sweep reads either host. As in a rule's own pieces, `i` has rendered values and `t` is a row."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from reconciler.hosts.model import sql
+from reconciler.hosts.model import conditions, sql
 from reconciler.hosts.model.install import CompiledModel
-from reconciler.hosts.model.rules import FilesRule, RowsRule
+from reconciler.hosts.model.rules import FilesRule, RowsRule, VectorsRule
 from reconciler.hosts.model.rules.folders import folders_in
 from reconciler.hosts.model.rules.rule import RuleRow
 from reconciler.hosts.model.tables import Table
@@ -58,6 +59,21 @@ def incomplete_locators(host: CompiledModel) -> Iterator[Naming]:
     for rule in host.model.of(FilesRule):
         if query := rule.incomplete_locators(host.model, _VALUE_CHARACTERS):
             yield Naming(rule.place, query, rule.ending or "")
+
+
+def vector_values(rule: VectorsRule) -> str:
+    """What live rows and pending deletes render, with whether the row is live and whether the rule deletes for it."""
+    values = sql.array(f"left({each}, {_VALUE_CHARACTERS + 1})" for each in rule.values())
+    ids = sql.array(map(sql.literal, rule.ids))
+    return f"""
+        SELECT {values} COLLATE "C", true, {rule.applies()}
+        FROM {rule.table.sql} t, {sql.items(rule.reads, "t.", kept=True)} WHERE {conditions.live(rule.table)}
+        UNION ALL SELECT c.rendered, false, false FROM pending_items() c WHERE c.rule = ANY ({ids})"""
+
+
+def can_be_item(values: Sequence[str]) -> bool:
+    """Whether these values of a store fit on a line of the list, and in PostgreSQL."""
+    return len(text := "".join(values)) <= _VALUE_CHARACTERS and not re.search("[\0\ud800-\udfff]", text)
 
 
 def ownerless_rows(host: CompiledModel, rule: RowsRule, pieces: RuleRow) -> str:

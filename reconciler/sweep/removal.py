@@ -17,20 +17,22 @@ from reconciler.postgres.connection import Connection, connect
 from reconciler.postgres.long_reads import without_time_limits
 from reconciler.setting_names import SHORT
 from reconciler.settings import Settings
-from reconciler.sweep.census import Advance, Census, open_census
-from reconciler.sweep.orphans import Orphan, OrphanRows, read_list
+from reconciler.sweep.census import Census, open_census
+from reconciler.sweep.inventory import Advance
+from reconciler.sweep.orphans import Orphan, OrphanObject, OrphanRows, read_list
 from reconciler.sweep.snapshot import require_same_model
 
 _ITEMS_PER_EVENT = 10_000
 
 
 class Queued(NamedTuple):
-    """`entries` were in the list, and `kept` of them are no orphans now. The rest are `objects` and `row_entries`."""
+    """`entries` were in the list, and `kept` of them are no orphans now. The rest are counted by their kind."""
 
     entries: int
     kept: int
     objects: int
     row_entries: int
+    vector_entries: int
     events: int
 
 
@@ -47,16 +49,17 @@ async def queue_list(settings: Settings, file: Path, age: float, advance: Advanc
                 "--delete does not apply to Nodease, which keeps uploads that are not documents yet under the same "
                 "prefix. Those look like orphans, so the sweep only reports. Nothing was removed."
             )
-        db = census.inventory.db
+        db, rules = census.inventory.db, census.rules | census.vectors.rules
         db.executemany(
             "INSERT OR REPLACE INTO listed VALUES (?, ?)",
-            ((each.identity, _size(each)) for each in read_list(file, census.parser, census.rules)),
+            ((each.identity, _size(each)) for each in read_list(file, census.parser, rules)),
         )
         (entries,) = db.execute("SELECT count(*) FROM listed").fetchone()
         async with connect(settings.dsn) as connection:
             await _require_no_barrier(connection)
         await census.run(advance)
         _require_right_stores(census)
+        _require_right_vectors(census)
 
         async with connect(settings.dsn, None) as connection, connection.transaction(isolation="read_committed"):
             await connection.execute(without_time_limits(connection))
@@ -69,7 +72,9 @@ async def queue_list(settings: Settings, file: Path, age: float, advance: Advanc
                     chosen[rule.kind] += len(some)
                     advance("Queueing", len(some))
             await _require_no_barrier(connection)
-            queued = Queued(entries, entries - chosen.total(), chosen["files"], chosen["rows"], events)
+            queued = Queued(
+                entries, entries - chosen.total(), chosen["files"], chosen["rows"], chosen["vectors"], events
+            )
             await connection.execute(
                 "INSERT INTO cleanup_history (action, details) VALUES ('sweep.delete', $1::text::jsonb)",
                 json.dumps(queued._asdict() | {"older_than_seconds": age}),
@@ -79,7 +84,9 @@ async def queue_list(settings: Settings, file: Path, age: float, advance: Advanc
 
 def _size(orphan: Orphan) -> int:
     """No larger than SQLite's integers, whatever the list says."""
-    return max(min(orphan.rows, 2**62), 0) if isinstance(orphan, OrphanRows) else 1
+    if isinstance(orphan, OrphanObject):
+        return 1
+    return max(min(orphan.rows if isinstance(orphan, OrphanRows) else orphan.records, 2**62), 0)
 
 
 def _chosen(census: Census) -> Iterator[tuple[Rule, str, Iterator[_Item]]]:
@@ -87,7 +94,7 @@ def _chosen(census: Census) -> Iterator[tuple[Rule, str, Iterator[_Item]]]:
     assert census.host
 
     def is_listed(orphan: Orphan) -> bool:
-        """More rows than the reader saw mean that something still writes under that value."""
+        """More rows or records than the reader saw mean that something still writes under that value."""
         query = "SELECT 1 FROM listed WHERE identity = ? AND rows >= ?"
         return bool(census.inventory.db.execute(query, (orphan.identity, _size(orphan))).fetchone())
 
@@ -99,6 +106,9 @@ def _chosen(census: Census) -> Iterator[tuple[Rule, str, Iterator[_Item]]]:
     for rule in census.rules.values():
         groups = (each for each in census.ownerless(rule) if is_listed(each.orphan))
         yield rule, rule.sweep_id, (_Item(each.tenant, each.rendered, each.orphan.rows) for each in groups)
+    for vectors in census.vectors.rules.values():
+        found = filter(is_listed, census.vectors.orphans(vectors))
+        yield vectors, vectors.sweep_id, (_Item("", each.rendered(vectors), 1) for each in found)
 
 
 async def _write_events(connection: Connection, rule: Rule, rule_id: str, items: Iterable[_Item]) -> int:
@@ -139,6 +149,14 @@ async def _require_no_barrier(connection: Connection) -> None:
                 THEN 'the database shows a reference that the model lacks: see `reconciler doctor`' END"""
     ):
         raise ReconcilerError(f"{obstacle}. Nothing was removed.")
+
+
+def _require_right_vectors(census: Census) -> None:
+    for place in census.vectors.blind_rules():
+        raise ReconcilerError(
+            f"{ascii(place)[1:-1]} finds the vectors of none of its rows, so they could pass for orphans. Check its "
+            "templates and its store, or give it `optional = true` if its vectors need not exist. Nothing was removed."
+        )
 
 
 def _require_right_stores(census: Census) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+import anyio
 import asyncpg
 
 from reconciler.engine import operations
@@ -18,6 +19,12 @@ from reconciler.sweep.inventory import BATCH
 _SETTINGS = """
 SET LOCAL search_path = pg_catalog, knowledge_lifecycle, pg_temp; SET LOCAL row_security = off; SET LOCAL jit = off;
 SET LOCAL lock_timeout = '5s'; SET LOCAL cursor_tuple_fraction = 1"""
+
+_WRITERS = """
+SELECT ARRAY(
+    SELECT l.virtualtransaction FROM pg_catalog.pg_locks l JOIN pg_catalog.pg_database d ON d.oid = l.database
+    WHERE d.datname = current_database() AND l.mode = 'RowExclusiveLock'
+        AND l.relation IN (SELECT to_regclass(name) FROM unnest($1::text[]) name))"""
 
 
 async def read_host(connection: Connection, settings: Settings) -> CompiledModel | None:
@@ -44,6 +51,15 @@ async def snapshot(connection: Connection, host: CompiledModel | None) -> AsyncI
         if host:
             await require_same_model(connection, host)
         yield
+
+
+async def outlast_writers(connection: Connection, tables: list[str], seconds: float) -> bool:
+    """Waits for the transactions that have written to these tables by now. False if one is still open after that."""
+    writers, deadline = set(await connection.fetchval(_WRITERS, tables)), anyio.current_time() + seconds
+    while writers and anyio.current_time() < deadline:
+        await anyio.sleep(0.1)
+        writers &= set(await connection.fetchval(_WRITERS, tables))
+    return not writers
 
 
 async def require_same_model(connection: Connection, host: CompiledModel) -> None:

@@ -46,10 +46,23 @@ class VectorTables:
         self.db.close()
 
 
+class VectorColumns(VectorTables):
+    """Each field is a column, with the type of its first value."""
+
+    def add(self, collection, records):
+        self.create(collection)
+        for key, value in {key: value for fields in records.values() for key, value in fields.items()}.items():
+            type = "bigint" if isinstance(value, int) else "text"
+            self._run(f'ALTER TABLE {{}} ADD IF NOT EXISTS "{key}" {type}', collection)
+        rows = [{"id": id, "document": f"The text of record {id}.", **fields} for id, fields in records.items()]
+        statement = "INSERT INTO {0} SELECT * FROM jsonb_populate_recordset(NULL::{0}, %s)"
+        self._run(statement, collection, [Jsonb(rows)])
+
+
 @asynccontextmanager
-async def vector_tables(server_url):
+async def vector_tables(server_url, layout=VectorTables):
     async with new_database(server_url, "template0") as url:
-        tables = VectorTables(url)
+        tables = layout(url)
         try:
             yield tables
         finally:

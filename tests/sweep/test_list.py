@@ -18,7 +18,7 @@ ROWS = {"kind": "rows", "table": "public.t", "where": {}, "rows": 1, "objects": 
     [
         (json.dumps(OBJECT)[:-9], "it is not valid JSON"),
         ('"/srv/secret.pdf"', "it is not a JSON object"),
-        (json.dumps(OBJECT | {"kind": "secret"}), '"kind" must be "object" or "rows"'),
+        (json.dumps(OBJECT | {"kind": "secret"}), '"kind" must be "object", "rows", "records" or "collection"'),
         ('{"kind": "object", "locator": "/srv/secret.pdf", "size": 1}', '"modified" is missing'),
         (json.dumps(OBJECT | {"size": "1"}), '"size" should be a valid integer'),
         (json.dumps(OBJECT | {"note": "secret"}), '"note" is not a known key'),

@@ -149,7 +149,7 @@ async def test_only_what_is_listed_and_still_an_orphan_goes(app, tmp_path):
 
     app.put("rewritten")
     await app.app.execute("INSERT INTO upload VALUES (31, 'named'); INSERT INTO chunk VALUES ('32')")
-    queued = {"entries": 12, "kept": 6, "objects": 2, "row_entries": 4, "events": 3}
+    queued = {"entries": 12, "kept": 6, "objects": 2, "row_entries": 4, "vector_entries": 0, "events": 3}
     assert sweep(app, later, "--delete", file, "--json").json == queued
     assert sweep(app, later, "--delete", file, "--json").json["events"] == 0
     await app.app.execute(

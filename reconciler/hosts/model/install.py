@@ -167,7 +167,11 @@ async def host_for(connection: Connection, model: Model) -> CompiledModel:
     layouts = {table: await _layout(connection, table) for table in model.used_columns()}
     lookups = Lookups(layouts)
     compiled = [(rule, rule.compile(model, lookups)) for rule in model.rules]
-    rules = [row._replace(id=id, kind=rule.kind, applies=rule.applies()) for rule, row in compiled for id in rule.ids]
+    rules = [
+        (row if id == rule.id else rule.for_sweep(row))._replace(id=id, kind=rule.kind, applies=rule.applies())
+        for rule, row in compiled
+        for id in rule.ids
+    ]
     return CompiledModel(**vars(MODEL), model=model, layouts=layouts, rules=rules, lookups=lookups)
 
 

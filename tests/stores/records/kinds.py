@@ -32,8 +32,18 @@ class InQdrant:
         self.wrong_urls = [f"{self.outside.url}/other"]
 
 
+class InPostgresql:
+    mixes_types = False
+    refused_names = ("docs\0", "d" * 256)
+    odd_names = ('docs"; DROP TABLE docs; --', "../../x", "a.b ü", "d" * 63, "7")
+
+    def __init__(self, fixture):
+        self.outside = fixture("postgresql")
+        self.wrong_urls = [f"{self.outside.url}x", f"{self.outside.url}?schema=other"]
+
+
 OVER_HTTP = [
     pytest.param(InChroma, id="chroma"),
     pytest.param(InQdrant, id="qdrant", marks=pytest.mark.slow),
 ]
-KINDS = [*OVER_HTTP]
+KINDS = [*OVER_HTTP, pytest.param(InPostgresql, id="postgresql", marks=pytest.mark.slow)]

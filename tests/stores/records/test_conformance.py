@@ -1,5 +1,6 @@
 """What every store of vectors must do."""
 
+import re
 from importlib.util import find_spec
 
 import pytest
@@ -103,7 +104,7 @@ async def test_a_collections_name_cannot_lead_anywhere_else(kind, outside, store
 
 async def test_a_store_that_is_not_there_is_not_taken_for_an_empty_one(kind, outside):
     outside.add("docs", numbered({"file": "a"}))
-    for url in [*kind.wrong_urls, f"{outside.url.partition('://')[0]}://127.0.0.1:{free_port()}"]:
+    for url in [*kind.wrong_urls, re.sub(r":\d+(?=[/?]|$)", f":{free_port()}", outside.url)]:
         async with opened(url) as store:
             for call in (
                 store.probe(),

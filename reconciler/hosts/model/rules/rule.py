@@ -289,6 +289,10 @@ class Rule(ABC):
 
     # Its sweep.
 
+    def for_sweep(self, row: RuleRow) -> RuleRow:
+        """Its row under `sweep_id`."""
+        return row
+
     def shape(self, types: Mapping[str, str]) -> str:
         """Whether the rule could render the values of `i`, given the types of its table's columns."""
         patterns = (shapes.pattern(template, types) for template in self.templates)

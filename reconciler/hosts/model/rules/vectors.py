@@ -202,6 +202,10 @@ class VectorsRule(Rule):
             },
         )
 
+    def for_sweep(self, row: RuleRow) -> RuleRow:
+        """Vectors have no age, so the long grace period is the time in which their row can still arrive."""
+        return row._replace(derived=False)
+
     def _sample(self) -> str:
         """A query for the values of up to $1 live rows."""
         parts = sql.array(map(sql.literal, (self.table.sql, *self.table.descendants)))
