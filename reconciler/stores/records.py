@@ -4,7 +4,7 @@ Any method that reaches the store may raise Outage, and any that takes a permit 
 absent only once the store has shown that the database which would hold it exists.
 """
 
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -36,6 +36,8 @@ class Removed(NamedTuple):
     # Records that match, and stay because a list in them names another owner too.
     kept: int = 0
     collections: int = 0
+    # Those other owners, as far as a selection can name them.
+    others: frozenset[Selection] = frozenset()
 
 
 class Record(NamedTuple):
@@ -52,9 +54,16 @@ class Records(Protocol):
         """Exactly. Changes nothing."""
 
     async def delete(
-        self, selections: Collection[Selection], permit: Permit, results: dict[Selection, Removed | Reason]
+        self,
+        selections: Collection[Selection],
+        permit: Permit,
+        results: dict[Selection, Removed | Reason],
+        released: Set[Selection] = frozenset(),
     ) -> None:
-        """Batches them, and reads back. Fills in `results` as it goes, so work before an exception is known."""
+        """Batches them, and reads back. Fills in `results` as it goes, so work before an exception is known.
+
+        A record with several owners goes only if all of them are `released`.
+        """
 
     async def size(self, collection: str, permit: Permit) -> int | Reason | None:
         """How many records it has, or None if it is absent."""

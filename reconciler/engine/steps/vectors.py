@@ -8,6 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import partial
+from hashlib import md5
+from itertools import islice
 
 from reconciler.engine.batch import Batch
 from reconciler.engine.items import Item
@@ -23,6 +25,8 @@ from reconciler.stores.store import Outcome, RecordStore
 
 _ROUND_SECONDS = 2
 _LONGEST_VALUE = 8192
+# So many other owners are asked about at once. The records of the rest stay until their daily check.
+_OTHERS = 10_000
 
 
 class VectorsPart(Visit):
@@ -57,7 +61,7 @@ class VectorsPart(Visit):
 
     async def _free(self, items: Collection[Item]) -> dict[Item, Target]:
         """Notes why the others stay. One that has changed gets no result."""
-        free = {}
+        free, kept = {}, {}
         for row in await self._check(items):
             item, target = self._items[row.item], target_of(row.keys, row.rendered)
             self.fingerprints[item] = fingerprint_of(self.store, target)
@@ -67,6 +71,10 @@ class VectorsPart(Visit):
                 self._results[item] = Outcome.NONE if is_fatal and row.runs_again else result
             else:
                 free[item] = target
+            if result is Outcome.SHARED:
+                kept[item] = target
+        # What stays may be all that its rule ever shows.
+        await self._note_seen(kept)
         return free
 
     def _obstacle(self, row: Checked) -> Outcome | Reason | None:
@@ -93,14 +101,39 @@ class VectorsPart(Visit):
         try:
             if selections := {each for each in doomed.values() if isinstance(each, Selection)}:
                 await self.store.records.delete(selections, self.permit, of_selections)
+                await self._remove_shared(doomed, of_selections)
             await for_each({each for each in doomed.values() if isinstance(each, str)}, drop)
         finally:
             await self._take_in(doomed, dict([*of_selections.items(), *of_collections.items()]))
 
-    async def _note_seen(self, doomed: Mapping[Item, Target]) -> None:
+    async def _remove_shared(self, doomed: Mapping[Item, Target], fates: dict[Selection, Removed | Reason]) -> None:
+        """A record that has several owners goes once each of them is known to be deleted, and is free."""
+        kept = {each: fate for each, fate in fates.items() if isinstance(fate, Removed) and fate.others}
+        if not (
+            asking := {
+                item: kept[each] for item, each in doomed.items() if isinstance(each, Selection) and each in kept
+            }
+        ):
+            return
+        others = {_digest(other): item.id for item, fate in asking.items() for other in fate.others}
+        rows = await self._check(asking, [f"{item} {digest}" for (_, digest), item in islice(others.items(), _OTHERS)])
+        free = (target_of(row.keys, row.rendered) for row in rows if not self._obstacle(row))
+        released = {each for each in free if isinstance(each, Selection)}
+        again: dict[Selection, Removed | Reason] = {}
+        await self.require_our_store()
+        try:
+            if ready := [each for each, fate in kept.items() if each in released and fate.others & released]:
+                await self.store.records.delete(ready, self.permit, again, released)
+        finally:
+            for each, fate in again.items():
+                fates[each] = (
+                    fate._replace(records=fate.records + kept[each].records) if isinstance(fate, Removed) else fate
+                )
+
+    async def _note_seen(self, named: Mapping[Item, Target]) -> None:
         """Before the deletes, after which a crash would leave nothing to see."""
         sightings, by_rule = self.batch.worker.sightings, defaultdict[str | None, list[Target]](list)
-        for item, target in doomed.items():
+        for item, target in named.items():
             by_rule[item.rule].append(target)
         for rule, targets in by_rule.items():
             is_known = (not rule or sightings.has_noted(rule, self.identity)) and await self.store.trust.holds()
@@ -124,6 +157,12 @@ class VectorsPart(Visit):
             with suppress(DatabaseError):
                 await unless_busy(partial(self.batch.worker.queue.count_removed, self.batch.lease.fence, counts))
             self.batch.tally.counts += sum(counts.values(), Counter())
+
+
+def _digest(selection: Selection) -> tuple[tuple[str, ...], str]:
+    """Its keys, and its values as item_key() hashes them, since no value is sent as a parameter."""
+    text = "\x1f".join((selection.collection, *selection.values))
+    return selection.keys, md5(text.encode(errors="replace"), usedforsecurity=False).hexdigest()
 
 
 def _outcome(fate: Removed, is_trusted: bool) -> Outcome | Reason:

@@ -1,7 +1,7 @@
 """A collection is a table, and a record is a row."""
 
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 
 from reconciler.bisection import bisect
@@ -49,7 +49,11 @@ class TableRecords:
         return counts
 
     async def delete(
-        self, selections: Collection[Selection], permit: Permit, results: dict[Selection, Removed | Reason]
+        self,
+        selections: Collection[Selection],
+        permit: Permit,
+        results: dict[Selection, Removed | Reason],
+        released: Set[Selection] = frozenset(),
     ) -> None:
         for batch in _batches(selections):
             try:

@@ -1,6 +1,6 @@
 """The ability of a store of vectors, on top of a kind's requests. It decides whom a failure is blamed on."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, MutableMapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, MutableMapping, Sequence, Set
 from typing import TypeVar
 
 from reconciler.bisection import bisect
@@ -45,10 +45,14 @@ class RestRecords:
         return counts
 
     async def delete(
-        self, selections: Collection[Selection], permit: Permit, results: dict[Selection, Removed | Reason]
+        self,
+        selections: Collection[Selection],
+        permit: Permit,
+        results: dict[Selection, Removed | Reason],
+        released: Set[Selection] = frozenset(),
     ) -> None:
         ours: dict[Selection, Removed | Reason] = {}
-        removal = Removal(permit, ours)
+        removal = Removal(permit, ours, released)
         try:
             await self._each_group(selections, permit, ours, removal.run, lambda each: Removed(removal.gone[each]))
         finally:

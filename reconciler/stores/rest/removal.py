@@ -1,9 +1,10 @@
 """Finds a group's records, deletes them and reads back, since no reply to a delete says what it removed."""
 
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import product
+from math import prod
 
 from reconciler.reasons import Reason
 from reconciler.stores.calls import Permit
@@ -14,6 +15,8 @@ from reconciler.stores.rest.server import Collection, Found, Page
 
 # How often to delete all that there is, before giving way to an application that keeps adding records.
 _PASSES = 3
+# A record with more owners stays.
+_MOST_OWNERS = 256
 
 
 async def read_all(
@@ -37,16 +40,24 @@ async def read_all(
 class Look:
     """What a group's filter found. We compare each record ourselves, because a server may match more loosely."""
 
-    # By id, the records that have no other owner, with their selections.
+    # By id, the records that have no owner but released ones, with their selections.
     own: dict[str, tuple[Found, list[Selection]]] = field(default_factory=dict)
     matched: Counter[Selection] = field(default_factory=Counter)
     shared: set[str] = field(default_factory=set)
+    others: defaultdict[Selection, set[Selection]] = field(default_factory=lambda: defaultdict(set))
     is_whole: bool = True
     # Whether it found nothing but `own`.
     is_exact: bool = True
 
 
-async def look(collection: Collection, group: Group, permit: Permit, *, only_count: bool = False) -> Look:
+async def look(
+    collection: Collection,
+    group: Group,
+    permit: Permit,
+    released: Set[Selection] = frozenset(),
+    *,
+    only_count: bool = False,
+) -> Look:
     """Stops once it has enough for one delete, unless it only counts."""
     keys = group[0].keys
     owners: defaultdict[tuple[str | None, ...], list[Selection]] = defaultdict(list)
@@ -65,7 +76,12 @@ async def look(collection: Collection, group: Group, permit: Permit, *, only_cou
                 seen.is_exact = False
             elif any(len(each) > 1 for each in texts):
                 seen.is_exact = False
+                if (every := _owners(selections[0], texts)) and every <= released:
+                    seen.own[record.id] = record, selections
+                    continue
                 seen.shared.add(record.id)
+                for selection in selections:
+                    seen.others[selection] |= every - {selection}
             else:
                 seen.own[record.id] = record, selections
         if page.cursor is not None and len(seen.own) >= collection.page_size:
@@ -74,10 +90,20 @@ async def look(collection: Collection, group: Group, permit: Permit, *, only_cou
     return seen
 
 
+def _owners(one: Selection, texts: Sequence[Set[str | None]]) -> set[Selection]:
+    """All selections that match a record with these texts, or none if a selection cannot name each owner."""
+    named = [[text for text in each if text] for each in texts]
+    if not prod(map(len, named)) == prod(map(len, texts)) <= _MOST_OWNERS:
+        return set()
+    choices = ([own] if key == ID else each for key, own, each in zip(one.keys, one.values, named, strict=True))
+    return {Selection(one.collection, one.keys, values) for values in product(*choices)}
+
+
 class Removal:
     """The deletes in one collection. Each look is also the read-back of the delete before it."""
 
-    def __init__(self, permit: Permit, results: dict[Selection, Removed | Reason]) -> None:
+    def __init__(self, permit: Permit, results: dict[Selection, Removed | Reason], released: Set[Selection]) -> None:
+        self._released = released
         self._permit = permit
         self._results = results
         self.gone: Counter[Selection] = Counter()
@@ -87,10 +113,12 @@ class Removal:
         failure: Failed | None = None
         passes = 0
         while group:
-            seen = await look(collection, group, self._permit)
+            seen = await look(collection, group, self._permit, self._released)
             left = sent.keys() & seen.own.keys()
             for name in sent.keys() - left - seen.shared:
-                self.gone.update(sent[name][1])
+                record, owners = sent[name]
+                # A record that several owners shared is counted once.
+                self.gone.update(owners[:1] if any(len(each) > 1 for each in record.fields.values()) else owners)
             if left and failure:
                 raise failure
             failing = {each for name in (seen.own if passes == _PASSES else left) for each in seen.own[name][1]}
@@ -100,7 +128,8 @@ class Removal:
                 passes += 1
                 unfinished = failing | {selection for _, own in going for selection in own[1]}
                 for selection in set(group) - unfinished:
-                    self._results[selection] = Removed(self.gone[selection], kept=seen.matched[selection])
+                    others = frozenset(seen.others[selection])
+                    self._results[selection] = Removed(self.gone[selection], seen.matched[selection], others=others)
             group = [selection for selection in group if selection not in self._results]
             sent = dict(going[: collection.page_size])
             records = [record for record, _ in sent.values()]
