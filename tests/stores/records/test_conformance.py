@@ -66,10 +66,11 @@ async def test_only_a_canonical_integer_also_matches_its_number(kind, outside, s
     assert await delete(store, of("texts", id="02"), of("texts", id="-3"), of("texts", id="9" * 25)) == [Removed(0)] * 3
     assert outside.ids("texts") == ids(2, 3, 4, 6)
     if kind.mixes_types:
-        outside.add("mixed", numbered({"n": 1}, {"n": "1"}, {"n": True}, {"n": 1.5}, {"n": float(2**53)}))
+        # Chroma takes that float for either of the large numbers.
+        outside.add("mixed", numbered(*({"n": n} for n in (True, 1.5, float(2**53), 1, "1", 2**53 + 1))))
         results = await delete(store, of("mixed", n="1"), of("mixed", n=str(2**53 + 1)), of("mixed", n=str(2**53)))
-        assert outside.ids("mixed") == ids(3, 4, 5)
-        assert results == [Removed(2), Removed(0), Removed(0)]
+        assert outside.ids("mixed") == ids(1, 2, 3)
+        assert results == [Removed(2), Removed(1), Removed(0)]
 
 
 async def test_a_drop_takes_one_collection_and_counts_it(outside, store):

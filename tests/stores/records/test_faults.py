@@ -173,6 +173,18 @@ async def test_what_changes_between_the_look_and_the_delete(outside, gateway):
     assert await delete(gateway.store, of(file="c")) == [Removed(0)]
 
 
+async def test_a_record_that_passes_to_another_pair_stays(outside, gateway):
+    async def rule(request):
+        if request.operation == "delete":
+            gateway.rule = None
+            outside.add("pairs", {3: {"kb": "y", "n": "a"}, 4: {"kb": "x", "n": 7}})
+
+    gateway.rule = rule
+    outside.add("pairs", numbered(*({"kb": kb, "n": n} for kb, n in [("x", "007"), ("y", "b"), *[("x", "a")] * 2])))
+    await delete(gateway.store, of("pairs", kb="x", n="a"), of("pairs", kb="x", n="007"), of("pairs", kb="y", n="b"))
+    assert outside.ids("pairs") >= ids(3, 4)
+
+
 async def test_the_permit_is_asked_before_each_call_and_earlier_results_are_kept(outside, gateway):
     results = {}
     with pytest.raises(NotPermitted):

@@ -122,3 +122,32 @@ async def test_the_probe_needs_the_key():
         async with opened(f"qdrant+{url}", store_rag_key="wrong") as store:
             with pytest.raises(Outage, match=Reason.STORE_DENIED):
                 await store.probe()
+
+
+async def test_the_daemon_waits_for_trust_and_for_an_index_and_then_finishes(application, qdrant):
+    app = application
+    app.settings["store_rag_url"] = qdrant.url
+    await app.install(
+        """[tables.file]
+        vectors = [
+            { store = "rag", collection = "docs", where = { "metadata.file_id" = "{id}" } },
+            { store = "rag", collection = "file-{id}", drop = true },
+        ]""",
+        "CREATE TABLE file (id int PRIMARY KEY); INSERT INTO file VALUES (1), (2)",
+    )
+    await app.app.execute("DELETE FROM file WHERE id = 1")
+    await app.drain()
+    assert await app.states() == [("retry_scheduled", "store_not_trusted")]
+
+    qdrant.add("docs", numbered(*({"metadata": {"file_id": n}} for n in (1, "1", 2))))
+    qdrant.be_strict("docs")
+    for name in ("file-1", "file-2"):
+        qdrant.add(name, {1: {}})
+    await app.make_due()
+    await app.drain()
+    assert await app.states() == [("retry_scheduled", "filter_refused")]
+
+    qdrant.index("docs", "metadata.file_id", "integer")
+    await app.clean()
+    assert (qdrant.collections(), qdrant.ids("docs")) == ({"docs", "file-2"}, ids(3))
+    assert (await app.totals()).items() >= {"vectors_deleted": 3, "collections_dropped": 1}.items()
