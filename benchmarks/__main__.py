@@ -9,6 +9,7 @@ from functools import partial
 from benchmarks import (
     bulk_delete,
     capture_costs,
+    chroma,
     comparison,
     drain,
     headline,
@@ -32,7 +33,7 @@ MEASURES = {
         *(host_costs.deletes, host_writes.writes, host_costs.retrieval),
         *(journal_costs.journal, journal_costs.long_journal),
         *(safety_net.undo, safety_net.waiting),
-        *(bulk_delete.model_million, capture_costs.django),
+        *(bulk_delete.model_million, capture_costs.django, chroma.chroma),
     )
 }
 NAMES = ["headline", *MEASURES, *WORKLOADS]

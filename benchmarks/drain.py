@@ -77,6 +77,12 @@ async def run(rig, backlog, contender="reconciler"):
 
 
 async def reconciler(rig, workload, db, **settings):
+    result = await timed(rig, workload, db, **settings)
+    await _require_receipts(workload, db)
+    return result
+
+
+async def timed(rig, workload, db, **settings):
     # NULL while there are captures, which become events as the daemon takes them in.
     count = f"SELECT count(*) FROM {host_of(workload).events} HAVING (knowledge_lifecycle.host_untaken()).since IS NULL"
     events = None
@@ -100,7 +106,6 @@ async def reconciler(rig, workload, db, **settings):
         for daemon in daemons:
             await daemon.stop()
     last = max(line["timestamp"] for daemon in daemons for line in daemon.lines("batch"))
-    await _require_receipts(workload, db)
     return Run((datetime.fromisoformat(last) - started).total_seconds(), memory, rig.longest_transaction(), processor)
 
 

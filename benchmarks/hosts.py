@@ -38,8 +38,7 @@ class Model:
             await db.execute(model_data.TABLES)
         await migrate(Settings(database_url=rig.postgres.url(template)), lambda _: None, model_data.MODEL)
         async with connect(rig.postgres.url(template), None) as db:
-            # It is over when the drain starts, but the daemon still has to look for rows that it holds back.
-            await db.execute("UPDATE knowledge_lifecycle.cleanup_policy SET grace = '1 s', derived = '1 s'")
+            await db.execute(model_data.SHORT_GRACE)
             await model_data.add_rows(db, workload)
 
     async def request_deletes(self, db, workload, _manager):

@@ -14,6 +14,8 @@ tenant = "tenant"
 files = [{ at = "{path}", store = "local" }]
 rows = [{ table = "chunk", where = { file_id = "{id}" } }]
 """
+# It is over when the drain starts, but the daemon still has to look for rows that it holds back.
+SHORT_GRACE = "UPDATE knowledge_lifecycle.cleanup_policy SET grace = '1 s', derived = '1 s'"
 DELETE_ALL = "DELETE FROM file"
 
 

@@ -114,7 +114,8 @@ class Rig:
         self.postgres.log.write_text("")
 
     def longest_transaction(self):
-        return max(map(float, re.findall(r"duration: ([\d.]+) ms .*CALL", self.postgres.log.read_text()))) / 1000
+        logged = re.findall(r"duration: ([\d.]+) ms .*CALL", self.postgres.log.read_text())
+        return max(map(float, logged), default=0) / 1000
 
     def start(self, store="volume", **settings):
         stores = {"local_root": self.root}
