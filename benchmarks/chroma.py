@@ -1,4 +1,4 @@
-"""A backlog whose vectors are in Chroma. CHROMA_ROWS sets its size, and FLOOR_BATCH and FLOOR_WORKERS tune the floor."""
+"""A backlog whose vectors are in Chroma. CHROMA_ROWS sets its size. FLOOR_BATCH and FLOOR_WORKERS tune the floor."""
 
 import asyncio
 import os

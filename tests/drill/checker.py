@@ -4,6 +4,7 @@ A host's checker has queries that give the id or object of each violation: AT_TH
 since $1. Its OBJECTS gives each object, and whether that should be gone. For what was written since $1 by the tenant $2
 or, with NULL, by all, DOOMED_ROWS counts the rows that only cleanup removes, by their owner, and DOOMED_OBJECTS gives
 the unshared objects that it is to remove. DELETES and COUNTS are only reported, and explanation.py runs EXPLAIN.
+A host with a store of vectors has their checks under `vectors`.
 """
 
 import itertools
@@ -33,6 +34,8 @@ async def check(site, host, bucket, findings, counts):
         with findings.surviving("listing the stores"):
             stored = ((object,) for object in itertools.chain(site.files(), bucket.keys()))
             await db.copy_records_to_table("stored", schema_name="drill", records=stored)
+            if site.vectors:
+                await host.checker.vectors.load(db, site.vectors)
         if host.has_journal:
             with findings.surviving("reading the journal"):
                 await journal.load(db, site)
@@ -54,6 +57,9 @@ async def check(site, host, bucket, findings, counts):
         if check_proofs := getattr(host.checker, "check_proofs", None):
             with findings.surviving("proofs"):
                 await check_proofs(db, findings, counts)
+        if site.vectors:
+            with findings.surviving("proofs of vectors"):
+                await host.checker.vectors.check_proofs(db, site.vectors, findings, counts)
         for each in await verify(db, LIMIT_SECONDS):
             found = 0 if each.only_warns else each.found
             findings.add(_VERIFY, [f"{each.meaning} {each.causes or ''}"] if found else [], found)

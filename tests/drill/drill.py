@@ -16,6 +16,7 @@ from tests.drill.load import Load
 from tests.drill.progress import Progress
 from tests.drill.site import Site
 from tests.drill.stops import Stops
+from tests.drill.vector_store import vector_store
 from tests.support.bucket import Bucket
 from tests.support.s3_proxy import s3_proxy
 from tests.support.uploads import allow_unsigned_uploads
@@ -51,13 +52,16 @@ async def drill(s3, plan, keep_failure=False):
             "batch_size": plan.batch_size,
             "poll_seconds": plan.poll_seconds,
         }
+        if hasattr(host.checker, "vectors"):
+            site.vectors = await stack.enter_async_context(vector_store())
+            settings |= site.vectors.settings
         findings = Findings(site)
         faults = Faults(Random(f"faults {plan.seed}"), settings, site, proxy, findings)
         stack.callback(faults.close)
         progress = Progress(plan, faults)
         stack.callback(asyncio.create_task(progress.keep_reporting()).cancel)
         writer = host.writer(Random(f"writer {plan.seed}"), site, bucket, plan)
-        stops = Stops(host, site, faults, progress, findings)
+        stops = Stops(host, site, writer, faults, progress, findings)
         load = Load(site, host, writer, faults, stops, progress, findings)
 
         for step in (load.run, load.restore, load.drain, faults.stop_all):
@@ -65,6 +69,8 @@ async def drill(s3, plan, keep_failure=False):
                 # A task group that fails can leave its task marked as cancelled.
                 await asyncio.create_task(step())
         counts = {"deletes": progress.deletes, "faults during a call to S3": faults.mid_batch, **stops.done}
+        if site.vectors:
+            counts["calls to Chroma that were failed"] = site.vectors.calls_failed
         with findings.surviving("check"):
             await check(site, host, bucket, findings, counts)
         with findings.surviving("explain"):

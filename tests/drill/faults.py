@@ -8,6 +8,7 @@ import time
 from collections import Counter
 
 from tests.drill.replica import Replica
+from tests.drill.vector_store import OUTAGES
 from tests.support.s3_proxy import error
 
 LEASE = 2
@@ -24,6 +25,7 @@ class Faults:
             "retry_max_seconds": 1,
             "shutdown_seconds": 0.05,
         }
+        self.kinds = (*KINDS, "vector_outage") if site.vectors else KINDS
         self._numbers = itertools.count(1)
         self.replicas = [self._start() for _ in range(3)]
         self.injected = Counter()
@@ -38,12 +40,12 @@ class Faults:
         findings.add(UNCLEAN, [])
 
     async def inject(self, count, is_due):
-        """Every six faults hold each kind once. Freezes and store outages overlap with those that follow."""
+        """Each round of faults holds each kind once. Freezes and store outages overlap with those that follow."""
         async with asyncio.TaskGroup() as lasting:
             for n in range(count):
-                if n % len(KINDS) == 0:
-                    order = self.random.sample(KINDS, len(KINDS))
-                kind = order[n % len(KINDS)]
+                if n % len(self.kinds) == 0:
+                    order = self.random.sample(self.kinds, len(self.kinds))
+                kind = order[n % len(self.kinds)]
                 luck, replica = self.random.random(), self.random.randrange(3)
                 while not is_due(n):
                     await asyncio.sleep(0.1)
@@ -51,7 +53,7 @@ class Faults:
                 await self._mid_batch()
                 self.site.note(f"{kind}, luck {luck:.2f}, {self.replicas[replica].log.name}")
                 fault = getattr(self, kind)(luck, replica)
-                if kind in ("sigstop", "s3_outage", "volume_outage"):
+                if kind == "sigstop" or kind.endswith("_outage"):
                     lasting.create_task(fault)
                 else:
                     await fault
@@ -90,6 +92,16 @@ class Faults:
             await asyncio.sleep(0.5 + 2 * luck)
         finally:
             self.site.point_mount_at("volume")
+
+    async def vector_outage(self, luck, _replica):
+        """Two kinds in a row, since a store that is paused after the first is only probed during the second."""
+        try:
+            for outage in self.random.sample(OUTAGES, 2):
+                self.site.note(f"Chroma: {outage}")
+                self.site.vectors.outage = outage
+                await asyncio.sleep(1 + luck)
+        finally:
+            self.site.vectors.outage = None
 
     def close(self):
         for daemon in self.replicas:

@@ -33,6 +33,8 @@ _SETTINGS = {
 class Site:
     def __init__(self):
         self.keep = False
+        # A VectorStore, if the host has one.
+        self.vectors = None
         self.folder = Path(tempfile.mkdtemp(prefix="drill-"))
         self.volume, self.journal, self.logs = (self.folder / name for name in ("volume", "journal", "logs"))
         for folder in (self.volume, self.journal, self.logs, self.folder / "unmounted"):

@@ -15,9 +15,10 @@ WHILE_STOPPED = "rows or objects removed during a pause or hold"
 
 
 class Stops:
-    def __init__(self, host, site, faults, progress, findings):
+    def __init__(self, host, site, writer, faults, progress, findings):
         self.host, self.site, self.faults, self.progress, self.findings = host, site, faults, progress, findings
-        self.kinds = cycle(KINDS)
+        self.writer = writer
+        self.kinds = cycle((*writer.own_stops, *KINDS))
         self.done = Counter()
         self._tenants = set()
         findings.add(WHILE_STOPPED, [])
@@ -35,7 +36,9 @@ class Stops:
         self._tenants.add(tenant)
         kind = next(self.kinds)
         self.site.note(f"{kind}, {tenant}")
-        if kind == "grace":
+        if kind in self.writer.own_stops:
+            self.done.update(await getattr(self.writer, kind)(db, tenant))
+        elif kind == "grace":
             await policy.set_policy(db, {"grace_seconds": 0.5})
             await asyncio.sleep(1)
         elif kind == "brake":
@@ -68,18 +71,23 @@ class Stops:
         rows = Counter(dict(await db.fetch(checker.DOOMED_ROWS, since, scope)))
         objects = {row[0] for row in await db.fetch(checker.DOOMED_OBJECTS, since, scope)}
         keys, files = set(filter(is_key, objects)), self._on_volume(objects)
+        vectors = await self._vectors(await db.fetch(checker.vectors.DOOMED, since, scope) if self.site.vectors else ())
         self.faults.s3_deletes = asked = set()
         await asyncio.sleep(0.7)
         self.faults.s3_deletes = None
-        gone = (files - self._on_volume(files)) | (keys & asked)
+        gone = (files - self._on_volume(files)) | (keys & asked) | (vectors - await self._vectors(vectors))
         # A replica that was frozen within a storage call finishes that call when it wakes.
         if self.faults.thawed_at < began - LEASE:
             self.findings.add(WHILE_STOPPED, gone)
             self.done["files watched"] += len(files)
             self.done["keys watched"] += len(keys)
+            self.done.update({"vectors watched": len(vectors)} if self.site.vectors else {})
         removed = rows - Counter(dict(await db.fetch(checker.DOOMED_ROWS, since, scope)))
         self.findings.add(WHILE_STOPPED, removed, removed.total())
         self.done["rows watched"] += rows.total()
+
+    async def _vectors(self, things):
+        return await self.site.vectors.present(things) if things else set()
 
     def _on_volume(self, objects):
         return {object for object in objects if os.access(f"{self.site.volume}/{object}", os.F_OK)}

@@ -4,8 +4,8 @@ from tests.drill.drill import drill
 from tests.drill.plan import Plan
 
 
-def assert_passed(result):
-    assert result.deletes >= 2000 and len(result.faults) == 6 and result.safety_net["rows watched"]
+def assert_passed(result, kinds=6):
+    assert result.deletes >= 2000 and len(result.faults) == kinds and result.safety_net["rows watched"]
     violations = {name: count for name, count in result.violations.items() if count}
     assert not violations, str(violations)
 
@@ -19,4 +19,6 @@ async def test_a_short_drill_finds_no_violation(s3):
 @pytest.mark.slow
 @pytest.mark.timeout(400)
 async def test_a_short_drill_with_a_model_finds_no_violation(s3):
-    assert_passed(await drill(s3, Plan(seed=1, deletes=2000, faults=12, host="model")))
+    assert_passed(result := await drill(s3, Plan(seed=1, deletes=2000, faults=14, host="model")), kinds=7)
+    assert all(result.safety_net[f"{name} in receipts"] for name in ("vectors", "collections"))
+    assert result.safety_net["true proofs of vectors"]

@@ -16,9 +16,12 @@ def is_key(object):
 
 
 class Uploader:
+    # Its methods that the operator uses as it uses a barrier. Each returns counts to report.
+    own_stops = ()
+
     def __init__(self, random, site, bucket, plan):
         self.random, self.bucket, self.plan = random, bucket, plan
-        self.volume, self.root = site.volume, site.mount
+        self.site, self.volume, self.root, self.vectors = site, site.volume, site.mount, site.vectors
         self.cycles = self.deletes = 0
 
     def new_id(self):

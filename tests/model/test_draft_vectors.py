@@ -7,6 +7,7 @@ import uuid
 from typing import NamedTuple
 
 import pytest
+from tests.support.http_proxy import http_proxy
 
 from reconciler.hosts.model.check import check
 from reconciler.hosts.model.draft import draft, records
@@ -16,7 +17,6 @@ from reconciler.settings import Settings
 from tests.model.test_draft import uncommented
 from tests.model.test_draft_layouts import BYSTANDERS, table
 from tests.support.bucket import Bucket
-from tests.support.s3_proxy import s3_proxy
 
 SIX = range(1, 7)
 
@@ -228,7 +228,7 @@ async def test_a_draft_looks_into_only_a_few_of_many_collections(empty_database,
     monkeypatch.setattr(records, "LISTED", 300)
     for n in range(400):
         chroma.create(f"file-{key('f', n)}" if n % 2 else f"canary{'abcdefghijklmnopqrst'[n // 20]}-{n}")
-    async with connect(empty_database) as db, s3_proxy(chroma.endpoint) as proxy:
+    async with connect(empty_database) as db, http_proxy(chroma.endpoint) as proxy:
         await db.execute("SET search_path = public;" + table("file", "id uuid PRIMARY KEY", sql_key("f"), 400))
         monkeypatch.setenv("RECONCILER_STORE_RAG_URL", chroma.url_through(proxy.url))
         text = as_toml(await draft(db, Settings.load(), 60))

@@ -1,6 +1,7 @@
 """Compares rows and receipts with the ledger. Only the check of proofs uses the product's SQL."""
 
 from tests.drill.model import media
+from tests.drill.model import vectors_checker as vectors
 from tests.drill.model.proofs import check as check_proofs  # noqa: F401
 
 ALWAYS = {
@@ -11,7 +12,8 @@ ALWAYS = {
 }
 # Objects pass on also while the drill only waits, so that does not count.
 DELETES = """SELECT (SELECT count(*) FROM drill.names WHERE released_by <> 'passing')
-    + (SELECT count(DISTINCT owner) FROM drill.owned WHERE released)"""
+    + (SELECT count(DISTINCT owner) FROM drill.owned WHERE released)
+    + (SELECT count(DISTINCT owner) FROM drill.vectors WHERE released)"""
 OBJECTS = """SELECT object, bool_and(released_by IS NOT NULL) FROM drill.names GROUP BY 1
     UNION ALL SELECT thing, bool_and(released) FROM drill.owned WHERE NOT is_row GROUP BY 1"""
 _MEDIA_ROWS = "(SELECT id FROM blob UNION ALL SELECT id FROM variant UNION ALL SELECT id FROM attachment)"
@@ -26,6 +28,7 @@ DOOMED_OBJECTS = f"""
     WHERE released_by <> 'passing' AND {_IN_SCOPE} AND (SELECT count(*) = 1 FROM drill.names WHERE object = l.object)
     UNION ALL SELECT thing FROM drill.owned l WHERE NOT is_row AND released AND {_IN_SCOPE}"""
 COUNTS = {
+    **vectors.COUNTS,
     "brakes tripped": "SELECT count(*) FROM knowledge_lifecycle.cleanup_history WHERE action = 'brake.trip'",
     "soft deletes taken back": "SELECT count(DISTINCT owner) FROM drill.owned WHERE undeleted",
     "objects released from folders": "SELECT count(*) FROM drill.owned WHERE kind = 'album' AND released",
@@ -52,6 +55,7 @@ _CHAINED = f"""(
 _MEDIA_SOURCES = ", ".join(f"'public.{name}'" for name in media.NAMES)
 
 AT_THE_END = {
+    **vectors.AT_THE_END,
     "orphaned rows of chains": f"SELECT thing FROM {_CHAINED} WHERE doomed AND present",
     "live rows of chains lost": f"SELECT thing FROM {_CHAINED} WHERE NOT doomed AND NOT present",
     # A page of a folder that was removed just before a crash is never counted, so objects have only an upper bound.
@@ -89,7 +93,7 @@ AT_THE_END = {
                     WHERE c.key ~ '^objects_(deleted|missing|shared)$' AND cause <> 'recheck') AS objects,
                 sum(c.value::int) FILTER (WHERE c.key = 'objects_shared' AND cause <> 'recheck') AS shared
             FROM knowledge_lifecycle.cleanup_events, jsonb_each_text(safe_metadata) c
-            WHERE source NOT IN ('public.message', {_MEDIA_SOURCES}) GROUP BY 1
+            WHERE source NOT IN ('public.message', {_MEDIA_SOURCES}, {vectors.SOURCES}) GROUP BY 1
         ), removed AS (
             SELECT tenant, sum(chunks - chunks_left + (fate <> 'deleted' AND NOT present)::int) AS rows
             FROM {_FILES} GROUP BY 1
@@ -110,7 +114,8 @@ AT_THE_END = {
 RELATED = f"""
     WITH files AS (
         SELECT file FROM drill.names WHERE object IN (SELECT object FROM drill.names WHERE $1 IN (file, object))
-        UNION ALL SELECT owner FROM drill.owned WHERE $1 IN (owner, thing) LIMIT 12),
+        UNION ALL SELECT owner FROM drill.owned WHERE $1 IN (owner, thing)
+        UNION ALL SELECT owner FROM drill.vectors WHERE $1 IN (owner, collection || '/' || id) LIMIT 12),
     subjects AS (
         SELECT knowledge_lifecycle.row_subject(t.name, file, NULL) AS subject
         FROM files, knowledge_lifecycle.model_tables t)
@@ -128,6 +133,9 @@ EXPLAIN = {
     "owned": """
         SELECT *, EXISTS (SELECT FROM drill.stored s WHERE s.object = o.thing) AS stored
         FROM drill.owned o WHERE owner = ANY ($1)""",
+    "vectors": """
+        SELECT *, (collection, id) IN (TABLE drill.stored_vectors) AS stored
+        FROM drill.vectors WHERE owner = ANY ($1)""",
     "event and receipt": "SELECT * FROM knowledge_lifecycle.cleanup_events WHERE id::text = ANY ($1)",
     "item": "SELECT * FROM knowledge_lifecycle.captured_items WHERE event::text = ANY ($1) OR rendered && $1",
     "remembered": "SELECT * FROM knowledge_lifecycle.remembered WHERE key = ANY ($1)",

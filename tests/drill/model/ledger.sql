@@ -26,6 +26,16 @@ CREATE INDEX ON drill.owned (at);
 CREATE INDEX ON drill.owned (owner);
 CREATE INDEX ON drill.owned USING hash (thing);
 
+-- One for each record or, with an empty `id`, collection that a row of papers.py owns. What a late ingestion wrote `may_stay`.
+CREATE TABLE drill.vectors (
+    kind text NOT NULL, tenant text NOT NULL, owner text NOT NULL, collection text NOT NULL, id text NOT NULL,
+    released boolean NOT NULL, may_stay boolean NOT NULL, at timestamptz NOT NULL DEFAULT now());
+CREATE INDEX ON drill.vectors (at);
+CREATE INDEX ON drill.vectors (owner);
+CREATE INDEX ON drill.vectors (collection, id);
+-- What is in Chroma at the end.
+CREATE TABLE drill.stored_vectors (collection text NOT NULL, id text NOT NULL);
+
 -- For the writer's deletes. A B-tree would take the place of the index that the model has made.
 CREATE INDEX ON public.link USING hash (file_id);
 

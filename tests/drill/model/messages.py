@@ -3,7 +3,7 @@
 from reconciler.postgres.connection import connect
 from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
-from tests.drill.model import media
+from tests.drill.model import media, papers
 from tests.support import library
 
 TABLES = """
@@ -21,8 +21,8 @@ rows = [{ table = "preview", where = { message = "{id}" } }]
 async def install(dsn):
     await library.install(dsn)
     async with connect(dsn) as db:
-        await db.execute(f"SET search_path = public; {TABLES}{media.TABLES}")
-    await migrate(Settings(database_url=dsn), lambda _: None, library.MODEL + MODEL + media.MODEL)
+        await db.execute(f"SET search_path = public; {TABLES}{media.TABLES}{papers.TABLES}")
+    await migrate(Settings(database_url=dsn), lambda _: None, library.MODEL + MODEL + media.MODEL + papers.MODEL)
 
 
 async def one_partition(db, name, *, rename, drop_rows):

@@ -4,17 +4,17 @@ A lost connection can end a scene after any transaction, so each transaction not
 add a case, write a method and list it in SCENES.
 """
 
-from tests.drill.model import media, messages
+from tests.drill.model import media, messages, papers
 from tests.drill.uploader import Uploader, is_key
 
 CHUNKS = 3
 SCENES = ("bulk", "single", "cascade", "update", "shared", "comes_back", "chain", "rollback", "passing")
-SCENES += ("late_writer", "partitions", *media.SCENES)
+SCENES += ("late_writer", "partitions", *media.SCENES, *papers.SCENES)
 _END = "ended AS (UPDATE drill.files SET fate = $3 WHERE id = ANY ($1))"
 _RELEASE = "UPDATE drill.names SET released_by = $2 WHERE file = ANY ($1) AND released_by IS NULL"
 
 
-class Writer(media.Media, Uploader):
+class Writer(media.Media, papers.Papers, Uploader):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.tenants = [f"tenant {n}" for n in range(20)]
