@@ -7,7 +7,6 @@ import uuid
 from typing import NamedTuple
 
 import pytest
-from tests.support.http_proxy import http_proxy
 
 from reconciler.hosts.model.check import check
 from reconciler.hosts.model.draft import draft, records
@@ -17,6 +16,7 @@ from reconciler.settings import Settings
 from tests.model.test_draft import uncommented
 from tests.model.test_draft_layouts import BYSTANDERS, table
 from tests.support.bucket import Bucket
+from tests.support.http_proxy import http_proxy
 
 SIX = range(1, 7)
 
@@ -108,7 +108,7 @@ ON_CHROMA = {
         {
             "file: file-{id} drop",
             "knowledge: {id} drop",
-            "knowledge: knowledge-bases knowledge_base_id={id}",
+            "knowledge: knowledge-bases id:{id}",
             "knowledge_file: {knowledge_id} file_id={file_id}",
             "user: user-memory-{id} drop",
             "memory: user-memory-{user_id} id:{id}",
@@ -158,7 +158,7 @@ ON_QDRANT = {
             "file: open-webui_files tenant_id=file-{id}",
             "file: open-webui_knowledge metadata.file_id={id}",
             "knowledge: open-webui_knowledge tenant_id={id}",
-            "knowledge: open-webui_knowledge metadata.knowledge_base_id={id}",
+            "knowledge: open-webui_knowledge id:{id}",
             "knowledge_file: open-webui_knowledge metadata.file_id={file_id} tenant_id={knowledge_id}",
             "user: open-webui_memories tenant_id=user-memory-{id}",
             "memory: open-webui_memories id:{id}",

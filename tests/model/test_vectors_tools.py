@@ -83,7 +83,7 @@ async def test_a_vectors_rule_that_leads_to_nothing_is_evidence_with_the_real_ke
     away = await checked(misspelt, url=f"{chroma.url}-wrong")
     assert not away.warnings and away.rules[0].found is None and "cannot be asked" in away.skipped["the rag store"]
     unset = await checked(misspelt, url="")
-    assert not unset.warnings and "RECONCILER_STORE_RAG_URL" in unset.skipped["the vectors in the rag store"]
+    assert not unset.evidence and "RECONCILER_STORE_RAG_URL" in unset.skipped["the vectors in the rag store"]
 
 
 async def test_a_collection_in_this_database_that_cites_its_owner_is_no_evidence(checked):

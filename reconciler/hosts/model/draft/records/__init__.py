@@ -56,8 +56,7 @@ class StoreDraft:
     async def add_to(self, draft: Draft, names: Sequence[str]) -> None:
         families = await self._families(names)
         rules = [rule for family in families for rule in await self._of_family(family, names)]
-        # One that looks like the others of a family is an orphan.
-        named = {names[n] for each in families if _is_family(each) for n in each.column.values}
+        named = {name for each in families if _is_family(each) for name in _members(each, names)}
         unexplained = [name for name in names if name not in named and name not in self._own_tables]
         for name in self._fixed(unexplained):
             if found := await self._of_fixed(name):
@@ -164,7 +163,14 @@ def _is_family(claim: Claim) -> bool:
     return claim.is_unmistakable or len(claim.found) >= ENOUGH
 
 
+def _members(family: Claim, names: Sequence[str]) -> list[str]:
+    """With its orphans."""
+    alike = family.alike
+    return [names[number] for number, value in family.column.values.items() if value in alike]
+
+
 def _rule(claim: Claim, collection: Template, doubt: str | None) -> _Rule:
     column = claim.column
     where = {} if column.key is None else {column.key: column.spelling.of(claim.key_column)}
-    return _Rule(claim.sample, collection, where, len(column.tried), len(claim.found), doubt)
+    sampled = column.tried if where or claim.doubt else claim.alike.intersection(column.tried)
+    return _Rule(claim.sample, collection, where, len(sampled), len(claim.found), doubt)

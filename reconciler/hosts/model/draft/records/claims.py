@@ -8,7 +8,7 @@ from itertools import islice
 from reconciler.hosts.model.draft.ownership import ENOUGH, Judge
 from reconciler.hosts.model.draft.records.spellings import Spelling, readings
 from reconciler.hosts.model.draft.samples import Sample, can_name
-from reconciler.hosts.model.draft.tokens import Vocabulary, is_generated, singulars
+from reconciler.hosts.model.draft.tokens import Vocabulary, is_generated, is_number, singulars
 from reconciler.hosts.model.mistakes import quoted
 from reconciler.hosts.model.sampling import Sampler
 from reconciler.hosts.model.values import named_after
@@ -56,6 +56,12 @@ class Claim:
         return {number for number, value in self.column.values.items() if value in self.found}
 
     @property
+    def alike(self) -> set[str]:
+        """The values that look like its keys, so with those of rows that are gone."""
+        forms = {_form(key) for key in self.found}
+        return {value for value in self.column.values.values() if _form(value) in forms}
+
+    @property
     def is_unmistakable(self) -> bool:
         return all(map(is_generated, self.found))
 
@@ -68,6 +74,10 @@ class Claim:
         if not name or not (name[-1] in said or named_after(key, self.sample.relation)):
             return 0
         return (1 + sum(word in said for word in name[:-1])) / len(name)
+
+
+def _form(value: str) -> int | str:
+    return 0 if is_number(value) else len(value) if is_generated(value) else value
 
 
 def columns_of(
