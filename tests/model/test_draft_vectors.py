@@ -163,7 +163,11 @@ ON_QDRANT = {
             "user: open-webui_memories tenant_id=user-memory-{id}",
             "memory: open-webui_memories id:{id}",
         },
-        {f"user: open-webui_{kind} metadata.created_by={{id}}" for kind in ("files", "knowledge")},
+        {
+            f"{who}: open-webui_{kind} metadata.created_by={{id}}"
+            for who in ("user", "auth")
+            for kind in ("files", "knowledge")
+        },
     ),
     "dify": dify("Vector_index_{}_Node", "metadata."),
     "langchain": langchain("metadata."),

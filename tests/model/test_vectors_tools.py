@@ -160,7 +160,7 @@ async def test_doctor_notices_that_records_have_got_another_key(application, chr
     (problem,) = [each for each in found if each["level"] != "ok"]
     assert code == 1 and problem["level"] == "problem" and 'where = {hash = "{digest}"}' in problem["fix"]
     code, found = await findings(store_rag_url=None)
-    assert code == 1 and "RECONCILER_STORE_RAG_URL" in found[0]["fix"]
+    assert code == 1 and [each["level"] for each in found] == ["skipped"]
 
 
 def test_a_graph_draws_collections_and_records():

@@ -36,7 +36,7 @@ async def examine(settings: Settings, stores: Stores, source: str, size: int) ->
             for rule in model.of(VectorsRule):
                 sampler.relation(rule.table).deleted_when = rule.table.deleted_when
                 reach, cautions = await vectors_trial.trial(rule, Objects(stores, sampler), size)
-                findings += _findings(model, rule, stores, reach, cautions)
+                findings += _findings(model, reach, cautions)
             return findings + [
                 Finding(_CHECK, "skipped", f"Not examined: {printable(subject)}, because {cause}.")
                 for subject, cause in sampler.skipped.items()
@@ -49,18 +49,13 @@ async def examine(settings: Settings, stores: Stores, source: str, size: int) ->
         return [Finding(_CHECK, "skipped", "The rules cannot be sampled.")]
 
 
-def _findings(
-    model: Model, rule: VectorsRule, stores: Stores, reach: Reach, cautions: list[Caution]
-) -> Iterator[Finding]:
-    if rule.store not in stores.records:
-        detail = f"{rule.place} needs a store of vectors that is called {rule.store}, so its events wait."
-        yield Finding(_CHECK, "problem", detail, f"Set RECONCILER_STORE_{rule.store.upper()}_URL.")
+def _findings(model: Model, reach: Reach, cautions: list[Caution]) -> Iterator[Finding]:
     open_ones = [each for each in cautions if each.ignore not in model.ignore]
     for each in open_ones:
         steps = [each.answer, *each.lines, "Then run `reconciler migrate --model FILE`."]
         fix = "\n".join(steps) if each.ignore else None
         removes_nothing = each.ignore or reach.found is None
-        yield Finding(_CHECK, "problem" if removes_nothing else "warning", f"{rule.place}: {each.detail}", fix)
+        yield Finding(_CHECK, "problem" if removes_nothing else "warning", f"{reach.rule}: {each.detail}", fix)
     if reach.sampled is not None and reach.found is not None and not open_ones:
-        detail = f"{rule.place}: {reach.found} of {reach.sampled} sampled rows lead to vectors."
+        detail = f"{reach.rule}: {reach.found} of {reach.sampled} sampled rows lead to vectors."
         yield Finding(_CHECK, "ok", detail, None, {"sampled": reach.sampled, "found": reach.found})

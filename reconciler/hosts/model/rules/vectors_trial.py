@@ -16,6 +16,7 @@ from reconciler.hosts.model.rules.rule import LEAKS, Reach
 from reconciler.hosts.model.sampling import ROWS
 from reconciler.hosts.model.tables import fields
 from reconciler.reasons import Reason
+from reconciler.setting_names import store_variable
 from reconciler.stores.records import ID, Record
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ async def trial(rule: "VectorsRule", objects: Objects, size: int = ROWS) -> tupl
     items = await sampler.rendered(sampler.relation(rule.table), rule.templates, size, when=rule.when)
     reach = Reach(rule.place, rule.kind, None if items is None else len(items), None, rule.derived)
     if rule.store not in objects.stores.records:
-        cause = f"RECONCILER_STORE_{rule.store.upper()}_URL names no store of vectors"
+        cause = f"{store_variable(rule.store)} names no store of vectors"
         sampler.skipped[f"the vectors in the {rule.store} store"] = cause
         return reach, []
     glance = objects.glance(rule.store, 1 / 2)
