@@ -19,7 +19,7 @@ from tests.support.chroma import Chroma, chroma_url
 
 ROWS = int(os.environ.get("CHROMA_ROWS", 20_000))
 BATCH = int(os.environ.get("FLOOR_BATCH", 500))
-WORKERS = int(os.environ.get("FLOOR_WORKERS", 2))
+WORKERS = int(os.environ.get("FLOOR_WORKERS", 4))
 
 _WORKLOAD = Workload(f"Chroma: {ROWS:,} rows, one transaction each", ROWS, deletes="rows")
 # These rows are not deleted, and their records must stay.
