@@ -94,14 +94,10 @@ class Faults:
             self.site.point_mount_at("volume")
 
     async def vector_outage(self, luck, _replica):
-        """Two kinds in a row, since a store that is paused after the first is only probed during the second."""
-        try:
-            for outage in self.random.sample(OUTAGES, 2):
-                self.site.note(f"Chroma: {outage}")
-                self.site.vectors.outage = outage
-                await asyncio.sleep(1 + luck)
-        finally:
-            self.site.vectors.outage = None
+        """Two kinds in a row, so that a store which is recovering fails again."""
+        for outage in self.random.sample(OUTAGES, 2):
+            self.site.note(f"Chroma: {outage}")
+            await self.site.vectors.fail(outage, 0.5 + luck)
 
     def close(self):
         for daemon in self.replicas:

@@ -21,4 +21,4 @@ async def test_a_short_drill_finds_no_violation(s3):
 async def test_a_short_drill_with_a_model_finds_no_violation(s3):
     assert_passed(result := await drill(s3, Plan(seed=1, deletes=2000, faults=14, host="model")), kinds=7)
     assert all(result.safety_net[f"{name} in receipts"] for name in ("vectors", "collections"))
-    assert result.safety_net["true proofs of vectors"]
+    assert result.safety_net["true proofs of vectors"] and result.safety_net["calls to Chroma that were failed"]

@@ -1,6 +1,7 @@
 """A real Chroma server. The writer reaches it directly, and the replicas through a proxy that can fail."""
 
 import asyncio
+import re
 from collections import defaultdict
 from contextlib import asynccontextmanager, closing
 
@@ -10,6 +11,7 @@ from tests.support.chroma import Chroma, chroma_url
 from tests.support.http_proxy import http_proxy
 
 OUTAGES = ("unavailable", "denied", "lost replies", "wrong database")
+_PATIENCE_SECONDS = 20
 
 
 class VectorStore:
@@ -22,6 +24,17 @@ class VectorStore:
         self.calls_failed = 0
         self._chroma, self._proxy = chroma, proxy
         proxy.rule = self._answer
+
+    async def fail(self, outage, seconds):
+        """For so long after the first call that meets it, since the replicas do not always have vectors to delete."""
+        self.outage, before = outage, self.calls_failed
+        try:
+            for _ in range(_PATIENCE_SECONDS * 10):
+                if self.calls_failed == before:
+                    await asyncio.sleep(0.1)
+            await asyncio.sleep(seconds)
+        finally:
+            self.outage = None
 
     async def add(self, records):
         """Takes the fields of each thing."""
@@ -45,7 +58,8 @@ class VectorStore:
             path = f"/{self._chroma.call('GET', f'/{collection}')['id']}/get"
             found = self._chroma.call("POST", path, {"include": [], "ids": ids and list(set(ids))})["ids"]
         except AssertionError as error:
-            if "NotFoundError" not in str(error):
+            # Chroma gives the second reply while it is dropping the collection.
+            if not re.search("NotFoundError|Missing metadata segment", str(error)):
                 raise
             return []
         return [(collection, id) for id in ["", *found] if ids is None or id in ids]
