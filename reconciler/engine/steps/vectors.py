@@ -38,9 +38,14 @@ class VectorsPart(Visit):
         self.fingerprints: dict[Item, str] = {}
         self._items = {item.id: item for item in items}
         self._results: dict[Item, Outcome | Reason] = {}
+        self._run_again: set[Item] = set()
 
     def decided(self) -> dict[Item, Outcome | Reason]:
-        return self._results
+        """A dead letter in an item's first run would keep its event's other items from ever coming due."""
+        fatal = (
+            item for item, it in self._results.items() if isinstance(it, Reason) and it.action is Action.DEAD_LETTER
+        )
+        return self._results | dict.fromkeys(self._run_again.intersection(fatal), Outcome.NONE)
 
     async def run(self) -> None:
         worker = self.batch.worker
@@ -65,10 +70,10 @@ class VectorsPart(Visit):
         for row in await self._check(items):
             item, target = self._items[row.item], target_of(row.keys, row.rendered)
             self.fingerprints[item] = fingerprint_of(self.store, target)
+            if row.runs_again:
+                self._run_again.add(item)
             if result := self._obstacle(row):
-                # A dead letter now would keep the event's other items from ever coming due.
-                is_fatal = isinstance(result, Reason) and result.action is Action.DEAD_LETTER
-                self._results[item] = Outcome.NONE if is_fatal and row.runs_again else result
+                self._results[item] = result
             else:
                 free[item] = target
             if result is Outcome.SHARED:

@@ -86,7 +86,7 @@ class RuleRow(NamedTuple):
     turn: int = 0
     # Its key in the file.
     kind: str = ""
-    # For `vectors`: the `store` and its `identity`, the `keys`, the `reserved` names, and the `fixed` texts of its
+    # For `vectors`: the `store`, the `keys`, the `reserved` names, and the `fixed` texts of its
     # collection. Its `sample` gives values, and its `guards` are the other tables that can keep a drop back.
     records: Json | None = None
 

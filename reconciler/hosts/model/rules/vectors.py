@@ -195,7 +195,6 @@ class VectorsRule(Rule):
             sample=self._sample(),
             records={
                 "store": self.store,
-                "identity": self.store_identity,
                 "keys": self.keys,
                 "reserved": self.reserved(model),
                 "fixed": self.fixed_texts,
