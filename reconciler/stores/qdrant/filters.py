@@ -7,7 +7,7 @@ from uuid import UUID
 
 from reconciler.stores.records import ID
 from reconciler.stores.rest.client import FilterRefused
-from reconciler.stores.rest.groups import Group, integers, wanted
+from reconciler.stores.rest.groups import Group, integers, text_of, wanted
 
 Condition = dict[str, Any]
 
@@ -55,8 +55,11 @@ def conditions(group: Group, only_indexes: Mapping[str, str]) -> list[Condition]
     return [*found, {"has_id": ids}] if ids else None
 
 
-def at_most(key: str, values: int) -> Condition:
-    return {"key": path(key), "values_count": {"lte": values}}
+def no_other_owner(key: str, values: Sequence[object], only_indexes: Mapping[str, str]) -> list[Condition]:
+    """Qdrant matches a list by any item. These hold while it has no more items than `values`, and each of those."""
+    texts = sorted({text for text in map(text_of, values) if text}) if len(values) > 1 else []
+    no_longer = {"key": path(key), "values_count": {"lte": len(values)}}
+    return [no_longer, *(_equals(path(key), [text], only_indexes) for text in texts)]
 
 
 def _equals(key: str, texts: list[str], only_indexes: Mapping[str, str]) -> Condition:

@@ -149,14 +149,15 @@ class QdrantCollection:
 
     async def delete(self, group: Group, records: Sequence[Found], is_exact: bool, permit: Permit) -> None:
         keys = [key for key in group[0].keys if key != ID]
-        by_lengths = defaultdict(list)
+        # All that have a single owner go together.
+        alike = defaultdict(list)
         for record in records:
-            by_lengths[tuple(len(record.fields[key]) for key in keys)].append(filters.point_id(record.id))
+            alike[tuple(tuple(each) if len(each := record.fields[key]) > 1 else () for key in keys)].append(record)
         matches = filters.conditions(group, self._only_indexes) or []
-        for lengths, ids in by_lengths.items():
-            # Qdrant matches a list by any item, so this spares a record that has gained an owner since we read it.
-            no_longer = map(filters.at_most, keys, lengths)
-            body = {"filter": {"must": [{"has_id": ids}, *matches, *no_longer]}}
+        for same in alike.values():
+            ids, fields = [filters.point_id(record.id) for record in same], same[0].fields
+            unchanged = [each for key in keys for each in filters.no_other_owner(key, fields[key], self._only_indexes)]
+            body = {"filter": {"must": [{"has_id": ids}, *matches, *unchanged]}}
             await self._client.call("POST", f"{self._path}/points/delete?wait=true", _Reply[Any], permit, body)
 
     async def size(self, permit: Permit) -> int:

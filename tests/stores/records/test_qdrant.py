@@ -58,7 +58,7 @@ async def test_a_record_with_two_owners_stays(qdrant, gateway, key, index):
     gateway.rule = gain_an_owner
     results = await delete(gateway.store, of(**{key: "a"}))
     assert qdrant.ids("docs") == ids(4, 5, 6, 7, 8, 9)
-    assert results == [Removed(3, kept=5)]
+    assert results == [Removed(3, kept=5, others=frozenset(of(**{key: other}) for other in "b8"))]
     assert await count(gateway.store, of(**{key: "a"})) == [5]
     assert await listed(gateway.store.records.pages("docs", [key])) == [Record(str(n), {}) for n in range(4, 10)]
 
@@ -151,3 +151,15 @@ async def test_the_daemon_waits_for_trust_and_for_an_index_and_then_finishes(app
     await app.clean()
     assert (qdrant.collections(), qdrant.ids("docs")) == ({"docs", "file-2"}, ids(3))
     assert (await app.totals()).items() >= {"vectors_deleted": 3, "collections_dropped": 1}.items()
+
+
+async def test_a_record_whose_owners_are_all_released_stays_if_one_is_replaced(qdrant, gateway):
+    async def replace_an_owner(request):
+        if request.operation == "delete":
+            gateway.rule = None
+            qdrant.add("docs", {2: {"file": ["a", "live"]}})
+
+    gateway.rule = replace_an_owner
+    qdrant.add("docs", numbered({"file": ["a", "b"]}, {"file": ["a", "b"]}, {"file": ["a", 7]}))
+    await gateway.store.records.delete([of(file="a")], always, {}, {of(file=file) for file in "ab7"})
+    assert qdrant.ids("docs") == ids(2)
