@@ -92,15 +92,17 @@ def test_a_bind_mount_lies_where_its_source_does(tmp_path, monkeypatch):
 
 async def test_each_volume_loses_its_own_files_and_live_rows_protect_in_the_right_one(application):
     app = application
-    a, b = add_volume(app, "a", "same", "absolute"), add_volume(app, "b", "same", "absolute", "linked", "found")
-    (a / "door").symlink_to(b)
+    a, b = add_volume(app, "a", "same", "absolute"), add_volume(app, "b", "same", "absolute", "found")
+    (b / "room").mkdir()
+    (b / "room/linked").touch()
+    (a / "door").symlink_to(b / "room")
     await app.install(model(ta="a", tb="b", anywhere=None), tables("ta", "tb", "anywhere"))
     await insert(app, "ta", "same", "door/linked")
     await insert(app, "anywhere", b / "absolute")
-    await insert(app, "tb", "same", "absolute", "linked", a / "absolute", b / "found")
+    await insert(app, "tb", "same", "absolute", "room/linked", a / "absolute", b / "found")
     await app.app.execute("DELETE FROM tb")
     await app.clean(local_root=None)
-    assert (names(a), names(b)) == ({"same", "door"}, {"absolute", "linked"})
+    assert (names(a), names(b), names(b / "room")) == ({"same", "door"}, {"absolute", "room"}, {"linked"})
 
 
 @pytest.mark.slow
