@@ -160,6 +160,17 @@ async def test_vectors_whose_row_is_not_committed_yet_are_not_listed(application
 
 
 @pytest.mark.slow
+async def test_what_another_delete_names_or_no_item_can_hold_is_counted_as_spared(application, tables, tmp_path):
+    await install(application, tables)
+    await application.app.execute("INSERT INTO draft VALUES ('old'); DELETE FROM draft")
+    tables.add("file-old", {1: {}})
+    tables.add("kb1", files("x" * 9000))
+    await application.app.execute("INSERT INTO link VALUES ('kb1', NULL)")
+    entries, report = await listed(application, tmp_path / "list")
+    assert (entries, spared(report)) == (set(), {"pending_delete": 1, "unreachable": 1})
+
+
+@pytest.mark.slow
 async def test_a_gap_closes_only_once_its_vectors_were_swept(application, tables, tmp_path):
     app = application
     await install(app, tables)
