@@ -4,7 +4,7 @@ import base64
 import json
 import threading
 import uuid
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -12,6 +12,7 @@ import httpx
 
 from reconciler.sandbox.postgres import free_port
 from tests.apps.rig import Part, installed
+from tests.apps.vector_stores import Pgvector
 from tests.support import servers
 
 MODEL = "stand-in"
@@ -20,6 +21,12 @@ PREFIX = "open-webui/"
 
 class StandIn(BaseHTTPRequestHandler):
     """Answers in place of OpenAI. All texts get one embedding, so a search returns all that a collection holds."""
+
+    def parse_request(self):
+        """It is also the proxy for all but loopback, and only notes what is asked of it as that."""
+        if super().parse_request() and not self.path.startswith("/"):
+            self.server.strays.append(self.path)
+        return self.path.startswith("/")
 
     def do_GET(self):
         self.answer({"data": [{"id": MODEL}]})
@@ -46,33 +53,37 @@ class StandIn(BaseHTTPRequestHandler):
 @contextmanager
 def stand_in():
     with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as server:
+        server.strays = []
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}/v1"
+            yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+        assert server.strays == []
 
 
-def settings(rig, openai):
+def settings(rig, stand_in):
+    uses = ("", "RAG_", "AUDIO_STT_", "AUDIO_TTS_", "AUDIO_REALTIME_", "IMAGES_", "IMAGES_EDIT_")
     values = {
         "DATABASE_URL": rig.dsn,
-        "VECTOR_DB": "pgvector",
         "DATA_DIR": str(rig.folder),
         "STATIC_DIR": str(rig.folder / "static"),
         "WEBUI_SECRET_KEY": uuid.uuid4().hex,
         "ENABLE_CHANNELS": "true",
-        # These keep it from loading a model or calling any server but the stand-in.
+        "BYPASS_MODEL_ACCESS_CONTROL": "true",
+        "BYPASS_PYDUB_PREPROCESSING": "true",
+        # These keep it from loading a model, looking for updates or calling any server but the stand-in.
         "OFFLINE_MODE": "true",
-        "USE_SLIM_DOCKER": "true",
+        "ANONYMIZED_TELEMETRY": "False",
         "ENABLE_OLLAMA_API": "false",
         "RAG_EMBEDDING_ENGINE": "openai",
-        "RAG_OPENAI_API_BASE_URL": openai,
-        "OPENAI_API_BASE_URL": openai,
         "AUDIO_STT_ENGINE": "openai",
-        "AUDIO_STT_OPENAI_API_BASE_URL": openai,
         "AUDIO_STT_OPENAI_API_REQUEST_FORMAT": "json",
         "OPENAI_API_KEY": "none",
-        "BYPASS_MODEL_ACCESS_CONTROL": "true",
+        **{f"{use}OPENAI_API_BASE_URL": f"{stand_in}/v1" for use in uses},
+        "http_proxy": stand_in,
+        "https_proxy": stand_in,
+        "no_proxy": "127.0.0.1",
     }
     if rig.bucket:
         values |= {
@@ -86,18 +97,33 @@ def settings(rig, openai):
     return values
 
 
+class Application(ExitStack):
+    """Open WebUI's process. Closing this stops it, and it can then be started with another store of vectors."""
+
+    def __init__(self, rig, stand_in):
+        super().__init__()
+        self.rig = rig
+        self.port = free_port()
+        self.settings = settings(rig, stand_in)
+
+    def start(self, store):
+        self.store = store
+        command = [installed("open-webui", "open-webui"), "serve", "--host", "127.0.0.1", "--port", str(self.port)]
+        variables = self.settings | store.open_webui
+        self.enter_context(servers.server(command, self.port, variables, cwd=self.rig.folder, seconds=400))
+
+
 @contextmanager
-def open_webui(rig):
+def open_webui(rig, store=None):
     """Yields the administrator."""
-    port = free_port()
-    command = [installed("open-webui", "open-webui"), "serve", "--host", "127.0.0.1", "--port", str(port)]
     (rig.folder / "static").mkdir()
     with (
-        stand_in() as openai,
-        servers.server(command, port, settings(rig, openai), cwd=rig.folder, seconds=400),
-        httpx.Client(base_url=f"http://127.0.0.1:{port}/api/v1/", timeout=120) as http,
+        stand_in() as address,
+        Application(rig, address) as application,
+        httpx.Client(base_url=f"http://127.0.0.1:{application.port}/api/v1/", timeout=120) as http,
     ):
-        yield User(rig, http, http.post("auths/signup", json=account()).raise_for_status().json())
+        application.start(store or Pgvector(rig.db))
+        yield User(application, http, http.post("auths/signup", json=account()).raise_for_status().json())
 
 
 def account():
@@ -117,8 +143,9 @@ class File:
 
 
 class User:
-    def __init__(self, rig, http, session):
-        self.rig = rig
+    def __init__(self, application, http, session):
+        self.application = application
+        self.rig = application.rig
         self.http = http
         self.id = session["id"]
         self.headers = {"Authorization": f"Bearer {session['token']}"}
@@ -128,6 +155,8 @@ class User:
 
     def call(self, method, path, **options):
         reply = self.request(method, path, **options)
+        if self.application.store.is_down:  # Some deletes then report a failure, having deleted the row.
+            return None
         assert reply.is_success and reply.json(), (path, reply.status_code, reply.text)
         return reply.json()
 
@@ -138,7 +167,7 @@ class User:
         self.call("DELETE", path)
 
     def add_user(self):
-        return User(self.rig, self.http, self.post("auths/add", **account(), role="user"))
+        return User(self.application, self.http, self.post("auths/add", **account(), role="user"))
 
     def upload(self, **metadata):
         """Open WebUI puts the name into an s3:// URL without escaping it."""
@@ -151,7 +180,7 @@ class User:
         options = {"files": {"file": (f"{stem}.wav", f"secret {uuid.uuid4().hex}", "audio/wav")}}
         id = self.call("POST", "files/?process_in_background=false", **options)["id"]
         (transcript,) = self.rig.uploads.glob(f"{id}*.json")
-        # The slim image does not convert audio. These are the names that the full one gives its copies.
+        # Converting audio needs ffmpeg. These are the names that Open WebUI then gives its copies.
         copies = [f"{transcript.stem}{ending}" for ending in (".mp3", "_compressed.mp3", "_compressed_chunk_0.json")]
         for name in copies:
             (self.rig.uploads / name).write_text("copy")
@@ -196,10 +225,15 @@ class User:
             f"channels/{channel}/messages/post", content="Read", data={"files": [file.attachment]}, **more
         )["id"]
 
-    def memory(self):
+    def memory(self, owner=None):
+        """Returns its id and its parts."""
+        owner = owner or self
         text = f"secret {uuid.uuid4().hex}"
-        self.post("memories/add", content=text)
-        return text
+        id = owner.post("memories/add", content=text)["id"]
+        return id, [*self.vectors(f"user-memory-{owner.id}", text), self.row("memory", "id", id, "memories")]
+
+    def title(self, knowledge):
+        return Part("vectors", knowledge, lambda: knowledge in self.application.store.contents("knowledge-bases"))
 
     def sql(self, query, *arguments):
         return self.rig.db.execute(query, arguments).fetchall()
@@ -208,15 +242,14 @@ class User:
         return Part(kind, value, lambda: bool(self.sql(f"SELECT FROM {table} WHERE {column} = %s", value)))
 
     def vectors(self, collection, text):
-        """Looks both through the API and in the table, where vectors may lie that the API no longer serves."""
+        """Looks both through the API and in the store, where vectors may lie that the API no longer serves."""
 
         def retrieved():
             body = {"collection_name": collection, "query": "secret", "k": 100}
             return text in self.request("POST", "retrieval/query/doc", json=body).raise_for_status().text
 
         def stored():
-            query = "SELECT FROM document_chunk WHERE collection_name = %s AND strpos(text, %s) > 0"
-            return bool(self.sql(query, collection, text))
+            return text in self.application.store.contents(collection)
 
         return [Part("vectors", f"{collection} {probe.__name__}", probe) for probe in (retrieved, stored)]
 

@@ -1,5 +1,7 @@
 """Each case builds something in Open WebUI, yields what should go and what must stay, and then deletes."""
 
+from contextlib import nullcontext
+
 from tests.apps.open_webui import MODEL
 from tests.apps.rig import Case, Part
 
@@ -39,22 +41,22 @@ def link_in_sql(admin):
 def knowledge_base(admin):
     goes, stays = admin.upload(), admin.upload()
     one, other = admin.knowledge(goes, stays), admin.knowledge(stays)
-    yield Case("A knowledge base", admin.parts(goes, one) + admin.vectors(one, stays.text), admin.parts(stays, other))
+    gone = [*admin.parts(goes, one), *admin.vectors(one, stays.text), admin.title(one)]
+    yield Case("A knowledge base", gone, [*admin.parts(stays, other), admin.title(other)])
     admin.delete(f"knowledge/{one}/delete")
 
 
 def knowledge_base_in_sql(admin):
     file = admin.upload()
     base = admin.knowledge(file)
-    title = admin.row("document_chunk", "id", base, kind="vectors")
-    yield Case("A knowledge base, in SQL", [*admin.parts(file, base), title], [])
+    yield Case("A knowledge base, in SQL", [*admin.parts(file, base), admin.title(base)], [])
     admin.sql("DELETE FROM knowledge WHERE id = %s RETURNING id", base)
 
 
 def chat(admin):
     goes, stays = admin.upload(), admin.upload()
-    id, _ = admin.chat(goes), admin.chat(stays)
-    yield Case("A chat", admin.parts(goes), admin.parts(stays))
+    id, other = admin.chat(goes), admin.chat(stays)
+    yield Case("A chat", admin.parts(goes), [*admin.parts(stays), admin.row("chat", "id", other, "chats")])
     admin.delete(f"chats/{id}")
 
 
@@ -79,15 +81,12 @@ def channel(admin):
 
 
 def user(admin):
-    def memories(owner):
-        vectors = admin.vectors(f"user-memory-{owner.id}", owner.memory())
-        return [*vectors, admin.row("memory", "user_id", owner.id, "memories")]
-
     leaver = admin.add_user()
     attached, unattached, shared, others = leaver.upload(), leaver.upload(), leaver.upload(), admin.upload()
     leaver.chat(attached)
-    goes = admin.parts(attached) + admin.parts(unattached) + memories(leaver)
-    yield Case("A user", goes, admin.parts(shared, admin.knowledge(shared)) + admin.parts(others) + memories(admin))
+    goes = admin.parts(attached) + admin.parts(unattached) + admin.memory(leaver)[1]
+    stays = admin.parts(shared, admin.knowledge(shared)) + admin.parts(others) + admin.memory()[1]
+    yield Case("A user", goes, [*stays, admin.row('"user"', "id", admin.id, "users")])
     admin.delete(f"users/{leaver.id}")
 
 
@@ -107,6 +106,69 @@ def files_in_use(admin):
     yield Case("Afterwards, everything that used those files", kept, [])
     for release in releases:
         release()
+
+
+def link(admin):
+    file = admin.upload()
+    one, other = admin.knowledge(file), admin.knowledge(file)
+    stays = [*admin.parts(file, other), admin.title(one)]
+    yield Case("One of a file's two links", admin.vectors(one, file.text), stays)
+    admin.post(f"knowledge/{one}/file/remove?delete_file=false", file_id=file.id)
+
+
+def directory(admin):
+    goes, stays = admin.upload(), admin.upload()
+    base = admin.knowledge(stays)
+    id = admin.post(f"knowledge/{base}/dirs/create", name="Old")["id"]
+    admin.post(f"knowledge/{base}/file/add", file_id=goes.id, directory_id=id)
+    yield Case("A directory of a knowledge base", admin.parts(goes, base), admin.parts(stays, base))
+    admin.delete(f"knowledge/{base}/dirs/{id}/delete?move_files=false")
+
+
+def synchronized_file(admin):
+    goes, stays = admin.upload(), admin.upload()
+    base = admin.knowledge(goes, stays)
+    yield Case("A file, by a sync", admin.parts(goes, base), admin.parts(stays, base))
+    admin.post(f"knowledge/{base}/sync/cleanup", file_ids=[goes.id])
+
+
+def reset(admin):
+    file = admin.upload()
+    base = admin.knowledge(file)
+    yield Case("A knowledge base's contents", admin.parts(file, base), [admin.title(base)])
+    admin.post(f"knowledge/{base}/reset")
+
+
+def memory(admin):
+    (id, goes), (_, stays) = admin.memory(), admin.memory()
+    yield Case("A memory", goes, stays)
+    admin.delete(f"memories/{id}")
+
+
+def memories(admin):
+    owner = admin.add_user()
+    yield Case("A user's memories", admin.memory(owner)[1] + admin.memory(owner)[1], admin.memory()[1])
+    owner.delete("memories/delete/user")
+
+
+def relinked(admin):
+    """Nothing here may go, and that includes a text which belongs to no row."""
+    file = admin.upload()
+    base = admin.knowledge(file)
+    text = admin.post("retrieval/process/text", name="Page", content="A secret page")["collection_name"]
+    stays = [*admin.parts(file, base), admin.title(base), *admin.memory()[1], *admin.vectors(text, "A secret page")]
+    yield Case("A link that is made again", [], stays)
+    admin.post(f"knowledge/{base}/file/remove?delete_file=false", file_id=file.id)
+    admin.post(f"knowledge/{base}/file/add", file_id=file.id)
+    for path in ("knowledge/reindex", "knowledge/metadata/reindex", "memories/reset"):
+        admin.post(path)
+
+
+def all_files(admin):
+    """Must come last. It fails halfway on a Chroma server, which refuses to be reset."""
+    file = admin.upload()
+    yield Case("All files", admin.parts(file, admin.knowledge(file)), [])
+    admin.request("DELETE", "files/all")
 
 
 # Each of these makes one use of a file, and returns the way to end it.
@@ -176,14 +238,23 @@ CASES = [
     *(file, recording, file_of_two_bases, link_in_sql, knowledge_base, knowledge_base_in_sql),
     *(chat, channel_message, channel, user, files_in_use),
 ]
+# These leak only if a call to the store of vectors fails.
+FALLIBLE = [link, directory, synchronized_file, reset, memory, memories]
+
+
+def prepare(scripts):
+    """Takes each script up to its next delete. Returns those that have one, with its case."""
+    return {script: case for script in scripts if (case := next(script, None))}
+
+
+def carry_out(prepared, meanwhile=nullcontext):
+    for case in prepared.values():
+        case.assert_whole()
+    with meanwhile():
+        for script in prepared:
+            next(script, None)
+    return list(prepared.values())
 
 
 def delete(scripts):
-    """Takes each script through its next delete. Returns the cases of those that had one."""
-    cases = []
-    for script in scripts:
-        if case := next(script, None):
-            case.assert_whole()
-            next(script, None)
-            cases.append(case)
-    return cases
+    return carry_out(prepare(scripts))
