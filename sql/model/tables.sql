@@ -224,7 +224,18 @@ CREATE TABLE model_rules (
     links     text,
     pairs     jsonb,
     turn      integer,
+    kind      text,
+    records   jsonb,
     PRIMARY KEY (id)
+);
+
+CREATE TABLE model_stores (
+    name     text NOT NULL,
+    kind     text NOT NULL,
+    rules    text[] NOT NULL,
+    identity text NOT NULL,
+    address  text,
+    PRIMARY KEY (name, kind)
 );
 
 CREATE TABLE model_tables (
