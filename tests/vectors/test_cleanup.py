@@ -229,15 +229,15 @@ async def test_a_record_of_several_owners_goes_with_the_last_of_them(application
         "CREATE TABLE file (id text PRIMARY KEY)",
     )
     await app.app.execute("INSERT INTO file SELECT chr(n) FROM generate_series(ascii('a'), ascii('h')) n")
-    owners = ["a", ["a", "b"], ["c", "d"], ["e", "never a row"], ["f", "g"], ["h", 1.5]]
+    owners = ["a", ["a", "b"], ["c", "d"], ["e", "never a row"], ["f", "g"], ["h", 1.5], ["b", "c", "d"]]
     qdrant.add("all", {number: {"m": {"file": each}} for number, each in enumerate(owners)})
     assert (await app.cli("hold", "place", "--organization", "g")).code == 0
     await app.app.execute("DELETE FROM file WHERE id <> 'b'")
     await app.drain()
-    assert qdrant.ids("all") == {"1", "3", "4", "5"} and await against(app, "file", "a") == {"still_owned"}
+    assert qdrant.ids("all") == {"1", "3", "4", "5", "6"} and await against(app, "file", "a") == {"still_owned"}
 
     await app.app.execute("DELETE FROM file")
     assert (await app.cli("hold", "release", "--organization", "g")).code == 0
     await app.clean()
-    assert qdrant.ids("all") == {"3", "5"} and (await app.totals())["vectors_deleted"] == 4
+    assert qdrant.ids("all") == {"3", "5"} and (await app.totals())["vectors_deleted"] == 5
     assert [key for key in "abcdefgh" if await against(app, "file", key)] == ["e", "h"]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from reconciler.engine.steps import vectors
 from tests.support import backups
 from tests.support.process import until
 from tests.support.rag import MODEL, TABLES, against, chunks
@@ -76,10 +77,12 @@ async def test_a_copy_of_the_database_removes_no_vectors(filled, chroma):
     assert chroma.ids("memory-ann") == {"2"} and chroma.ids(f"file-{SECRET}")
 
 
-async def test_each_wave_of_drops_is_checked_anew(app, chroma):
+@pytest.mark.parametrize("round_seconds", [600, 0])
+async def test_each_wave_of_drops_is_checked_anew(app, chroma, monkeypatch, round_seconds):
+    monkeypatch.setattr(vectors, "_ROUND_SECONDS", round_seconds)
     await app.install(MODEL, TABLES)
     await app.app.execute("INSERT INTO file SELECT n FROM generate_series(1, 150) n; DELETE FROM file")
-    for number in range(1, 151):
+    for number in (1, 2, 70, 149, 150):
         chroma.create(f"file-{number}")
     # The last row comes back as the first wave is counted.
     await app.add_trigger(
@@ -90,4 +93,4 @@ async def test_each_wave_of_drops_is_checked_anew(app, chroma):
     )
     await app.clean()
     assert chroma.collections() == {"file-150"}
-    assert await app.totals() == {"collections_dropped": 149, "still_owned": 1}
+    assert await app.totals() == {"collections_dropped": 4, "still_owned": 1}
