@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.library import EVENTS
+from tests.support.steps import CLAIM, call_step
 
 TABLES = """
 CREATE TABLE doc (id int PRIMARY KEY, owner text, path text);
@@ -204,3 +205,21 @@ async def test_our_delete_does_not_cascade_into_a_held_tenants_rows(application,
     await app.cli(*(("hold", "release") if reason == "on_hold" else ("resume",)), "--organization", "bob")
     await app.clean()
     assert await app.count("folder") == 0
+
+
+async def test_a_first_run_that_outlasts_the_long_period_does_not_pass_for_the_second(app):
+    await app.app.execute("DELETE FROM doc WHERE id = 1")
+    await app.take_in()
+    earlier = f"UPDATE {EVENTS} SET created_at = created_at - interval '13 hours'"
+    await app.db.execute(earlier)
+    claimed = (await call_step(app.db, "claim", **CLAIM))["result"][0]
+    held = {"owner": CLAIM["owner"], "fence": claimed["fence"], "events": claimed["events"]}
+    (item,) = (await call_step(app.db, "prepare", **held, size=9, cursors=None))["result"]
+    await app.db.execute(earlier)
+    removal = {"item_events": held["events"], "items": [item["item"]], "stamps": [None], "outcomes": ["none"]}
+    await call_step(app.db, "complete", **held, closing=held["events"], **removal, objects=[], stores=[], budget=9)
+    await app.app.execute("INSERT INTO chunk VALUES (1, '[1]')")
+    await app.db.execute(f"UPDATE {EVENTS} SET lease_expires_at = now()")
+    await app.drain()
+    await app.clean()
+    assert await left(app) == ({"2.pdf", "3.pdf"}, {2, 3}, {2, 3})

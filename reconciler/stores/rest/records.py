@@ -148,9 +148,9 @@ class RestRecords:
             await for_each(groups, job, _GROUPS_AT_ONCE)
 
     async def _has_gone(self, collection: str, failure: Failed, permit: Permit) -> bool:
-        """Whether it was dropped since we opened it."""
+        """Whether it was dropped since we opened it. Chroma answers a read that meets the drop with any error."""
         try:
-            return isinstance(failure, NotFound) and not await self._server.open(collection, permit)
+            return not isinstance(failure, Overloaded) and not await self._server.open(collection, permit)
         except Failed:
             return False
 

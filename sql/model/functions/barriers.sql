@@ -36,14 +36,27 @@ RETURNS timestamptz LANGUAGE sql STABLE AS $$
     SELECT greatest(CASE WHEN knowledge_lifecycle.host_is_request(e) THEN e.created_at + p_grace END, e.links_end)
 $$;
 
--- Whether the policy's long grace period still runs. If the event is worked on meanwhile, only its derived items are.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.in_grace(e knowledge_lifecycle.cleanup_events, p_grace interval)
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.long_period_runs(e knowledge_lifecycle.cleanup_events, p_grace interval)
 RETURNS boolean LANGUAGE sql STABLE AS $$
     SELECT knowledge_lifecycle.host_is_request(e) AND p_grace > '0' AND e.created_at > statement_timestamp() - p_grace
 $$;
 
--- There is no undo, so nothing marks a start, and nothing is kept beside an event.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_start(p_events uuid[]) RETURNS void LANGUAGE sql AS $$ $$;
+-- Whether only the event's derived items may be worked on. A round that was claimed as a first run stays one to its end,
+-- since it may have looked before an ingestion that the policy's long period still covered.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.in_grace(e knowledge_lifecycle.cleanup_events, p_grace interval)
+RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT knowledge_lifecycle.long_period_runs(e, p_grace) OR e.early AND e.status = 'leased'
+$$;
+
+-- There is no undo, so a start only settles whether this round is a first run.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_start(p_events uuid[])
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE cleanup_events e SET early = false
+    WHERE e.id = ANY (p_events) AND e.early AND NOT long_period_runs(e, (SELECT p.grace FROM cleanup_policy p));
+END $$;
+
+-- Nothing is kept beside an event.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_forget(p_events uuid[]) RETURNS void LANGUAGE sql AS $$ $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_barriers(p_events uuid[])

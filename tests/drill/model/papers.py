@@ -37,8 +37,6 @@ vectors = [
 NAMES = ("paper", "shelf", "shelving")
 SCENES = ("papers", "shelves", "late_ingestion")
 _RELEASE = "UPDATE drill.vectors SET released = true WHERE owner = ANY ($1)"
-_FENCES = """SELECT fencing_token FROM knowledge_lifecycle.cleanup_events
-    WHERE status = 'leased' AND source = 'public.paper'"""
 _FIRST_RUN_SECONDS = 8
 
 
@@ -117,10 +115,6 @@ class Papers:
                 break
             await asyncio.sleep(0.1)
         if await self.ingest(db, tenant, paper):
-            # A round that is under way when the grace period ends counts as the second run, whenever it looked.
-            under_way = {fence for (fence,) in await db.fetch(_FENCES)}
-            while under_way := under_way & {fence for (fence,) in await db.fetch(_FENCES)}:
-                await asyncio.sleep(0.1)
             await db.execute("UPDATE drill.vectors SET may_stay = false WHERE owner = $1", paper)
             return {"ingestions left to a second run": int(caught)}
         return {}
