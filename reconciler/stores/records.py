@@ -4,6 +4,7 @@ Any method that reaches the store may raise Outage, and any that takes a permit 
 absent only once the store has shown that the database which would hold it exists.
 """
 
+from collections import Counter
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -29,6 +30,10 @@ class Selection:
             raise ValueError("a selection needs a value for each of its keys")
 
 
+# How many records each set of owners has in common. The empty set stands for owners that no selection can name.
+Shares = Counter[frozenset[Selection]]
+
+
 class Removed(NamedTuple):
     """What was seen before a delete and was gone after it."""
 
@@ -52,6 +57,9 @@ class Records(Protocol):
 
     async def count(self, selections: Collection[Selection], permit: Permit) -> Mapping[Selection, int | Reason]:
         """Exactly. Changes nothing."""
+
+    async def shares(self, selections: Collection[Selection], permit: Permit) -> Mapping[Selection, Shares | Reason]:
+        """Those of their records that have several owners. It may leave out a selection without any."""
 
     async def delete(
         self,

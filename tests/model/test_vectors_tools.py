@@ -166,3 +166,26 @@ async def test_doctor_notices_that_records_have_got_another_key(application, chr
 def test_a_graph_draws_collections_and_records():
     lines = [line.strip() for line in mermaid(file.parse(MODEL))]
     assert {'o1[("shelf-{id}<br>in rag")]', 't1 -->|"drops"| o1', 't2 -->|"doc_id = {id}"| o2'} <= set(lines)
+
+
+@pytest.mark.slow
+async def test_explain_keeps_a_record_that_a_live_row_owns_too(application, qdrant):
+    app = application
+    app.settings["store_rag_url"] = qdrant.url
+    await app.install(
+        '[tables.shelf]\ntenant = "id"\n'
+        '[tables.doc]\nvectors = [{ store = "rag", collection = "all", where = { doc = "{id}" } }]',
+        TABLES,
+    )
+    a, b, c = (f"canary-{name}" for name in "abc")
+    qdrant.add("all", {n: {"doc": owners} for n, owners in enumerate([a, [a, b], [a, c], [c, a], [b, 1.5], c])})
+    data = (await app.cli("model", "explain", "--table", "shelf", "--key", "canary1", "--json")).json
+    assert sorted(fate for _, fate in flattened(data["tree"])) == [
+        (1, "removed"),
+        (1, "removed"),
+        (1, "still_owned"),
+        (2, "still_owned"),
+    ]
+    await app.app.execute("DELETE FROM shelf WHERE id = 'canary1'")
+    await app.clean()
+    assert qdrant.ids("all") == {"2", "3", "4", "5"} and data["totals"]["removed"]["records"] == 2

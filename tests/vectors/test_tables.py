@@ -53,3 +53,41 @@ async def test_a_drop_takes_only_the_rows_own_table(application, request):
     await app.app.execute("INSERT INTO doc VALUES ('v_b'); DELETE FROM doc WHERE id = 'v_b'")
     await app.drain()
     assert "v_b" in tables.collections() and await app.states() == [REFUSED] * 3
+
+
+@pytest.mark.slow
+async def test_a_live_row_loses_nothing_to_a_cascade_or_to_another_spelling_of_its_uuid(application, request):
+    app, tables = application, VectorTables(application.dsn)
+    request.addfinalizer(tables.close)
+    app.settings["store_rag_url"] = app.dsn
+    tables.db.execute(
+        """CREATE TABLE point (id uuid PRIMARY KEY, embedding vector(1));
+           CREATE TABLE chunk (id int PRIMARY KEY, embedding vector(1));
+           CREATE TABLE quote (id int PRIMARY KEY REFERENCES chunk ON DELETE CASCADE); GRANT ALL ON quote TO public;
+           INSERT INTO point SELECT md5(n::text)::uuid FROM generate_series(1, 3) n;
+           INSERT INTO chunk VALUES (1); INSERT INTO quote VALUES (1)"""
+    )
+    await app.install(
+        """[tables.doc]
+           vectors = [{ store = "rag", collection = "point", id = "{point}" }]
+           [tables.page]
+           vectors = [{ store = "rag", collection = "chunk", id = "{id}" }]
+           [tables.note]
+           tenant = "id" """,
+        """CREATE TABLE doc (id int PRIMARY KEY, point text); CREATE TABLE page (id int PRIMARY KEY);
+           CREATE TABLE note (id int PRIMARY KEY REFERENCES quote ON DELETE CASCADE)""",
+    )
+    await app.app.execute(
+        """INSERT INTO page VALUES (1); INSERT INTO note VALUES (1);
+           INSERT INTO doc VALUES (1, md5('1')), (2, md5('2')::uuid), (3, md5('3')),
+               (4, md5('1')::uuid), (5, upper(md5('2')))"""
+    )
+    explained = await app.cli("model", "explain", "--table", "doc", "--key", "1")
+    await app.app.execute("DELETE FROM page; DELETE FROM doc WHERE id < 4")
+    await app.drain()
+    assert (await app.count("point"), await app.count("note"), await app.states()) == (2, 1, [REFUSED])
+    assert "doc 4 still owns it" in explained.out
+
+    await app.app.execute("DELETE FROM doc")
+    await app.drain()
+    assert await app.count("point") == 0 and await against(app, "doc", 1) == set()

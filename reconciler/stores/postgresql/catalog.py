@@ -35,10 +35,19 @@ _IN_MODEL = f"""EXISTS (
         SELECT c.oid UNION SELECT i.inhrelid FROM below b JOIN pg_inherits i ON i.inhparent = b.oid)
     SELECT FROM (TABLE above UNION TABLE below) f WHERE {OUR_SCHEMA}.is_in_model(f.oid))"""
 
+# Whether a delete from `c` would change rows of the model's tables through foreign keys.
+_REACHES_MODEL = """EXISTS (
+    WITH RECURSIVE reached (oid, loses_rows) AS (
+        SELECT c.oid, true
+        UNION
+        SELECT k.conrelid, k.confdeltype = 'c' FROM reached r JOIN pg_constraint k ON k.confrelid = r.oid
+        WHERE r.loses_rows AND k.confdeltype IN ('c', 'n', 'd'))
+    SELECT FROM reached c WHERE {in_model})"""
+
 _TABLES = f"""
 SELECT json_object_agg(c.relname, json_build_object(
     'oid', c.oid,
-    'is_protected', c.relkind NOT IN ('r', 'p') OR {{in_model}},
+    'is_protected', c.relkind NOT IN ('r', 'p') OR {_REACHES_MODEL},
     'is_droppable', c.relkind = 'r' AND NOT EXISTS (SELECT FROM pg_inherits i WHERE i.inhparent = c.oid)
         AND EXISTS (SELECT FROM ({_COLUMNS}) a WHERE a.is_vector),
     'may_delete', has_table_privilege(c.oid, 'DELETE'),

@@ -12,7 +12,7 @@ from reconciler.stores.postgresql.catalog import Catalog, Table
 from reconciler.stores.postgresql.filters import Filter
 from reconciler.stores.postgresql.names import Templates, is_storable
 from reconciler.stores.postgresql.server import Refused, Server, Transaction
-from reconciler.stores.records import Record, Removed, Selection
+from reconciler.stores.records import Record, Removed, Selection, Shares
 
 _SELECTIONS = 500
 _ROWS_PER_TRANSACTION = 2000
@@ -47,6 +47,10 @@ class TableRecords:
             except Refused as refused:
                 counts |= dict.fromkeys(batch, refused.reason)
         return counts
+
+    async def shares(self, selections: Collection[Selection], permit: Permit) -> Mapping[Selection, Shares | Reason]:
+        """A list matches no value here."""
+        return {}
 
     async def delete(
         self,

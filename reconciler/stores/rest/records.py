@@ -6,7 +6,7 @@ from typing import TypeVar
 from reconciler.bisection import bisect
 from reconciler.reasons import Reason
 from reconciler.stores.calls import Outage, Permit, always, for_each
-from reconciler.stores.records import ID, Record, Removed, Selection
+from reconciler.stores.records import ID, Record, Removed, Selection, Shares
 from reconciler.stores.rest import server
 from reconciler.stores.rest.client import Denied, Failed, NotFound, Overloaded, Rejected
 from reconciler.stores.rest.groups import Group, grouped, text_of
@@ -43,6 +43,16 @@ class RestRecords:
 
         await self._each_group(selections, permit, counts, count, if_absent=lambda _: 0)
         return counts
+
+    async def shares(self, selections: Collection[Selection], permit: Permit) -> Mapping[Selection, Shares | Reason]:
+        shares: dict[Selection, Shares | Reason] = {}
+
+        async def find(collection: server.Collection, group: Group) -> None:
+            seen = await look(collection, group, permit, only_count=True)
+            shares.update({selection: seen.shares[selection] for selection in group})
+
+        await self._each_group(selections, permit, shares, find, if_absent=lambda _: Shares())
+        return shares
 
     async def delete(
         self,

@@ -8,7 +8,7 @@ from math import prod
 
 from reconciler.reasons import Reason
 from reconciler.stores.calls import Permit
-from reconciler.stores.records import ID, Removed, Selection
+from reconciler.stores.records import ID, Removed, Selection, Shares
 from reconciler.stores.rest.client import Failed, NotFound, Rejected, TooLarge
 from reconciler.stores.rest.groups import Group, text_of
 from reconciler.stores.rest.server import Collection, Found, Page
@@ -44,7 +44,7 @@ class Look:
     own: dict[str, tuple[Found, list[Selection]]] = field(default_factory=dict)
     matched: Counter[Selection] = field(default_factory=Counter)
     shared: set[str] = field(default_factory=set)
-    others: defaultdict[Selection, set[Selection]] = field(default_factory=lambda: defaultdict(set))
+    shares: defaultdict[Selection, Shares] = field(default_factory=lambda: defaultdict(Shares))
     is_whole: bool = True
     # Whether it found nothing but `own`.
     is_exact: bool = True
@@ -70,8 +70,6 @@ async def look(
             texts = [{record.id} if key == ID else set(map(text_of, record.fields.get(key, ()))) for key in keys]
             selections = [selection for values in product(*texts) for selection in owners.get(values, ())]
             seen.matched.update(selections)
-            if only_count:
-                continue
             if not selections:
                 seen.is_exact = False
             elif any(len(each) > 1 for each in texts):
@@ -81,8 +79,8 @@ async def look(
                     continue
                 seen.shared.add(record.id)
                 for selection in selections:
-                    seen.others[selection] |= every - {selection}
-            else:
+                    seen.shares[selection][frozenset(every)] += 1
+            elif not only_count:
                 seen.own[record.id] = record, selections
         if page.cursor is not None and len(seen.own) >= collection.page_size:
             seen.is_whole = False
@@ -128,7 +126,7 @@ class Removal:
                 passes += 1
                 unfinished = failing | {selection for _, own in going for selection in own[1]}
                 for selection in set(group) - unfinished:
-                    others = frozenset(seen.others[selection])
+                    others = frozenset[Selection]().union(*seen.shares[selection]) - {selection}
                     self._results[selection] = Removed(self.gone[selection], seen.matched[selection], others=others)
             group = [selection for selection in group if selection not in self._results]
             sent = dict(going[: collection.page_size])

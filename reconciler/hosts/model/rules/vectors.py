@@ -181,12 +181,16 @@ class VectorsRule(Rule):
         owners = (
             rows_lookups.rendering(each, [(one, EXACT) for one in theirs], lookups).exists for each, theirs in keepers
         )
+        owned = " OR ".join(dict.fromkeys(owners))
+        if not self.drop:
+            spellings = "knowledge_lifecycle.respellings(i.rendered) i (rendered)"
+            owned = f"EXISTS (SELECT FROM {spellings} WHERE {owned} OFFSET 0)"
         by_key, by_tenant = self.rendered_from_key_and_tenant(model)
         return RuleRow(
             self.id,
             self.table.sql,
             claim=self.claim,
-            owned=f"({' OR '.join(dict.fromkeys(owners))})",
+            owned=f"({owned})",
             guards=sorted({each.table.sql for each, _ in keepers if each.claim != self.claim}),
             derived=self.derived,
             optional=self.optional,

@@ -3,6 +3,25 @@
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.drops(r knowledge_lifecycle.model_rules)
 RETURNS boolean LANGUAGE sql IMMUTABLE AS $$ SELECT r.records -> 'keys' = '[]' $$;
 
+-- An item's values, and the same with one UUID among them in each of its usual spellings. A store may take those for equal,
+-- as Qdrant's ids and a uuid column do. Asking for each lets the application's own index find a live owner.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.respellings(p_rendered text[])
+RETURNS SETOF text[] LANGUAGE plpgsql IMMUTABLE ROWS 2 AS $$
+DECLARE
+    v_dashed text;
+    v_text text;
+BEGIN
+    RETURN NEXT p_rendered;
+    FOR n IN 2..cardinality(p_rendered) LOOP
+        CONTINUE WHEN p_rendered[n] COLLATE "C" !~* '^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$';
+        v_dashed := p_rendered[n]::uuid;
+        FOREACH v_text IN ARRAY ARRAY[v_dashed, upper(v_dashed), replace(v_dashed, '-', ''), upper(replace(v_dashed, '-', ''))] LOOP
+            CONTINUE WHEN v_text = p_rendered[n];
+            RETURN NEXT p_rendered[:n - 1] || v_text || p_rendered[n + 1:];
+        END LOOP;
+    END LOOP;
+END $$;
+
 -- Why the collection of this key stays for the items that are held back and have records in it, or NULL. Links that went
 -- with the collection's row are due moments after that, so the drop waits for them.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.collection_barrier(p_key uuid)
