@@ -117,10 +117,12 @@ class Application(ExitStack):
 def open_webui(rig, store=None):
     """Yields the administrator."""
     (rig.folder / "static").mkdir()
+    # After an error, it closes the connection without saying so.
+    headers = {"Connection": "close"}
     with (
         stand_in() as address,
         Application(rig, address) as application,
-        httpx.Client(base_url=f"http://127.0.0.1:{application.port}/api/v1/", timeout=120) as http,
+        httpx.Client(base_url=f"http://127.0.0.1:{application.port}/api/v1/", headers=headers, timeout=120) as http,
     ):
         application.start(store or Pgvector(rig.db))
         yield User(application, http, http.post("auths/signup", json=account()).raise_for_status().json())
