@@ -51,7 +51,7 @@ class Trial:
         self.rig = admin.rig
         self.table = table
         self.old = prepare([old_leaks(admin)])
-        self.up, self.down = (prepare([case(admin) for case in CASES + FALLIBLE]) for _ in range(2))
+        self.up, self.down = (prepare([case(admin) for case in FALLIBLE + CASES]) for _ in range(2))
 
     def run(self, reader):
         self.store = self.admin.application.store
@@ -62,8 +62,10 @@ class Trial:
 
         # The first `carry_out` below shows that the sweep took nothing else.
         assert old.outcome() == "Leaves file, vectors, memories"
-        self.sweep(reader)
-        assert old.outcome() == CLEAN
+        # A deleted user's memories keep their collection until the first round has removed them.
+        for _ in range(2):
+            self.sweep(reader)
+        assert (old.outcome(), self.orphans(reader)) == (CLEAN, [])
 
         while self.up:
             up, down = carry_out(self.up), carry_out(self.down, self.store.down)
@@ -93,9 +95,10 @@ class Trial:
         return [each for each in reader.orphans() if each.get("table") != "public.file"]
 
     def sweep(self, reader):
-        (self.rig.folder / "approved.jsonl").write_text("".join(f"{json.dumps(x)}\n" for x in self.orphans(reader)))
-        reader.shell("reconciler sweep --older-than 0s --delete approved.jsonl")
-        self.drain()
+        if orphans := self.orphans(reader):
+            (self.rig.folder / "approved.jsonl").write_text("".join(f"{json.dumps(each)}\n" for each in orphans))
+            reader.shell("reconciler sweep --older-than 0s --delete approved.jsonl")
+            self.drain()
 
     def clean_up(self, up, down):
         """reconciler too finds the store down at first."""
