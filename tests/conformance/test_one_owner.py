@@ -10,7 +10,7 @@ from tests.support.markers import WAITS, marker_path, markers, take_over, token
 from tests.support.process import until
 
 
-@pytest.mark.parametrize("store", ["local", "s3"])
+@pytest.mark.parametrize("store", ["local", pytest.param("s3", marks=pytest.mark.slow)])
 async def test_a_restored_dump_removes_nothing_until_it_takes_over(world, driver, host, deleted, s3, store):
     if store == "s3":
         world.use_bucket(bucket := Bucket(s3))

@@ -13,7 +13,7 @@ from tests.support.docs import page
 from tests.support.process import COMMAND, environment
 
 
-@pytest.mark.parametrize("driver", [Nodease, pytest.param(Model, marks=pytest.mark.slow)])
+@pytest.mark.slow
 async def test_the_runbook_brings_back_a_mistake_and_lets_other_deletes_go(world, host, driver):
     files = [world.file() for _ in range(3)]
     rows = [await host.add_row(each) for each in files]

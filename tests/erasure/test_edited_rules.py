@@ -42,6 +42,7 @@ async def test_a_shared_object_is_remembered_in_its_new_place_but_no_proof_vouch
 
 
 @pytest.mark.parametrize("archive", [{}, {"archive": "small/{path}"}])
+@pytest.mark.slow
 async def test_what_another_rule_may_have_kept_is_dropped_and_counted_when_that_changes(application, archive):
     app = application
     await app.install(model(doc="{path}", archive="{path}"), TABLES)

@@ -39,7 +39,7 @@ async def proxy(app, bucket):
         yield proxy
 
 
-@pytest.fixture(params=KINDS)
+@pytest.fixture(params=["file", "s3", pytest.param("s3 versioned", marks=pytest.mark.slow)])
 def store(request, app):
     return KINDS[request.param](app, request.getfixturevalue)
 

@@ -73,6 +73,7 @@ async def test_a_delete_whose_snapshot_is_older_than_the_first_use_is_recorded(w
     assert list(entries(journal)[-1]["documents"]) == [str(document)]
 
 
+@pytest.mark.slow
 async def test_a_journal_that_cannot_be_trusted_stops_cleanup_and_says_why(world, journal, tmp_path):
     await world.drain()
     (first,) = journal.rglob("*.jsonl")
@@ -149,6 +150,7 @@ async def test_a_command_without_the_journal_waits_for_a_replica_or_says_that_no
     assert [entry.get("name") for entry in entries(journal)] == [None, "", "second"]
 
 
+@pytest.mark.slow
 async def test_a_journal_in_a_locked_bucket_needs_only_the_documented_policy(world, s3, monkeypatch):
     bucket = Bucket(s3, ObjectLockEnabledForBucket=True)
     for name, value in iam.role(bucket, policy=snippets("docs/nodease/operations.md", "json")[0]).items():

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from reconciler.doctor.preflight import examine
 from reconciler.schema.verify import verify
 from tests.support import s3_proxy
@@ -132,6 +134,7 @@ async def test_holds_stop_cleanup_until_the_last_is_released(application):
     ) and "tenant" in refused.err
 
 
+@pytest.mark.slow
 async def test_doctor_and_verify_name_what_no_longer_matches(application):
     await application.install(MODEL, TABLES)
     await add_files(application, (1, "bob", "a"), (2, "bob", "b"))

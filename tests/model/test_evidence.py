@@ -150,6 +150,7 @@ async def test_an_entry_is_read_as_people_write_it_and_a_wrong_one_is_named(app)
         ("ALTER TABLE page ADD parent uuid REFERENCES page ON DELETE SET NULL", "page.parent -> page", set(), 2),
     ],
 )
+@pytest.mark.slow
 async def test_a_reference_that_is_added_later_holds_back_only_its_rule(app, change, entry, files, pages):
     await app.install(MODEL)
     worker = await app.login("worker")

@@ -76,8 +76,9 @@ async def test_a_model_saved_on_windows_resolves_to_exact_catalog_names(connecti
     )
     by_path = ((Field("path"), (Field("a.b"), Field("a", ("c",)), Field("c|basename"))),)
     guards = (Column(odd, "a.b"),), (Column(chunk, "meta"),)
+    at = ("{x}/", Field("path", (), (BASENAME,)))
     assert model.rules == (
-        FilesRule("tables.file.files[0]", owner, ("{x}/", Field("path", (), (BASENAME,))), "local", ("default.png",)),
+        FilesRule("tables.file.files[0]", owner, at, "local", ("default.png",), store_identity="local"),
         RowsRule("tables.file.rows[0]", owner, chunk, chunks, None, sweep=True),
         RowsRule(
             r'tables."My.App.100% \"$$\" x".rows[0]',
@@ -117,8 +118,8 @@ async def test_a_model_saved_on_windows_resolves_to_exact_catalog_names(connecti
         (files('at = "{path"'), "a { has no partner"),
         (files('at = "/{}"'), "names no column"),
         (files(f'at = "{"{a}" * 17}"'), "at most 16 columns"),
-        (files('at = "media/{path}"'), "needs store"),
-        (files('at = "{path|basename}"'), "needs store"),
+        (files('at = "media/{path}"'), "needs the name of its store"),
+        (files('at = "{path|basename}"'), "needs the name of its store"),
         (files(PATH + ', store = "S3"'), "must be the name of a store"),
         (files(PATH, '"a\\u0000\\u001b"'), 'tables."a\\u0000\\u001b" (line 1): holds a NUL'),
         (rows("", where='id = "id"'), "needs a value that names a column"),

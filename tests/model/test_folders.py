@@ -49,7 +49,7 @@ def folders(app):
         ('under = "/runs/{id}"', "must end in fixed text"),
         ('under = "/runs/{id}/x"', "no letter or digit"),
         ('under = "/runs/{id}/é"', "no letter or digit"),
-        ('under = "runs/{id}/"', "needs store"),
+        ('under = "runs/{id}/"', "needs the name of its store"),
         ('under = "{id}/", at = "{id}"', "either `at`"),
         ("optional = true", "either `at`"),
     ],

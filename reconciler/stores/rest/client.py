@@ -46,7 +46,7 @@ class Denied(Failed):
 
 
 class ServerError(Failed):
-    reason = Reason.OBJECT_FAILED
+    """A server whose disk is full still passes its probe, and no event is to blame for that."""
 
 
 class NotFound(Failed):

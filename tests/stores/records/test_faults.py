@@ -108,7 +108,7 @@ async def test_only_the_servers_own_words_show_that_something_is_absent(outside,
 
 
 async def test_a_failure_pauses_the_store_only_if_its_probe_fails_too(outside, gateway):
-    for status, reason in [(500, Reason.OBJECT_FAILED), (403, Reason.STORE_DENIED), (400, Reason.FILTER_REFUSED)]:
+    for status, reason in [(500, Reason.STORE_UNAVAILABLE), (403, Reason.STORE_DENIED), (400, Reason.FILTER_REFUSED)]:
         gateway.rule = answer({"delete"}, status, _ERROR)
         assert await delete(gateway.store, of(file="a"), of("absent", file="a")) == [reason, Removed(0)]
     gateway.rule = answer({"drop"}, 403, _ERROR)
