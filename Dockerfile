@@ -5,7 +5,7 @@ COPY reconciler reconciler
 COPY sql sql
 COPY examples examples
 RUN python -m venv --without-pip /opt/venv \
-    && python -m pip --python /opt/venv/bin/python install --no-cache-dir --constraint constraints.txt .
+    && python -m pip --python /opt/venv/bin/python install --no-cache-dir --constraint constraints.txt '.[azure]'
 
 FROM python:3.11-slim-bookworm
 # 1000 owns the host's upload volume.

@@ -50,6 +50,8 @@ def from_dockerfile(venv, source):
     (steps,) = re.findall(r"^RUN (.*)$", stage, re.MULTILINE)
     run("sh", "-c", steps.replace("/opt/venv", str(venv)).replace("python -m", f"{sys.executable} -m"), cwd=source)
     assert not (venv / "bin/pip").exists()
+    # Nobody can add an extra to an image that has no pip.
+    run(venv / "bin/python", "-I", "-c", "import azure.identity.aio, reconciler.stores.azure.kind")
 
 
 def with_the_lowest_versions(venv, _source):
