@@ -3,7 +3,7 @@
 Any method that reaches the store may raise Outage, and any that takes a permit NotPermitted.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Protocol
@@ -22,6 +22,8 @@ OURS = ".reconciler-"
 # A folder's listing hides only these, since its proof would pass over an upload that is merely named like them.
 MARKERS = tuple(OURS + kind for kind in ("volume", "mounts", "owner"))
 _GLANCE = 8
+# With these obstacles a listing was refused or failed, so it does not show that a folder is empty.
+_UNANSWERED = (Reason.OBJECT_DENIED, Reason.OBJECT_FAILED, Reason.S3_UNAVAILABLE, Reason.STORE_UNAVAILABLE)
 
 
 class Outcome(StrEnum):
@@ -272,6 +274,8 @@ class Store:
     not_trusted: Reason
     links: Links | None = None
     mounts: Mounts | None = None
+    # The other paths that this store takes for a given one, and that have other index keys.
+    same_paths: Callable[[str], Collection[str]] = field(default=lambda _path: ())
     # By the names of their loops.
     chores: Mapping[str, Chore] = field(default_factory=dict)
 
@@ -283,18 +287,34 @@ class Store:
         await self.objects.probe()
 
     async def has(self, locator: Locator, permit: Permit) -> bool:
-        """Whether the object is there or, for a prefix, any object below it. Changes nothing."""
+        """Whether the object was seen or, for a prefix, any object below it. False is no proof of absence."""
         if not locator.is_prefix:
             return await self.objects.exists(locator, permit)
         for path in locator.readings:
-            cursor = None
-            while True:
-                page = await self.folders.page(locator._replace(path=path), cursor, _GLANCE, permit)
-                if any(not entry.path.endswith("/") for entry in page.entries):
-                    return True
-                if (cursor := page.cursor) is None:
-                    break
+            if await self.is_filled(locator._replace(path=path), permit) is True:
+                return True
         return False
+
+    async def is_filled(self, prefix: Locator, permit: Permit) -> bool | Reason:
+        """Whether any object is below the prefix, or why the store would not say. Changes nothing."""
+        cursor, refusal = None, None
+        while True:
+            page = await self.folders.page(prefix, cursor, _GLANCE, permit)
+            if any(not entry.path.endswith("/") for entry in page.entries):
+                return True
+            if page.obstacle in _UNANSWERED:
+                refusal = page.obstacle
+            if (cursor := page.cursor) is None:
+                return refusal or False
+
+    async def filled_among(self, prefixes: Iterable[Locator], permit: Permit) -> list[Locator] | Reason:
+        """Those that have an object below them, unless the store would not say of one."""
+        filled = []
+        for prefix in prefixes:
+            if isinstance(answer := await self.is_filled(prefix, permit), Reason):
+                return answer
+            filled += [prefix] * answer
+        return filled
 
 
 class RecordAddress(Protocol):

@@ -19,7 +19,7 @@ from tests.support.iam import role
 from tests.support.markers import markers
 from tests.support.process import until
 from tests.support.proofs import row_reasons
-from tests.support.s3_proxy import s3_proxy
+from tests.support.s3_proxy import error, s3_proxy
 
 RULES = "SELECT id FROM knowledge_lifecycle.model_rules"
 
@@ -305,3 +305,25 @@ async def test_a_sweep_empties_no_store_that_the_model_does_not_use(application)
     assert (await sweep(store_foreign_url=None)).code == 0
     await app.clean()
     assert (names(media), names(foreign)) == ({"live"}, {"theirs"})
+
+
+@pytest.mark.slow
+async def test_a_folder_that_cannot_be_listed_is_not_taken_for_an_empty_one(application, s3):
+    app, bucket = application, Bucket(s3)
+    await app.install('[tables.run]\nfiles = [{ under = "{path}/", store = "x" }]', tables("run"))
+    hidden = {"uploads/typed/a", "uploads/one%20two/a", "uploads/three%20four/a"}
+    bucket.put("uploads/plain/a", "uploads/three four/a", *hidden)
+
+    async def refuse(request):
+        return error(403, "AccessDenied") if f"{request.query.get('prefix')}a" in hidden else None
+
+    async with s3_proxy(bucket.endpoint) as proxy:
+        proxy.rule = refuse
+        app.settings["store_x_url"] = f"s3://{bucket.name}/uploads/?endpoint={proxy.url}"
+        web_address = f"{proxy.url}/{bucket.name}/uploads"
+        for path in ("uploads/plain", "uploads/Typed", f"{web_address}/one%20two", f"{web_address}/three%20four"):
+            await insert(app, "run", path)
+            await app.app.execute("DELETE FROM run")
+            await app.drain()
+    assert {reason for _, reason in await app.states()} == {"object_denied"} and len(await app.states()) == 3
+    assert bucket.keys() == hidden | {"uploads/three four/a"}

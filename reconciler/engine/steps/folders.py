@@ -48,10 +48,10 @@ async def _identify(part: Part, item: Item) -> None:
     """Of several readings none is chosen, because a replay would go on to delete the next."""
     prefix = part.locators[item]
     readings = [prefix._replace(path=path, others=(), refusal=None) for path in prefix.readings]
-    present = [
-        each for each in readings if (prefix.others or prefix.refusal) and await part.store.has(each, part.permit)
-    ]
-    if len(present) > 1:
+    present = await part.store.filled_among(readings if prefix.others or prefix.refusal else (), part.permit)
+    if isinstance(present, Reason):
+        part.results[item] = present
+    elif len(present) > 1:
         part.results[item] = Reason.LOCATOR_AMBIGUOUS
     elif prefix.refusal and not present:
         part.results[item] = prefix.refusal
@@ -200,13 +200,15 @@ class _Round:
     async def _explain_absence(self, item: Item) -> Outcome | Reason:
         """An empty prefix counts as missing only if live rows account for its other spellings."""
         part, prefix = self._part, self._walks[item].prefix
-        paths = {path for path in other_spellings(prefix.path) if ".." not in path.split("/")}
-        for path in mistaken_prefixes(prefix.path):
-            # Another letter case can lead out of the store.
-            if isinstance(part.store.address.parse(Declared(path + ANY_NAME, prefix.store)), Locator):
-                paths.add(path)
-        spellings = (prefix._replace(path=path) for path in paths)
-        others = {each for each in spellings if await part.store.has(each, part.permit)}
+        spellings = (
+            prefix._replace(path=path)
+            for path in {*other_spellings(prefix.path), *mistaken_prefixes(prefix.path)}
+            # Another spelling can lead out of the store.
+            if ".." not in path.split("/")
+            and isinstance(part.store.address.parse(Declared(path + ANY_NAME, prefix.store)), Locator)
+        )
+        if isinstance(others := await part.store.filled_among(spellings, part.permit), Reason):
+            return others
         kept, _ = await check_sharing(part, ((item, each) for each in others), {})
         answers = (kept.get(each, Reason.OBJECT_MISSPELLED) for each in others)
         return next((answer for answer in answers if isinstance(answer, Reason)), Outcome.MISSING)

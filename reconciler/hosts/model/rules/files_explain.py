@@ -97,7 +97,10 @@ class _Judge:
 
     async def _list(self, node: Node, prefix: Locator) -> list[tuple[Node, Locator]]:
         readings = (prefix._replace(path=path, others=(), refusal=None) for path in prefix.readings)
-        present = [each for each in readings if await self._store.has(each, always)]
+        if isinstance(present := await self._store.filled_among(readings, always), Reason):
+            self._scene.reader.complete = False
+            _cannot_go(node, present)
+            return []
         if len(present) > 1 or (prefix.refusal and not present):
             _cannot_go(node, Reason.LOCATOR_AMBIGUOUS if present else prefix.refusal or Reason.OTHER)
             return []
