@@ -1,6 +1,8 @@
 """A model whose files are in Azure Blob Storage."""
 
 import json
+import tomllib
+import uuid
 
 import pytest
 
@@ -87,3 +89,48 @@ async def test_a_column_that_names_the_blob_of_a_url_is_evidence(application, co
     (tmp_path / "model.toml").write_text(MODEL)
     checked = await app.cli("model", "check", tmp_path / "model.toml")
     assert checked.code == 1 and "history.name -> doc" in checked.out and "sig=" not in checked.out
+
+
+async def test_a_live_name_with_dots_that_azure_drops_keeps_its_blob(application, container):
+    app = application
+    await container.join(app, trusted=False)
+    await app.install(MODEL, TABLES)
+    web = f"https://{ACCOUNT}.blob.core.windows.net/{container.name}"
+    live = {
+        "uploads/a": "uploads/a.",
+        "uploads/wait": "uploads/wait...",
+        "uploads/b": f"{web}/uploads/b%2E?{container.sas('r')}",
+        "uploads/Inc/c": "uploads/Inc./c",
+        "uploads/Inc/common": "uploads/Inc./common.",
+        "uploads/Inc/Ltd/common": "uploads/Inc./Ltd./common",
+        "uploads/so/common": "uploads/so.../common",
+    }
+    gone = ["uploads/d", "uploads/other/common"]
+    container.put(*live, *gone, "uploads/r/a", "uploads/s/a", "uploads/t/a")
+    crowd = [f"uploads/{n}/common" for n in range(20)]
+    await add(app, "doc", *live, *gone, "uploads/r/a", *live.values(), *crowd, "uploads/t/a.")
+    await add(app, "run", "uploads/s", "uploads/t", "uploads/r.", "uploads/s.")
+    await app.app.execute(f"DELETE FROM doc WHERE id <= {len(live) + len(gone) + 1}; DELETE FROM run WHERE id <= 2")
+    await app.clean()
+    assert container.names() == {*live, "uploads/r/a", "uploads/s/a", "uploads/t/a"}
+
+
+async def test_a_draft_takes_the_address_of_a_folder_whole(application, container):
+    app = application
+    app.settings["local_root"] = None
+    await container.join(app, trusted=False)
+    await app.app.execute(f"{TABLES}; CREATE TABLE job (id int PRIMARY KEY, uri text)")
+    wasbs = f"wasbs://{container.name}@{ACCOUNT}.blob.core.windows.net"
+    folders = {
+        "run": [f"uploads/r/{n}" for n in range(1, 7)],
+        "job": [f"uploads/{name}" for name in ("red", "green", "blue", "black", "white", "brown")],
+        "doc": [f"uploads/0/{uuid.UUID(int=7**44 * n).hex}/artifacts" for n in range(1, 7)],
+    }
+    for table, each in folders.items():
+        container.put(*(f"{folder}/{name}" for folder in each for name in ("model.pkl", "deep/notes.txt")))
+        await add(app, table, *(f"{wasbs}/{folder}" for folder in each))
+    done = await app.cli("model", "draft")
+    assert done.code == 0 and "after:" not in done.out, done.out
+    tables = tomllib.loads(done.out)["tables"]
+    assert tables["run"]["files"] == tables["job"]["files"] == [{"under": "{uri}/"}]
+    assert tables["doc"]["files"] == [{"under": "{path}/"}]

@@ -10,7 +10,7 @@ from reconciler.hosts.model.draft.guesses import Draft
 from reconciler.hosts.model.draft.inventory import Inventory, Place, take_inventory
 from reconciler.hosts.model.draft.nesting import weigh_nesting
 from reconciler.hosts.model.draft.numbers import Numbers
-from reconciler.hosts.model.draft.ownership import Judge, weigh_rivals, without_noise
+from reconciler.hosts.model.draft.ownership import Judge, prefer_whole_values, weigh_rivals, without_noise
 from reconciler.hosts.model.draft.records import StoreDraft
 from reconciler.hosts.model.draft.samples import Sample, take_sample
 from reconciler.hosts.model.draft.soft_deletes import guess_soft_delete
@@ -81,6 +81,7 @@ async def _draft_files(result: Draft, inventory: Inventory, vocabulary: Vocabula
     computed, hints = await guess_computed(inventory, vocabulary, judge, samples, explained)
     await Numbers(inventory, judge, samples).weigh(computed)
     weigh_rivals(computed)
+    computed = prefer_whole_values(plain, computed)
     weigh_nesting(plain + computed)
 
     chosen = without_noise(plain + computed)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from itertools import product
 
 from reconciler.hosts.model import templates
 from reconciler.hosts.model.draft.candidates import Candidate
@@ -110,6 +111,21 @@ def weigh_rivals(computed: list[Candidate]) -> None:
         for other in (o for o in sure if o.sample is not each.sample and sure[o] >= standing):
             if len(each.real & other.real) * 2 >= len(each.real):
                 each.doubt = f"rows of {quoted(other.table)} match the same objects"
+
+
+def prefer_whole_values(plain: list[Candidate], computed: list[Candidate]) -> list[Candidate]:
+    """A rule that puts an address together again ignores its host and bucket, so the address itself takes its place.
+
+    Returns the computed rules that still find more.
+    """
+    needless = set()
+    for whole, each in product(plain, computed):
+        if whole.sample is each.sample and whole.reads == each.reads and whole.real & each.real:
+            if not each.doubt:
+                whole.doubt, each.doubt = None, "it ignores the place that the address names"
+            if each.real <= whole.real:
+                needless.add(each)
+    return [each for each in computed if each not in needless]
 
 
 def without_noise(candidates: Iterable[Candidate]) -> list[Candidate]:
