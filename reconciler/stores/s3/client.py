@@ -5,13 +5,10 @@ import hashlib
 import re
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
-from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import anyio
 from aiobotocore.config import AioConfig
-from aiobotocore.httpsession import AIOHTTPSession
 from aiobotocore.session import AioSession
 from botocore import exceptions
 from pydantic import SecretStr
@@ -20,6 +17,7 @@ from reconciler.reasons import Reason
 from reconciler.stores.calls import CALLS_AT_ONCE, NotPermitted, Outage, Permit, Timer
 from reconciler.stores.probing import RequestFailed
 from reconciler.stores.s3.address import BucketAddress
+from reconciler.stores.s3.transport import Transport
 
 VERSIONS_PAGE = 200
 
@@ -128,14 +126,6 @@ def _read_odd_batch_reply(response_dict: dict[str, Any], **_: object) -> None:
         response_dict["body"] = b"<DeleteResult/>"
 
 
-class _WithoutRedirects(AIOHTTPSession):  # type: ignore[misc]
-    """aiohttp would take a session token to any host, and its answer for the bucket's. The SDK has no option for it."""
-
-    async def _get_session(self, proxy_url: str | None) -> object:
-        session = await super()._get_session(proxy_url)
-        return SimpleNamespace(request=partial(session.request, allow_redirects=False))
-
-
 class S3Client:
     def __init__(self, address: BucketAddress, timer: Timer, key: SecretStr | None = None) -> None:
         self._profile = address.profile
@@ -205,7 +195,7 @@ class S3Client:
                     # The SDK would put its own together twice for every request.
                     user_agent="reconciler",
                     request_checksum_calculation="when_required",
-                    http_session_cls=_WithoutRedirects,
+                    http_session_cls=Transport,
                 )
                 parts = self._key.get_secret_value().split(":", 1) if self._key else ()
                 key = dict(zip(("aws_access_key_id", "aws_secret_access_key"), parts, strict=False))
