@@ -8,7 +8,7 @@ from reconciler.reasons import Reason
 from reconciler.stores.calls import Outage, Permit, always, for_each
 from reconciler.stores.records import ID, Record, Removed, Selection, Shares
 from reconciler.stores.rest import server
-from reconciler.stores.rest.client import Denied, Failed, NotFound, Overloaded, Rejected
+from reconciler.stores.rest.client import Denied, Failed, NotFound, Overloaded, Rejected, ServerError
 from reconciler.stores.rest.groups import Group, grouped, text_of
 from reconciler.stores.rest.removal import Removal, look, read_all
 
@@ -158,9 +158,9 @@ class RestRecords:
             await for_each(groups, job, _GROUPS_AT_ONCE)
 
     async def _has_gone(self, collection: str, failure: Failed, permit: Permit) -> bool:
-        """Whether it was dropped since we opened it. Chroma answers a read that meets the drop with any error."""
+        """Whether it was dropped since we opened it. Chroma answers a read that meets the drop with a 500."""
         try:
-            return not isinstance(failure, Overloaded) and not await self._server.open(collection, permit)
+            return isinstance(failure, NotFound | ServerError) and not await self._server.open(collection, permit)
         except Failed:
             return False
 
