@@ -246,6 +246,8 @@ async def test_a_hung_mount_stops_neither_s3_nor_the_probes_nor_shutdown(world, 
     daemon, _ = start_faulty("hang", batch_size=2, storage_timeout_seconds=1.5)
     await until(lambda: daemon.lines("store_paused"))
     await world.reaches(await world.deleted("uploads/a.pdf"), "succeeded")
+    # The first scrape starts the thread that compresses replies.
+    await daemon.metric("reconciler_storage_call_seconds_count", store="local")
     threads = psutil.Process(daemon.process.pid).num_threads()
 
     async def probed_more_often_than_there_are_threads():
