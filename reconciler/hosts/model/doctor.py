@@ -9,7 +9,7 @@ from reconciler.hosts.model import operations, vectors_doctor
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.mistakes import printable, quoted
 from reconciler.hosts.model.operations import ModelStatus
-from reconciler.hosts.model.stores import Use, lacks
+from reconciler.hosts.model.stores import Use, is_usual, lacks
 from reconciler.journal.faults import NOT_WITH_A_MODEL
 from reconciler.postgres.connection import Connection
 from reconciler.reasons import Reason
@@ -61,7 +61,13 @@ class ModelExamination:
         if not self._status:
             return []
         lacking = [
-            Finding("stores", "problem", f"{each.detail} These rules wait: {', '.join(each.use.rules)}.", each.fix)
+            Finding(
+                "stores",
+                # A ready model has rules for both usual stores. The sample of locators shows whether rows need each.
+                "warning" if stores and is_usual(each.use) else "problem",
+                f"{each.detail} These rules wait: {', '.join(each.use.rules)}.",
+                each.fix,
+            )
             for each in lacks((Use(**use) for use in self._status.stores), self._settings)
         ]
         findings = await vectors_doctor.examine(self._settings, stores, *self._vectors) if self._vectors else []
