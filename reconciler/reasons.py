@@ -135,6 +135,13 @@ class Reason(StrEnum):
         "The store belongs to another database. Give a copy, such as a staging system, stores of its "
         "own. After a restore or a major upgrade, run `reconciler adopt-volume --take-over`.",
     )
+    STORE_SWAPPED = (
+        "store_swapped",
+        Action.WAIT,
+        "The store's name leads to an address that another of the model's stores had. If that is a mistake, correct "
+        "the URLs. If the stores have changed names, change them in the model too and run `reconciler migrate "
+        "--model`. If its objects have moved there, run `reconciler adopt-volume --store NAME`.",
+    )
     MARKER_UNREADABLE = (
         "marker_unreadable",
         Action.WAIT,

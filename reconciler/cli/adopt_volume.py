@@ -18,6 +18,7 @@ from reconciler.ownership.adoption import adopt, belongs_to_another, journal_may
 from reconciler.ownership.doubts import any_in_doubt, look_for_files
 from reconciler.ownership.owner import CHECK_SECONDS, JOURNAL, Look
 from reconciler.postgres.connection import Connection, explain
+from reconciler.reasons import Reason
 from reconciler.schema import catalog
 from reconciler.setting_names import ANY_STORE
 from reconciler.settings import Settings
@@ -74,6 +75,8 @@ async def _adopt_all(settings: Settings, named: list[str], take_over: bool, empt
         chosen = [name for name in places.owners if name in named or not named]
         looks = await _look_at(places, chosen)
         refusals = await _refusals(places, looks, chosen, take_over)
+        if not named:
+            refusals |= _swaps(looks)
         if not empty:
             # A marker shows the store to be the right one, although a restored database may name only erased objects.
             unproven = [name for name in chosen if name not in refusals and not (take_over and looks[name].stored)]
@@ -89,7 +92,7 @@ async def _adopt_all(settings: Settings, named: list[str], take_over: bool, empt
     if JOURNAL in refusals and not take_over and JOURNAL not in named:
         _warn(refusals.pop(JOURNAL))
     if refusals:
-        raise ReconcilerError(" ".join(refusals.values()))
+        raise ReconcilerError(" ".join(dict.fromkeys(refusals.values())))
 
 
 async def _look_at(places: Places, chosen: list[str]) -> dict[str, Look]:
@@ -121,6 +124,14 @@ async def _refusals(places: Places, looks: dict[str, Look], chosen: list[str], t
                 "In a copy, remove RECONCILER_JOURNAL and run `reconciler policy set --no-journal`."
             )
     return refusals
+
+
+def _swaps(looks: dict[str, Look]) -> dict[str, str]:
+    """Only a command that names such a store says that its pending deletes are meant for the other's address."""
+    reason = Reason.STORE_SWAPPED
+    if not (swapped := [name for name, look in looks.items() if look.verdict.swapped]):
+        return {}
+    return dict.fromkeys(swapped, f"not adopted ({reason}): {', '.join(swapped)}. {reason.remedy}")
 
 
 async def _require_objects(settings: Settings, places: Places, names: list[str]) -> None:

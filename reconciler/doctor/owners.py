@@ -46,6 +46,9 @@ async def _judge(owner: Ownership, look: Look, agreed: bool, stores: Stores) -> 
         return _not_ours(name, f"belongs to another database, which was last seen at {look.marker.last_seen}")
     if not look.ours:
         return _not_ours(name, "has no marker, and this database is a copy")
+    if look.is_swapped:
+        reason = Reason.STORE_SWAPPED
+        return Finding(_CHECK, "problem", f"{reason}: the store {name} has another store's address.", reason.remedy)
     writable = await owner.markers.is_writable()
     if not agreed and not (look.marker and writable):
         return _not_ours(name, "gets no token, and follows a store that is another database's")

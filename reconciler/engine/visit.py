@@ -37,7 +37,7 @@ class Visit(ABC):
         lease = self.batch.lease
         sees_ours = None if self._ours_until else self._sees_ours
         if not await lease.retry(partial(self._owner.check, Held(lease.fence, self.events), sees_ours)):
-            raise Rejected(Reason.STORE_NOT_OURS)
+            raise Rejected(self._owner.refusal)
         self._ours_until = asked_at + _FRESH_SECONDS
 
     @abstractmethod

@@ -42,6 +42,11 @@ class Look(NamedTuple):
     def ours(self) -> bool:
         return self.verdict.ours and not self.torn
 
+    @property
+    def is_swapped(self) -> bool:
+        """Whether it is this database's, but under another name."""
+        return self.ours and self.verdict.swapped
+
 
 def address_hash(markers: Markers) -> str:
     return hashlib.sha256(markers.address.encode(errors="surrogateescape")).hexdigest()
@@ -56,6 +61,8 @@ class Ownership:
         self.takes_marker = not isinstance(markers, NoMarkers)
         # The last check's verdict. It can end work that is under way, and never allows any.
         self.foreign = False
+        # Why, if it is foreign.
+        self.refusal = Reason.STORE_NOT_OURS
         # Whether the last look found no marker.
         self.unmarked = False
         self._tables = tables
@@ -96,7 +103,7 @@ class Ownership:
         """
         foreign = not await self._check(held, sees_ours)
         if foreign and not self.foreign:
-            log.error("store_not_ours", store=self.name)
+            log.error(self.refusal.value, store=self.name)
         elif self.foreign and not foreign:
             log.info("store_is_ours", store=self.name)
         self.foreign = foreign
@@ -105,6 +112,9 @@ class Ownership:
     async def _check(self, held: Held, sees_ours: Callable[[], Awaitable[bool]] | None) -> bool:
         for tried in range(_TRIES):
             look = await self.note(held)
+            self.refusal = Reason.STORE_SWAPPED if look.is_swapped else Reason.STORE_NOT_OURS
+            if look.is_swapped:
+                return False
             writable = time.monotonic() >= self._unwritable_until
             if look.ours and not (look.marker and writable):
                 # No token can tell a clone here, so the other stores have a say.

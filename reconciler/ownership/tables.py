@@ -16,6 +16,7 @@ class Judgement(NamedTuple):
     ours: bool
     agreed: bool
     siblings: list[str]
+    swapped: bool
     # Only a check gives these, and only to the owner.
     token: str = ""
     at: str = ""

@@ -89,6 +89,16 @@ RETURNS record LANGUAGE sql AS '';
 CREATE FUNCTION host.host_has_organization(p_organization @organization_id@)
 RETURNS boolean LANGUAGE sql AS '';
 
+-- ==== The stores
+
+-- Whether this name now leads to an address at which the host has known another of its stores.
+CREATE FUNCTION host.host_is_swapped(p_name text, p_address text)
+RETURNS boolean LANGUAGE sql AS '';
+
+-- Remembers that the store of this name is at this address, whichever was there before.
+CREATE FUNCTION host.host_note_address(p_name text, p_address text)
+RETURNS void LANGUAGE sql AS '';
+
 -- ==== The cycle
 
 -- The next page of each event: one row for each item, or one row with no item. The events share `p_limit` items.

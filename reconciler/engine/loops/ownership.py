@@ -26,6 +26,6 @@ class OwnerWatch:
         self._waking |= self._owner.foreign
         await self.check()
         if self._waking and not self._owner.foreign:
-            self._waking = await self._queue.wake((Reason.STORE_NOT_OURS,), _PAGE) == _PAGE
+            self._waking = await self._queue.wake((Reason.STORE_NOT_OURS, Reason.STORE_SWAPPED), _PAGE) == _PAGE
             return 0 if self._waking else CHECK_SECONDS
         return CHECK_SECONDS

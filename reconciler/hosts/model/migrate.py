@@ -15,6 +15,7 @@ from reconciler.hosts.model.mistakes import printable
 from reconciler.hosts.model.resolve import installed_rules, resolve
 from reconciler.postgres.connection import Connection
 from reconciler.postgres.long_reads import giving_way
+from reconciler.reasons import Reason
 from reconciler.schema.ddl import Say
 from reconciler.schema.hosts import SQL, HostSchema
 from reconciler.settings import Settings
@@ -93,6 +94,9 @@ async def review(connection: Connection, settings: Settings, say: Say, installed
     for lack in stores.lacks_to_tell(installed.model.rules, settings):
         rules = printable(", ".join(lack.use.rules))
         say(f"warning: {lack.detail} Under a daemon with these settings, {rules} would wait. {lack.fix}")
+    if swapped := await stores.swapped(connection, installed.addresses):
+        reason = Reason.STORE_SWAPPED
+        say(f"warning: with these settings, the rules of {', '.join(swapped)} wait with {reason}. {reason.remedy}")
     if status.review_failure:
         say(f"The look for references failed (SQLSTATE {status.review_failure}). The daemon repeats it first.")
     for inherited, heading in (

@@ -37,7 +37,7 @@ async def resolve(
     by_sql = {each.sql: each for each in relations}
     used = {by_sql[table.sql]: columns for table, columns in resolver.model(source).used_columns().items()}
     identities.follow(await identities.read_recorded(connection), used)
-    named = {use.name for use in stores.uses(resolver.rules)}
+    named = stores.uses(resolver.rules)
     resolver = _Resolver(tables, declared, await stores.follow(connection, named, addresses or {}))
     model, keys = resolver.model(source), await read_foreign_keys(connection)
     return replace(model, rules=tuple(rule.completed(model, keys) for rule in model.rules))

@@ -87,17 +87,27 @@ async def recorded_identities(connection: Connection) -> dict[str, str]:
     return {each.name: each.identity for each in await _read_recorded(connection)}
 
 
-async def follow(connection: Connection, names: Collection[str], addresses: Mapping[str, str]) -> dict[str, str]:
+async def follow(connection: Connection, used: Collection[Use], addresses: Mapping[str, str]) -> dict[str, str]:
     """The identity for each name: that of the installed model's store at the same address, or else of its namesake."""
+    recorded = await _read_recorded(connection)
+    before = {each.name: set(each.rules) for each in recorded}
+    now = {use.name: {rule for each in used if each.name == use.name for rule in each.rules} for use in used}
+
+    def may_be(new: str, old: _Recorded) -> bool:
+        """A name that was in use stands for another store only if the rules have changed names too."""
+        if new == old.name or new not in before:
+            return True
+        return now[new].isdisjoint(before[new]) and not now[new].isdisjoint(old.rules)
+
     pairs = pair(
-        sorted(filter(None, names)),
-        await _read_recorded(connection),
-        lambda new, old: addresses.get(new, "") == old.address,
-        lambda new, old: addresses.get(new, "") == old.daemons_address,
+        sorted(filter(None, now)),
+        recorded,
+        lambda new, old: addresses.get(new, "") == old.address and may_be(new, old),
+        lambda new, old: addresses.get(new, "") == old.daemons_address and may_be(new, old),
         lambda new, old: new == old.name,
     )
     taken = {old.identity for old in pairs.values()}
-    return {name: pairs[name].identity if name in pairs else unused(name, taken) for name in names if name}
+    return {name: pairs[name].identity if name in pairs else unused(name, taken) for name in now if name}
 
 
 async def record(connection: Connection, rules: Collection[Rule], addresses: Mapping[str, str]) -> None:
@@ -108,8 +118,20 @@ async def record(connection: Connection, rules: Collection[Rule], addresses: Map
         identity = identities.get(use.name) or ""
         await connection.execute(
             "INSERT INTO knowledge_lifecycle.model_stores VALUES ($1, $2, $3, $4, $5)",
-            *(*use, identity, addresses.get(use.name) or former.get(identity)),
+            *(*use, identity, former.get(identity)),
         )
+    for name in addresses.keys() - await swapped(connection, addresses):
+        await connection.execute(
+            """WITH moved AS (UPDATE knowledge_lifecycle.model_stores SET address = $2 WHERE name = $1)
+               SELECT knowledge_lifecycle.host_note_address($1, $2)""",
+            *(name, addresses[name]),
+        )
+
+
+async def swapped(connection: Connection, addresses: Mapping[str, str]) -> list[str]:
+    """The names that lead to the address of another of the model's stores."""
+    query = "SELECT knowledge_lifecycle.host_is_swapped($1, $2)"
+    return [name for name, address in addresses.items() if await connection.fetchval(query, name, address)]
 
 
 class _Recorded(NamedTuple):
@@ -118,14 +140,16 @@ class _Recorded(NamedTuple):
     # Where the store of that name was for the last `migrate` that had its settings, and where for the daemon.
     address: str | None
     daemons_address: str | None
+    rules: list[str]
 
 
 async def _read_recorded(connection: Connection) -> list[_Recorded]:
     if not (await can_read(connection, "model_stores") and await can_read(connection, "store_owners")):
         return []
     rows = await connection.fetch(
-        """SELECT DISTINCT name, s.identity, s.address, o.address
-           FROM knowledge_lifecycle.model_stores s LEFT JOIN knowledge_lifecycle.store_owners o USING (name)
-           WHERE name <> '' ORDER BY 1"""
+        """SELECT name, s.identity, s.address, o.address, array_agg(rule)
+           FROM knowledge_lifecycle.model_stores s LEFT JOIN knowledge_lifecycle.store_owners o USING (name),
+               unnest(s.rules) rule
+           WHERE name <> '' GROUP BY 1, 2, 3, 4 ORDER BY 1"""
     )
     return [_Recorded(*row) for row in rows]

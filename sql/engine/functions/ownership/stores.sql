@@ -5,9 +5,10 @@
 --   ours      without a marker, this is the first test alone
 --   agreed    whether the siblings' markers speak for this database too, or they have none
 --   siblings  what identifies each of those: the id in its marker, or else its address
+--   swapped   whether its name leads to the address of another of the host's stores
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.judge_store(
     p_name text, p_address text, p_marker jsonb, p_siblings text[],
-    OUT installation uuid, OUT database text, OUT ours boolean, OUT agreed boolean, OUT siblings text[])
+    OUT installation uuid, OUT database text, OUT ours boolean, OUT agreed boolean, OUT siblings text[], OUT swapped boolean)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
 BEGIN
     installation := installation_id();
@@ -25,6 +26,7 @@ BEGIN
     SELECT coalesce(array_agg(coalesce(o.store, o.address) ORDER BY o.name), '{}') INTO siblings
     FROM store_owners o WHERE o.name = ANY (p_siblings);
     agreed := markers_agree(p_siblings);
+    swapped := host_is_swapped(p_name, p_address);
 END $$;
 
 -- Whether none of these stores' markers is another database's, and one has been read since the database started.
@@ -41,6 +43,7 @@ $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.record_owner(p_row knowledge_lifecycle.store_owners)
 RETURNS void LANGUAGE plpgsql SET lock_timeout = '5s' AS $$
 BEGIN
+    PERFORM host_note_address(p_row.name, p_row.address);
     IF NOT EXISTS (SELECT FROM store_owners o WHERE o.name = p_row.name AND o = p_row) THEN
         INSERT INTO store_owners VALUES (p_row.*) ON CONFLICT (name) DO UPDATE
         SET address = excluded.address, store = excluded.store, owner = excluded.owner, run = excluded.run;
@@ -54,16 +57,16 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.check_store(
     p_installation text, p_name text, p_address text, p_marker jsonb, p_siblings text[], p_fresh boolean,
     p_fence text, p_events text[])
 RETURNS TABLE (
-    installation uuid, database text, ours boolean, agreed boolean, siblings text[], token text, at timestamptz)
+    installation uuid, database text, ours boolean, agreed boolean, siblings text[], swapped boolean, token text, at timestamptz)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, knowledge_lifecycle, pg_temp AS $$
 BEGIN
-    SELECT * INTO installation, database, ours, agreed, siblings FROM judge_store(p_name, p_address, p_marker, p_siblings);
+    SELECT * INTO installation, database, ours, agreed, siblings, swapped FROM judge_store(p_name, p_address, p_marker, p_siblings);
     IF installation::text <> p_installation OR p_fence IS NOT NULL AND NOT EXISTS (
         SELECT FROM @events@ e WHERE e.id = ANY (p_events::uuid[]) AND e.fencing_token = p_fence)
     THEN
         RETURN;
     END IF;
-    IF ours OR p_marker IS NOT NULL THEN
+    IF (ours OR p_marker IS NOT NULL) AND NOT swapped THEN
         PERFORM record_owner((p_name, p_address, p_marker ->> 'store', CASE WHEN ours THEN database END, database_run()));
     END IF;
     IF ours THEN
@@ -88,7 +91,7 @@ BEGIN
     PERFORM record_owner((p_name, p_address, p_store, database_identity(), database_run()));
     -- The former owner may have worked until now.
     UPDATE installation SET adopted_at = clock_timestamp();
-    PERFORM wake('{store_not_ours}', 2147483647);
+    PERFORM wake('{store_not_ours, store_swapped}', 2147483647);
     RETURN true;
 END $$;
 

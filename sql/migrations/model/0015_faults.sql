@@ -1,0 +1,12 @@
+-- Every address at which a store of the model has been, so that a name which leads to another store's is noticed.
+CREATE TABLE knowledge_lifecycle.store_addresses (
+    -- A hash, as in store_owners.
+    address text PRIMARY KEY,
+    -- As in model_stores.
+    identity text NOT NULL
+);
+INSERT INTO knowledge_lifecycle.store_addresses
+SELECT DISTINCT ON (a.address) a.address, s.identity
+FROM knowledge_lifecycle.model_stores s LEFT JOIN knowledge_lifecycle.store_owners o USING (name),
+    LATERAL (VALUES (1, s.address), (2, o.address)) a (rank, address)
+WHERE s.name <> '' AND a.address IS NOT NULL ORDER BY a.address, a.rank;
