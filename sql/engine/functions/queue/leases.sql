@@ -3,11 +3,13 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.renew(
     p_owner text, p_fence text, p_events uuid[], p_lease_seconds float8, OUT renewed uuid[], OUT lost uuid[])
 LANGUAGE plpgsql AS $$
 DECLARE
-    v_events uuid[] := ARRAY(
+    v_events uuid[];
+BEGIN
+    PERFORM announce_step();
+    v_events := ARRAY(
         SELECT e.id FROM @events@ e
         WHERE e.id = ANY (p_events) AND is_held(e, p_owner, p_fence) AND e.id NOT IN (SELECT b.event FROM barriers(p_events) b)
         FOR UPDATE SKIP LOCKED);
-BEGIN
     UPDATE @events@ e
     SET lease_expires_at = clock_timestamp() + make_interval(secs => p_lease_seconds)
     WHERE e.id = ANY (v_events);

@@ -38,6 +38,7 @@ $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.held_events(p_owner text, p_fence text, p_events uuid[])
 RETURNS @events@[] LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM announce_step();
     RETURN ARRAY(
         SELECT e FROM @events@ e
         WHERE e.id = ANY (p_events) AND is_held(e, p_owner, p_fence) AND e.id NOT IN (SELECT b.event FROM barriers(p_events) b));

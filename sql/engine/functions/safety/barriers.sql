@@ -94,14 +94,3 @@ BEGIN
     WHERE e.id = parked.id AND e.status = 'retry_scheduled'
         AND (e.safe_reason_code, e.next_retry_at) IS DISTINCT FROM (b.reason, b.until);
 END $$;
-
--- How many events of an organization or, for NULL, of all are being worked on behind a barrier. None gets a new lease
--- or a longer one, so this falls to zero within one lease, and then nothing more of theirs is removed.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.in_flight(p_organization @organization_id@)
-RETURNS bigint LANGUAGE plpgsql AS $$
-BEGIN
-    RETURN (SELECT count(*) FROM barriers(ARRAY(
-        SELECT e.id FROM @events@ e
-        WHERE e.status = 'leased' AND e.event_type = ANY (event_types()) AND e.lease_expires_at > clock_timestamp()
-            AND (p_organization IS NULL OR e.organization_id = p_organization))));
-END $$;
