@@ -14,7 +14,7 @@ from reconciler.hosts.model import file
 from reconciler.hosts.model.check import check
 from reconciler.postgres.connection import connect
 from tests.support.bucket import Bucket
-from tests.support.process import until
+from tests.support.process import COMMAND, until
 from tests.support.proofs import row_reasons
 
 TABLES = """
@@ -327,7 +327,7 @@ async def test_a_huge_folder_goes_in_bounded_memory_through_a_crash_and_starves_
         "UPDATE knowledge_lifecycle.cleanup_events SET lease_expires_at = now() WHERE status = 'leased'"
     )
     await app.app.execute("DELETE FROM run")
-    second = app.start()
+    second = app.start((*COMMAND, "run"))
     await until(lambda: not (app.root / "r/small").exists())
     assert await app.states() != []
 

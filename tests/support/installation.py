@@ -126,7 +126,7 @@ class Installation:
             yield queue
 
     def start(self, command=None, **settings):
-        running = Daemon(self.settings | settings, *([command] if command else []))
+        running = Daemon(self.settings | settings, command)
         self._daemons.append(running)
         return running
 

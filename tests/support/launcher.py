@@ -1,4 +1,4 @@
-"""Starts commands as forks of one process that has already imported the product, which is most of a command's time.
+"""Starts modules as forks of one process that has already imported the product, which is most of a command's time.
 
 Each is still a process of its own, with its own environment, standard streams and exit code.
 """
@@ -6,26 +6,63 @@ Each is still a process of its own, with its own environment, standard streams a
 import functools
 import json
 import os
+import select
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 
 _TIMEOUT_SECONDS = 150
 
 
-def run(arguments, environment, stdin):
+class Fork:
+    """`python -m MODULE ARGUMENTS`, with as much of Popen as the tests use."""
+
+    def __init__(self, module, arguments, environment, streams):
+        self.returncode = None
+        self._replies, theirs = socket.socketpair()
+        with theirs:
+            socket.send_fds(_server()[0], [b"."], [each.fileno() for each in (theirs, *streams)])
+        self._replies.sendall(json.dumps([module, list(map(str, arguments)), environment, os.getcwd()]).encode())
+        self._replies.shutdown(socket.SHUT_WR)
+        self.pid = self._reply()
+
+    def wait(self, seconds=None):
+        """None if it is still running."""
+        if self.returncode is None:
+            replies = select.poll()
+            replies.register(self._replies, select.POLLIN)
+            if replies.poll(seconds and 1000 * seconds):
+                self.returncode = self._reply()
+                self._replies.close()
+        return self.returncode
+
+    def poll(self):
+        return self.wait(0)
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def _reply(self):
+        return int(self._replies.recv(16, socket.MSG_WAITALL))
+
+
+def run(module, arguments, environment, stdin=b""):
     """Returns the exit code, standard output and standard error."""
-    reply, theirs = socket.socketpair()
-    with reply, tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         given.write(stdin)
         given.seek(0)
-        with theirs:
-            socket.send_fds(_server()[0], [b"."], [each.fileno() for each in (theirs, given, out, err)])
-        reply.sendall(json.dumps([arguments, environment, os.getcwd()]).encode())
-        reply.shutdown(socket.SHUT_WR)
-        return int(reply.recv(16)), os.pread(out.fileno(), 1 << 28, 0), os.pread(err.fileno(), 1 << 28, 0)
+        process = Fork(module, arguments, environment, (given, out, err))
+        if process.wait(_TIMEOUT_SECONDS) is None:
+            process.kill()
+        return process.wait(), os.pread(out.fileno(), 1 << 28, 0), os.pread(err.fileno(), 1 << 28, 0)
 
 
 @functools.cache
@@ -37,16 +74,18 @@ def _server():
 
 
 def _serve():
-    """Returns in each command's process, with everything in place."""
+    """Returns the module's name in each command's process, with everything in place."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     requests = socket.socket(fileno=os.dup(0))
     while descriptors := socket.recv_fds(requests, 1, 4)[1]:
         if not os.fork():
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             reply = socket.socket(fileno=descriptors[0])
-            arguments, environment, folder = json.load(reply.makefile())
+            module, arguments, environment, folder = json.load(reply.makefile())
             if command := os.fork():
-                reply.sendall(str(os.waitstatus_to_exitcode(os.waitpid(command, 0)[1])).encode())
+                with suppress(OSError):
+                    reply.sendall(b"%16d" % command)
+                    reply.sendall(b"%16d" % os.waitstatus_to_exitcode(os.waitpid(command, 0)[1]))
                 os._exit(0)
             for number, descriptor in enumerate(descriptors[1:]):
                 os.dup2(descriptor, number)
@@ -54,8 +93,7 @@ def _serve():
             os.environ.update(environment)
             os.chdir(folder)
             sys.argv[1:] = arguments
-            signal.alarm(_TIMEOUT_SECONDS)
-            return
+            return module
         for descriptor in descriptors:
             os.close(descriptor)
     sys.exit()
@@ -63,13 +101,9 @@ def _serve():
 
 if __name__ == "__main__":
     import gc
+    import runpy
 
     sys.path.insert(0, os.getcwd())
-    import reconciler.cli.app
-    import reconciler.daemon
-    import reconciler.stores.local.kind
-    import reconciler.stores.s3.kind
 
     gc.freeze()
-    _serve()
-    reconciler.cli.main()
+    runpy.run_module(_serve(), run_name="__main__", alter_sys=True)

@@ -49,11 +49,15 @@ class Finished:
         return json.loads(self.out)
 
 
+def _can_fork(settings):
+    """Any other variable than our own may matter while Python starts."""
+    return not any(name.isupper() for name in settings)
+
+
 async def run_command(*arguments, stdin="", **settings):
-    # Any other variable may matter while Python starts.
-    if not any(name.isupper() for name in settings):
+    if _can_fork(settings):
         code, *output = await asyncio.to_thread(
-            launcher.run, list(map(str, arguments)), environment(settings), stdin.encode()
+            launcher.run, "reconciler", arguments, environment(settings), stdin.encode()
         )
         return Finished(code, *(each.decode() for each in output))
     done = await asyncio.to_thread(
@@ -68,11 +72,15 @@ async def run_command(*arguments, stdin="", **settings):
 
 
 class Daemon:
-    def __init__(self, settings, command=(*COMMAND, "run")):
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115
-        self.process = subprocess.Popen(
-            command, env=environment({"http_port": 0} | settings), stdout=self._output, stderr=self._output
-        )
+    def __init__(self, settings, command=None):
+        """Without a command it is a fork of `reconciler run`, whose figures for memory are too low."""
+        self._output = output = tempfile.TemporaryFile()  # noqa: SIM115
+        variables = environment({"http_port": 0} | settings)
+        if not command and _can_fork(settings):
+            with open(os.devnull) as nothing:
+                self.process = launcher.Fork("reconciler", ["run"], variables, (nothing, output, output))
+        else:
+            self.process = subprocess.Popen(command or (*COMMAND, "run"), env=variables, stdout=output, stderr=output)
 
     @property
     def output(self):

@@ -19,7 +19,9 @@ def allow_unsigned_uploads(bucket):
     bucket.client.put_bucket_policy(Bucket=bucket.name, Policy=policy)
 
 
-async def upload(bucket, keys):
+async def upload(bucket, keys, written=None):
+    """MinIO dates the objects `written`, as it does for a mirror of another bucket."""
+    headers = {"X-Minio-Source-Mtime": written.isoformat()} if written else {}
     pending = iter(keys)
 
     async def work(session):
@@ -28,5 +30,5 @@ async def upload(bucket, keys):
             async with session.put(url, data=b"x", raise_for_status=True):
                 pass
 
-    async with aiohttp.ClientSession() as session:
+    async with aiohttp.ClientSession(headers=headers) as session:
         await asyncio.gather(*(work(session) for _ in range(8)))
