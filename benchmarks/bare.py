@@ -51,7 +51,10 @@ class Bare:
 
     async def delete(self, items):
         names = [name for _, _, name in items]
-        if self.s3:
+        if self.job["folders"]:
+            for name in names:
+                await self._empty(f"{name}/")
+        elif self.s3:
             await self._delete_keys(names)
         elif len(names) == 1:
             self._unlink(names)
@@ -66,13 +69,35 @@ class Bare:
 
     async def _delete_keys(self, keys):
         if self.job["look_ups"]:
-            entries = await asyncio.gather(*map(self._look_up, keys))
+            entries = await asyncio.gather(*map(self._look_at_age if self.job["ages"] else self._look_up, keys))
         else:
             entries = [{"Key": key} for key in keys]
         if len(entries) == 1:
             await self.s3.delete_object(Bucket=self.job["bucket"], **entries[0])
         else:
             await self.s3.delete_objects(Bucket=self.job["bucket"], Delete={"Objects": entries, "Quiet": True})
+
+    async def _empty(self, prefix):
+        """It lists on while up to four pages are being deleted, as the other floors have four workers."""
+        bucket, deleting = self.job["bucket"], asyncio.Semaphore(4)
+
+        async def delete(page):
+            entries = [{"Key": item["Key"]} for item in page["Contents"]]
+            await self.s3.delete_objects(Bucket=bucket, Delete={"Objects": entries, "Quiet": True})
+            deleting.release()
+
+        async with asyncio.TaskGroup() as tasks:
+            async for page in self.s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
+                if page["KeyCount"]:
+                    await deleting.acquire()
+                    tasks.create_task(delete(page))
+
+    async def _look_at_age(self, key):
+        """The one request for each of a model's objects that reconciler makes too."""
+        async with self.requests:
+            reply = await self.s3.head_object(Bucket=self.job["bucket"], Key=key)
+        assert reply["LastModified"].timestamp() < time.time() - 300, "the object is too young"
+        return {"Key": key}
 
     async def _look_up(self, key):
         """The one request for each object that reconciler makes too."""

@@ -12,8 +12,9 @@ from reconciler.schema.uninstall import uninstall
 _MILLION = Workload("One statement, 1,000,000 rows", 1_000_000, chunks=1, deletes="one statement", one_object_in=100)
 
 
-async def model_million(rig, _repeats):
-    await drain.live_template(rig, _MILLION)
+async def statement(rig):
+    """Leaves the backlog in the template."""
+    await drain.live_template(rig, rig.scaled(_MILLION))
     async with rig.copy("workload") as db:
         await uninstall(rig.dsn, lambda _: None, 60)
         plain = await _delete_all(rig, db)
@@ -21,11 +22,16 @@ async def model_million(rig, _repeats):
         captured = await _delete_all(rig, db)
     yield f"{_MILLION.name}: the statement", f"{captured:.2f} s; {captured / plain:.1f}x that without triggers"
 
-    async with drain.fresh(rig, await drain.backlog_in(rig, _MILLION, "workload")) as db, asyncio.TaskGroup() as tasks:
-        second_half = tasks.create_task(_second_half(rig))
-        run = await drain.reconciler(rig, _MILLION, db)
-        await drain.require_all_gone(rig, _MILLION, db, "reconciler")
-    rate, halves = _MILLION.documents / run.seconds, second_half.result() / (run.seconds - second_half.result())
+
+async def model_million(rig, _repeats):
+    async for row in statement(rig):
+        yield row
+    workload = rig.scaled(_MILLION)
+    async with drain.fresh(rig, await drain.backlog_in(rig, workload, "workload")) as db, asyncio.TaskGroup() as tasks:
+        second_half = tasks.create_task(_second_half(rig, workload))
+        run = await drain.reconciler(rig, workload, db)
+        await drain.require_all_gone(rig, workload, db, "reconciler")
+    rate, halves = workload.documents / run.seconds, second_half.result() / (run.seconds - second_half.result())
     yield f"{_MILLION.name}: the drain", f"{rate:.0f} rows/s; its second half takes {halves:.2f}x the first"
     yield f"{_MILLION.name}: peak memory", f"{run.memory:.0f} MiB"
     yield f"{_MILLION.name}: longest transaction", f"{run.transaction:.2f} s"
@@ -39,15 +45,14 @@ async def _delete_all(rig, db):
     return time.monotonic() - started
 
 
-async def _second_half(rig):
+async def _second_half(rig, workload):
     """The seconds from when half of the chunks are gone to the end of the drain."""
-    progress = f"""SELECT bool_and(status = 'succeeded'), max(updated_at), sum((safe_metadata -> 'rows_deleted')::int)
-                   FROM {Model.events}"""
-    done = halfway = None
+    progress = f"SELECT max(updated_at), coalesce(sum((safe_metadata -> 'rows_deleted')::int), 0) FROM {Model.events}"
+    chunks, removed, halfway = workload.documents * workload.chunks, 0, None
     async with connect(rig.dsn, None) as db:
-        while not done:
+        while removed < chunks:
             await asyncio.sleep(0.1)
-            done, now, removed = await db.fetchrow(progress)
-            if not halfway and 2 * (removed or 0) >= _MILLION.documents * _MILLION.chunks:
+            now, removed = await db.fetchrow(progress)
+            if not halfway and 2 * removed >= chunks:
                 halfway = now
     return (now - halfway).total_seconds()

@@ -16,7 +16,7 @@ _CALLS = 1000
 
 async def django(rig, repeats):
     """A database with the example model and one without take turns call by call, so that both meet the same machine."""
-    python, calls = installed("django"), repeats * _CALLS
+    python, calls = installed("django"), repeats * rig.size(_CALLS)
     without = rig.postgres.url("without")
     variables = environment({"DATABASE": without, "MEDIA_ROOT": rig.root, "PYTHONPATH": _PROGRAMS})
     async with rig.copy("template0", "without") as db:
@@ -25,7 +25,7 @@ async def django(rig, repeats):
             f"""INSERT INTO library_author (picture) SELECT '' FROM generate_series(1, 100);
                 INSERT INTO library_document (author_id, file)
                 SELECT 1 + n % 100, 'documents/' || gen_random_uuid() || '.pdf'
-                FROM generate_series(1, {max(20_000, 2 * calls)}) n"""
+                FROM generate_series(1, {max(rig.size(20_000), 2 * calls)}) n"""
         )
         await db.execute("VACUUM (ANALYZE, FREEZE)")
     async with rig.copy("without") as db:
@@ -36,9 +36,9 @@ async def django(rig, repeats):
             "each delete is captured"
         )
     for kind, times in json.loads(output).items():
-        yield f"Django {kind}", overhead(_medians(times[rig.dsn]), _medians(times[without]))
+        yield f"Django {kind}", overhead(_medians(times[rig.dsn], repeats), _medians(times[without], repeats))
 
 
-def _medians(times):
-    """One for each repeat."""
-    return [median(times[start : start + _CALLS]) for start in range(0, len(times), _CALLS)]
+def _medians(times, repeats):
+    calls = len(times) // repeats
+    return [median(times[start : start + calls]) for start in range(0, len(times), calls)]

@@ -1,4 +1,4 @@
-"""A backlog whose vectors are in Chroma. CHROMA_ROWS sets its size. FLOOR_BATCH and FLOOR_WORKERS tune the floor."""
+"""A backlog whose vectors are in Chroma. FLOOR_BATCH and FLOOR_WORKERS tune the floor."""
 
 import asyncio
 import os
@@ -17,11 +17,10 @@ from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
 from tests.support.chroma import Chroma, chroma_url
 
-ROWS = int(os.environ.get("CHROMA_ROWS", 20_000))
 BATCH = int(os.environ.get("FLOOR_BATCH", 500))
 WORKERS = int(os.environ.get("FLOOR_WORKERS", 4))
 
-_WORKLOAD = Workload(f"Chroma: {ROWS:,} rows, one transaction each", ROWS, deletes="rows")
+_WORKLOAD = Workload("Chroma: 20,000 rows, one transaction each", 20_000, deletes="rows")
 # These rows are not deleted, and their records must stay.
 _LIVE = 100
 _COLLECTION = "chunks"
@@ -34,18 +33,20 @@ vectors = [{{ store = "rag", collection = "{_COLLECTION}", where = {{ file_id = 
 
 async def chroma(rig, repeats):
     """Each contender gets its own copy of the same database and of the same folder of Chroma's."""
-    keys = await _fill_database(rig)
+    workload = rig.scaled(_WORKLOAD)
+    keys = await _fill_database(rig, workload)
+    deleted, live = keys[: workload.documents], keys[workload.documents :]
     shutil.rmtree(template := rig.postgres.folder / "chroma", ignore_errors=True)
     with chroma_url(template) as url, closing(Chroma(url)) as store:
         store.add(_COLLECTION, records := _records(keys))
-    staying = {id for id, fields in records.items() if fields["file_id"] in keys[ROWS:]}
+    staying = {id for id, fields in records.items() if fields["file_id"] in live}
 
     race = comparison.Race()
     for _, contender in in_turns(["floor", "reconciler"], repeats):
         with _copy(template, store.database) as copy:
             async with rig.copy("workload") as db:
                 await rig.settle(db)
-                run = await (_floor(copy, keys[:ROWS]) if contender == "floor" else _reconciler(rig, db, copy))
+                run = await (_floor(copy, deleted) if contender == "floor" else _reconciler(rig, workload, db, copy))
             assert copy.ids(_COLLECTION) == staying, f"{contender} left or lost records"
         race.runs[contender].append(run)
     times = f"{spread(race.seconds('reconciler'))} against {spread(race.seconds('floor'))}"
@@ -54,19 +55,19 @@ async def chroma(rig, repeats):
     yield f"{_WORKLOAD.name}: peak memory", f"{memory:.0f} MiB; the target is 100 MiB"
 
 
-async def _fill_database(rig):
+async def _fill_database(rig, workload):
     """Returns the rows' keys, with the deleted ones first."""
     async with rig.copy("template0", "workload") as db:
         await db.execute("CREATE TABLE public.file (id uuid PRIMARY KEY, tenant uuid NOT NULL)")
     await migrate(Settings(database_url=rig.postgres.url("workload")), lambda _: None, _MODEL)
     async with connect(rig.postgres.url("workload"), None) as db:
-        await db.execute(model_data.SHORT_GRACE)
+        await model_data.shorten_grace(db, rig.scale)
         rows = await db.fetch(
             """INSERT INTO file SELECT md5('d' || n)::uuid, md5('o' || n % 100)::uuid FROM generate_series(1, $1) n
                RETURNING id::text""",
-            ROWS + _LIVE,
+            workload.documents + rig.size(_LIVE),
         )
-        await model_data.request_deletes(db, _WORKLOAD)
+        await model_data.request_deletes(db, workload)
         await db.execute("VACUUM (ANALYZE, FREEZE)")
     return [key for (key,) in rows]
 
@@ -104,8 +105,8 @@ async def _floor(store, keys):
     return drain.Run(time.monotonic() - started)
 
 
-async def _reconciler(rig, db, store):
-    run = await drain.timed(rig, _WORKLOAD, db, local_root=None, store_rag_url=store.url)
+async def _reconciler(rig, workload, db, store):
+    run = await drain.timed(rig, workload, db, local_root=None, store_rag_url=store.url)
     counted = await db.fetchval(f"SELECT sum((safe_metadata -> 'vectors_deleted')::int) FROM {Model.events}")
-    assert counted == ROWS * _WORKLOAD.chunks, counted
+    assert counted == workload.documents * workload.chunks, counted
     return run

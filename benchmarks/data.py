@@ -1,6 +1,7 @@
 """What a workload is, and its rows on Nodease's tables."""
 
 from dataclasses import dataclass
+from hashlib import md5
 from urllib.parse import quote
 
 from reconciler.sandbox.host import Organization
@@ -22,6 +23,10 @@ class Workload:
     linked: bool = False
     dimensions: int = 3
     one_object_in: int = 1  # the others are missing
+    # These are for a model only.
+    live: int = 0  # rows that stay, each with its chunks and one object
+    folder: int = 0  # objects in the folder that a deleted row owns, in place of one object
+    default_min_age: bool = False  # or else none
     replicas: int = 1
     peer: bool = True
     marking_floor: bool = False
@@ -32,11 +37,29 @@ class Workload:
 
     @property
     def look_ups(self):
-        return self.store != "volume" and (self.encoded or self.versioned)
+        return self.store != "volume" and (self.encoded or self.versioned or (self.model and not self.folder))
+
+    @property
+    def objects(self):
+        """How many there are to delete."""
+        return len(range(0, self.documents, self.one_object_in)) * (self.folder or 1)
+
+    def deleted_objects(self, items):
+        return [name for _, _, named in items[:: self.one_object_in] for name in self._inside(named, self.folder)]
+
+    def live_objects(self):
+        numbers = range(self.documents + 1, self.documents + self.live + 1)
+        named = (self.object_pattern.replace("%1$s", md5(str(n).encode()).hexdigest()) for n in numbers)
+        return {name for each in named for name in self._inside(each, 1)}
+
+    def _inside(self, named, count):
+        return [f"{named}/{n:08}_part.pdf" for n in range(count)] if self.folder else [named]
 
     @property
     def object_pattern(self):
         """For format(); %1$s is the document's number, as an id."""
+        if self.folder:
+            return "uploads/%1$s"
         name = "%1$s_보고서 (최종).pdf" if self.encoded else "%1$s_report.pdf"
         if self.store != "volume":
             return f"uploads/{name}"

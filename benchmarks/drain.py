@@ -1,8 +1,6 @@
 """One checked drain of a backlog, by the floor, the peer or `reconciler run`."""
 
-import asyncio
 import json
-import sys
 from contextlib import asynccontextmanager
 from datetime import datetime
 from typing import NamedTuple
@@ -59,9 +57,8 @@ async def backlog_in(rig, workload, template):
 @asynccontextmanager
 async def fresh(rig, backlog):
     async with rig.copy(backlog.template) as db:
-        await rig.put_objects(
-            backlog.workload, [name for _, _, name in backlog.items[:: backlog.workload.one_object_in]]
-        )
+        workload = backlog.workload
+        await rig.put_objects(workload, [*workload.deleted_objects(backlog.items), *workload.live_objects()])
         await rig.settle(db)
         yield db
 
@@ -90,7 +87,7 @@ async def timed(rig, workload, db, **settings):
 
     async def done():
         nonlocal events
-        await asyncio.sleep(0.5)
+        await rig.sleep(0.5)
         if not (events := events or await db.fetchval(count)):
             return False
         assert not any('"level": "error"' in daemon.output for daemon in daemons), daemons[0].output[-2000:]
@@ -110,10 +107,10 @@ async def timed(rig, workload, db, **settings):
 
 
 async def _require_receipts(workload, db):
-    host, objects = host_of(workload), workload.documents // workload.one_object_in
+    host = host_of(workload)
     expected = {
-        "objects_deleted": objects,
-        "objects_missing": workload.documents - objects,
+        "objects_deleted": workload.objects,
+        "objects_missing": workload.documents * (workload.folder or 1) - workload.objects,
         host.chunks_receipt: workload.documents * workload.chunks,
     }
     total = f"SELECT coalesce(sum((safe_metadata -> $1)::int), 0) FROM {host.events} WHERE status = 'succeeded'"
@@ -132,28 +129,25 @@ async def _other(rig, workload, db, items, contender):
         "endpoint": rig.endpoints[workload.store],
         "deletes": workload.deletes,
         "look_ups": workload.look_ups and contender != "plain floor",
+        "ages": workload.model,
+        "folders": bool(workload.folder),
         "versioned": workload.versioned,
         "items": items,
         "events": await db.fetchval(_EVENTS) if contender == "marking floor" else [],
     }
     (file := rig.postgres.folder / "job.json").write_text(json.dumps(job))
     await rig.settle(db)
-    module = f"benchmarks.{contender.split()[-1]}"
-    process = await asyncio.create_subprocess_exec(sys.executable, "-m", module, file, stdout=asyncio.subprocess.PIPE)
-    try:
-        return float((await asyncio.wait_for(process.communicate(), 900))[0])
-    finally:
-        if process.returncode is None:
-            process.kill()
+    return float(await rig.output_of(f"benchmarks.{contender.split()[-1]}", file))
 
 
 async def require_all_gone(rig, workload, db, contender):
+    """And that what is live has stayed."""
     host = host_of(workload)
-    tables = [*host.emptied(workload), *(host.captured_values if contender == "reconciler" else ())]
-    for table in tables:
-        assert not await db.fetchval(f"SELECT count(*) FROM {table}"), f"{contender} left rows in {table}"
+    expected = host.rows_left(workload) | dict.fromkeys(host.captured_values if contender == "reconciler" else (), 0)
+    for table, rows in expected.items():
+        assert await db.fetchval(f"SELECT count(*) FROM {table}") == rows, f"{contender} left or lost rows in {table}"
     if contender == "plain floor" and workload.versioned:
         # With no look-up it can only add delete markers.
         assert not rig.bucket.keys()
         rig.discard_versions()
-    assert not rig.objects_left(workload), f"{contender} left objects"
+    assert not rig.objects_left(workload) ^ workload.live_objects(), f"{contender} left or lost objects"

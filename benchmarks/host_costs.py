@@ -22,16 +22,16 @@ async def _milliseconds(call):
 
 
 async def deletes(rig, repeats):
-    manager = await drain.live_template(rig, data.Workload("", 20_000, chunks=1))
+    manager = await drain.live_template(rig, rig.scaled(data.Workload("", 20_000, chunks=1)))
     call = "SELECT knowledge_lifecycle.delete_document(md5('o' || $2::int % 100)::uuid, $1, md5('d' || $2::int)::uuid)"
     async with rig.copy("workload") as db:
-        times = [await _milliseconds(db.execute(call, manager, n)) for n in range(1, 1001)]
+        times = [await _milliseconds(db.execute(call, manager, n)) for n in range(1, rig.size(1000) + 1)]
     yield (
         "`delete_document`, with its commit",
         f"{median(times):.2f} ms, 99th percentile {quantiles(times, n=100)[-1]:.2f} ms",
     )
 
-    manager = await drain.live_template(rig, data.Workload("", 100_000, chunks=1, deletes="one kb"))
+    manager = await drain.live_template(rig, rig.scaled(data.Workload("", 100_000, chunks=1, deletes="one kb")))
     statements = {
         "ours": f"SELECT knowledge_lifecycle.delete_knowledge_base(md5('o0')::uuid, '{manager}', md5('k0')::uuid)",
         "bare": "UPDATE documents SET status = 'delete_pending' WHERE knowledge_base_id = md5('k0')::uuid",
@@ -50,10 +50,11 @@ async def deletes(rig, repeats):
 
 async def retrieval(rig, repeats):
     """The five nearest of a live KB's 1,000 chunks, asked every 20 ms, while 5,000 documents are purged."""
-    backlog = await drain.prepare(rig, WORKLOADS["vectors"])
+    backlog = await drain.prepare(rig, rig.scaled(WORKLOADS["vectors"]))
     async with connect(rig.postgres.url(backlog.template), None) as db:
         manager = await db.fetchval("SELECT id FROM users")
-        await data.add_rows(db, replace(backlog.workload, documents=1, chunks=1000), rig.root, manager, first=1_000_000)
+        live = replace(backlog.workload, documents=1, chunks=rig.size(1000, least=5))
+        await data.add_rows(db, live, rig.root, manager, first=1_000_000)
         await db.execute("VACUUM ANALYZE")
         vector = await db.fetchval("SELECT embedding::text FROM document_chunks LIMIT 1")
     rates = {"no drain": None, "a drain": 0, "a drain limited to 5,000 rows a second": 5000}
@@ -75,7 +76,8 @@ async def _retrieve_during_drain(rig, db, vector, rate):
     if daemon:
         await started_at(daemon)
     times, started = [], time.monotonic()
-    while await db.fetchval("SELECT count(*) > 1 FROM documents") if daemon else len(times) < 100:
+    least = 2 if daemon else rig.size(100)
+    while len(times) < least or (daemon and await db.fetchval("SELECT count(*) > 1 FROM documents")):
         times.append(await _milliseconds(db.fetch(query, vector)))
         await asyncio.sleep(0.02)
         assert time.monotonic() - started < 300, "the drain did not finish"

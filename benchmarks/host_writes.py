@@ -31,7 +31,7 @@ _PARTS = {
 
 
 async def writes(rig, repeats):
-    await drain.live_template(rig, _PLAIN)
+    await drain.live_template(rig, rig.scaled(_PLAIN))
     await _fresh_copies(rig)
     plain, encoded = _PLAIN.locator_pattern(rig.root), _ENCODED.locator_pattern("")
     for label, locator in (("inserts a document", plain), ("inserts an encoded URL", encoded), ("updates one", None)):
@@ -48,7 +48,7 @@ async def writes(rig, repeats):
 
 
 async def pgbench_inserts(rig, repeats):
-    await drain.live_template(rig, _PLAIN)
+    await drain.live_template(rig, rig.scaled(_PLAIN))
     await _fresh_copies(rig)
     for label, workload in (("a document", _PLAIN), ("an encoded URL", _ENCODED)):
         statement = _INSERT.format(workload.locator_pattern(rig.root))
@@ -71,18 +71,20 @@ def _overhead(times):
 
 def _through_pgbench(rig, statement, databases, repeats, durable):
     """pgbench adds almost no time of its own, so this is the most that any client can see."""
-    (script := rig.postgres.folder / "script.sql").write_text(f"\\set n random(1, 20000)\n{statement};\n")
+    script, rows = rig.postgres.folder / "script.sql", str(rig.size(1000))
+    script.write_text(f"\\set n random(1, {rig.size(_PLAIN.documents)})\n{statement};\n")
     options = {"PGOPTIONS": f"-c synchronous_commit={durable}"}
     times = defaultdict(list)
     for _, name in in_turns(databases, repeats):
-        command = [rig.postgres.programs / "pgbench", "-n", "-t", "1000", "-f", script, rig.postgres.url(name)]
+        command = [rig.postgres.programs / "pgbench", "-n", "-t", rows, "-f", script, rig.postgres.url(name)]
         output = subprocess.run(command, env=options, capture_output=True, text=True, check=True).stdout
         times[name].append(float(output.partition("latency average = ")[2].split()[0]))
     return times
 
 
-def _through_sqlalchemy(rig, locator, repeats, rows=200):
+def _through_sqlalchemy(rig, locator, repeats):
     """As the host's gateway writes: the ORM on psycopg2. Only the flush and commit are timed."""
+    rows, documents = rig.size(200), rig.size(_PLAIN.documents)
     urls = {name: rig.postgres.url(name).replace("://", "+psycopg2://") for name in ("run", "without")}
     engines = {name: create_engine(url) for name, url in urls.items()}
     mappers = registry()
@@ -92,9 +94,9 @@ def _through_sqlalchemy(rig, locator, repeats, rows=200):
     for n, name in in_turns(engines, repeats * rows):
         with Session(engines[name]) as session:
             if locator:
-                session.add(_new(document, n, locator))
+                session.add(_new(document, n % documents, locator))
             else:
-                row = session.get(document, _id("d", n))
+                row = session.get(document, _id("d", n % documents))
                 row.status, row.updated_at = "indexing", datetime.now(UTC)
             started = time.perf_counter()
             session.commit()
@@ -105,7 +107,7 @@ def _through_sqlalchemy(rig, locator, repeats, rows=200):
 
 
 def _id(kind, n):
-    return UUID(md5(f"{kind}{1 + n % _PLAIN.documents}".encode()).hexdigest())
+    return UUID(md5(f"{kind}{1 + n}".encode()).hexdigest())
 
 
 def _new(document, n, locator):

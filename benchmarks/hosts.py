@@ -22,9 +22,9 @@ class Nodease:
     async def request_deletes(self, db, workload, manager):
         await data.request_deletes(db, workload, manager)
 
-    def emptied(self, workload):
+    def rows_left(self, workload):
         kbs = ["knowledge_bases"] * (workload.deletes != "documents")
-        return ["documents", "document_versions", "document_chunks", *kbs]
+        return dict.fromkeys(["documents", "document_versions", "document_chunks", *kbs], 0)
 
 
 class Model:
@@ -36,16 +36,17 @@ class Model:
     async def fill(self, rig, workload, template):
         async with rig.copy("template0", template) as db:
             await db.execute(model_data.TABLES)
-        await migrate(Settings(database_url=rig.postgres.url(template)), lambda _: None, model_data.MODEL)
+        await migrate(Settings(database_url=rig.postgres.url(template)), lambda _: None, model_data.model(workload))
         async with connect(rig.postgres.url(template), None) as db:
-            await db.execute(model_data.SHORT_GRACE)
+            await model_data.shorten_grace(db, rig.scale)
             await model_data.add_rows(db, workload)
 
     async def request_deletes(self, db, workload, _manager):
         await model_data.request_deletes(db, workload)
 
-    def emptied(self, _workload):
-        return ["file", "chunk"]
+    def rows_left(self, workload):
+        chunks = workload.live * workload.chunks
+        return {"file": workload.live, "chunk": chunks, "chunk JOIN file ON file.id = file_id": chunks}
 
 
 def host_of(workload):

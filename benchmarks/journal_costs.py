@@ -32,7 +32,7 @@ def _new_folder(rig):
 
 async def journal(rig, repeats):
     """The whole backlog has yet to be written when the drain starts."""
-    workload, folder = WORKLOADS["documents"], _new_folder(rig)
+    workload, folder = rig.scaled(WORKLOADS["documents"]), _new_folder(rig)
     plain = await drain.prepare(rig, workload)
     manager = await drain.live_template(rig, workload, "journaled")
     await _command(rig, "run", "--once", database="journaled", journal=folder)
@@ -62,7 +62,7 @@ async def long_journal(rig, repeats):
         short = [await _command(rig, "run", "--once", journal=folder) for _ in range(repeats)]
         identity = str(await db.fetchval("SELECT journal FROM knowledge_lifecycle.cleanup_journal"))
         sizes = {}
-        for number in range(2, _SEGMENTS + 1):
+        for number in range(2, rig.size(_SEGMENTS) + 1):
             path = folder / segments.path_of(name := f"{number:012}-{uuid.uuid4()}")
             path.parent.mkdir(exist_ok=True)
             sizes[name] = path.write_bytes(segments.encode(segments.Segment(identity, name, '{"kind": "start"}')))

@@ -5,8 +5,10 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from datetime import datetime
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import psutil
@@ -18,7 +20,7 @@ from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
 from reconciler.stores.local.address import MARKER
 from reconciler.stores.markers import PREFIX
-from tests.support import servers
+from tests.support import launcher, servers
 from tests.support.bucket import Bucket, s3_client
 from tests.support.databases import end_grace
 from tests.support.process import COMMAND, Daemon, until
@@ -36,12 +38,18 @@ DURABLE = {
     "pg_stat_statements.track": "all",
     "compute_query_id": "off",
 }
+_CARELESS = DURABLE | {"fsync": "off", "shared_buffers": "128MB", "wal_level": "minimal", "max_wal_senders": 0}
 DELAY = 0.02
 
 
 class Rig:
-    def __init__(self, postgres, s3, delayed_endpoint):
-        self.postgres, self.s3 = postgres, s3
+    """Sizes and waits are multiplied by `scale`. A rig that is not `timed` only shows that the benchmarks work.
+
+    It waits for no disk and forks its processes, so its figures mean nothing.
+    """
+
+    def __init__(self, postgres, s3, delayed_endpoint, scale, timed):
+        self.postgres, self.s3, self.scale, self.timed = postgres, s3, scale, timed
         self.endpoints = {"volume": None, "minio": s3.meta.endpoint_url, "minio+20ms": delayed_endpoint}
         self.root = postgres.folder / "uploads"
         self.dsn = postgres.url("run")
@@ -49,6 +57,17 @@ class Rig:
         self._uploaded = {}
         self._daemons = []
         self.bucket = None
+
+    def size(self, full, least=2):
+        return max(round(full * self.scale), min(full, least))
+
+    def scaled(self, workload):
+        """A single document shrinks by its chunks."""
+        sizes = ("documents", "live", "folder") if workload.documents > 1 or workload.folder else ("chunks",)
+        return replace(workload, **{name: self.size(getattr(workload, name)) for name in sizes})
+
+    async def sleep(self, seconds):
+        await asyncio.sleep(seconds * self.scale)
 
     @asynccontextmanager
     async def copy(self, template, name="run"):
@@ -86,31 +105,36 @@ class Rig:
             allow_unsigned_uploads(self.bucket)
             if workload.versioned:
                 self.bucket.set_versioning()
-        key = (len(names), workload.encoded, workload.versioned)
+        key = (hash(frozenset(names)), workload.default_min_age, workload.versioned)
         if key in self._uploaded:
             subprocess.run(["cp", "-a", self._uploaded[key], self._bucket_folder / "uploads"], check=True)
         else:
-            await upload(self.bucket, names)
+            await upload(
+                self.bucket, names, datetime.now(UTC) - timedelta(days=1) if workload.default_min_age else None
+            )
             self._uploaded[key] = self.postgres.folder / f"objects{len(self._uploaded)}"
             subprocess.run(["cp", "-a", self._bucket_folder / "uploads", self._uploaded[key]], check=True)
-        assert len(os.listdir(self._bucket_folder / "uploads")) == len(names)
+        assert len(self._in_bucket_folder()) == len(names)
 
     def discard_versions(self):
         shutil.rmtree(self._bucket_folder / "uploads")
 
     def objects_left(self, workload):
         if workload.store == "volume":
-            return len(list(self.root.glob("*.pdf")))
-        return len(self.bucket.versions()) + sum(
-            PREFIX not in str(path) for path in self._bucket_folder.rglob("xl.meta")
-        )
+            return {path.name for path in self.root.glob("*.pdf")}
+        return {*self.bucket.versions(), *self._in_bucket_folder()}
+
+    def _in_bucket_folder(self):
+        folders = (folder for folder, _, files in os.walk(self._bucket_folder) if "xl.meta" in files)
+        return [folder.removeprefix(f"{self._bucket_folder}/") for folder in folders if PREFIX not in folder]
 
     async def settle(self, db):
         """So that no run pays for the writes that set it up, or for what MinIO has left of the last one."""
-        for trash in self.postgres.folder.glob("minio/data/.minio.sys/tmp/.trash/*"):
-            await asyncio.to_thread(shutil.rmtree, trash, ignore_errors=True)
-        await db.execute("CHECKPOINT")
-        await asyncio.to_thread(os.sync)
+        if self.timed:
+            for trash in self.postgres.folder.glob("minio/data/.minio.sys/tmp/.trash/*"):
+                await asyncio.to_thread(shutil.rmtree, trash, ignore_errors=True)
+            await db.execute("CHECKPOINT")
+            await asyncio.to_thread(os.sync)
         self.postgres.log.write_text("")
 
     def longest_transaction(self):
@@ -122,8 +146,19 @@ class Rig:
         if store != "volume":
             stores = {"s3_bucket": BUCKET, "s3_endpoint_url": self.endpoints[store]}
         tuning = {name.lower()[6:]: value for name, value in os.environ.items() if name.startswith("BENCH_")}
-        self._daemons.append(Daemon({"database_url": self.dsn} | stores | tuning | settings, (*COMMAND, "run")))
+        command = (*COMMAND, "run") if self.timed else None
+        self._daemons.append(Daemon({"database_url": self.dsn} | stores | tuning | settings, command))
         return self._daemons[-1]
+
+    async def output_of(self, module, *arguments):
+        if self.timed:
+            command = [sys.executable, "-m", module, *arguments]
+            done = await asyncio.to_thread(subprocess.run, command, capture_output=True, timeout=900)
+            code, out, err = done.returncode, done.stdout, done.stderr
+        else:
+            code, out, err = await asyncio.to_thread(launcher.run, module, arguments, dict(os.environ))
+        assert code == 0, err.decode()
+        return out
 
     def kill_daemons(self):
         while self._daemons:
@@ -180,9 +215,9 @@ async def _delaying_proxy(port):
 
 
 @asynccontextmanager
-async def open_rig():
+async def open_rig(scale=1, timed=True):
     async with AsyncExitStack() as stack:
-        postgres = stack.enter_context(Postgres(DURABLE))
+        postgres = stack.enter_context(Postgres(DURABLE if timed else _CARELESS))
         async with connect(postgres.url()) as db:
             await db.execute("CREATE DATABASE installed")
         await migrate(Settings(database_url=postgres.url("installed")), lambda _: None, with_host_schema=True)
@@ -191,4 +226,4 @@ async def open_rig():
         url = stack.enter_context(servers.local_minio(postgres.folder / "minio"))
         proxy = await _delaying_proxy(int(url.rpartition(":")[2]))
         stack.callback(proxy.close)
-        yield Rig(postgres, s3_client(url), f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+        yield Rig(postgres, s3_client(url), f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}", scale, timed)

@@ -21,19 +21,20 @@ async def waiting(rig, repeats):
     async with rig.copy("installed") as db:
         await data.add_organizations(db, 100)
         await policy.set_policy(db, {"grace_seconds": _DAY})
-        await data.add_events(db, 1_000_000, "n % 100", "retry_scheduled", "now() + '1 day'", "'grace_period'")
+        count = rig.size(1_000_000)
+        await data.add_events(db, count, "n % 100", "retry_scheduled", "now() + '1 day'", "'grace_period'")
         await db.execute("VACUUM ANALYZE")
         await rig.settle(db)
     daemon = rig.start()
     await until(lambda: daemon.metric("reconciler_waiting_events", reason="grace_period"), 120)
     # A replica that starts also looks once through all that wait, for those that wait for a store.
-    await asyncio.sleep(5)
+    await rig.sleep(5)
     shares, process = [], [psutil.Process(daemon.process.pid)]
     for _ in range(repeats):
         before, started = rig.database_seconds() + processor_seconds(process), time.monotonic()
-        await asyncio.sleep(_SCRAPE_SECONDS)
-        while await daemon.metric("reconciler_snapshot_age_seconds") >= time.monotonic() - started - 1:
-            await asyncio.sleep(_SCRAPE_SECONDS)
+        await rig.sleep(_SCRAPE_SECONDS)
+        while await daemon.metric("reconciler_snapshot_age_seconds") >= time.monotonic() - started - 1 and rig.timed:
+            await rig.sleep(_SCRAPE_SECONDS)
         used = rig.database_seconds() + processor_seconds(process) - before
         shares.append(100 * used / (time.monotonic() - started))
     await daemon.stop()
@@ -41,13 +42,14 @@ async def waiting(rig, repeats):
 
 
 async def undo(rig, repeats):
-    workload = data.Workload("", 5000, deletes="one kb")
+    workload = rig.scaled(data.Workload("", 5000, deletes="one kb"))
+    count = workload.documents
     manager = await drain.live_template(rig, workload)
     rows = " UNION ALL ".join(
         f"SELECT md5(string_agg((to_jsonb(t) - 'updated_at')::text, '' ORDER BY id)) FROM {table} t"
         for table in ("knowledge_bases", "documents", "document_versions", "document_chunks")
     )
-    all_are = "SELECT count(*) = 5000 FROM knowledge_ingestion_outbox WHERE safe_reason_code = $1"
+    all_are = f"SELECT count(*) = {count} FROM knowledge_ingestion_outbox WHERE safe_reason_code = $1"
     seconds = []
     for _ in range(repeats):
         async with rig.copy("workload") as db:
@@ -66,8 +68,8 @@ async def undo(rig, repeats):
                 env=environment({"database_url": rig.dsn}),
                 stdout=asyncio.subprocess.PIPE,
             )
-            assert (await commands.communicate())[0] == b"Undid 5,000 of 5,000.\n"
+            assert (await commands.communicate())[0] == f"Undid {count:,} of {count:,}.\n".encode()
             seconds.append(time.monotonic() - started)
             assert await daemon.stop() == 0 and await db.fetchval(all_are, "undone")
-            assert await db.fetch(rows) == before and rig.objects_left(workload) == 5000
+            assert await db.fetch(rows) == before and len(rig.objects_left(workload)) == count
     yield "`events list` piped into `undo`, for 5,000 documents", spread(seconds, digits=1)

@@ -19,8 +19,9 @@ def model_tenfold(rig, repeats):
 
 async def _tenfold(rig, repeats, first, label, each):
     """Each large drain is compared with the mean of the small ones just before and after it."""
+    first = rig.scaled(first)
     small = await drain.prepare(rig, first)
-    large = await drain.prepare(rig, replace(first, documents=10 * first.documents), "tenfold")
+    large = await drain.prepare(rig, replace(first, documents=10 * first.documents, live=10 * first.live), "tenfold")
     runs = defaultdict(list)
     for backlog in [small, *[large, small] * min(repeats, 3)]:
         for contender in ("floor", "reconciler"):
@@ -39,7 +40,7 @@ async def _tenfold(rig, repeats, first, label, each):
 
 
 async def replicas(rig, repeats):
-    backlog = await drain.prepare(rig, WORKLOADS["documents"])
+    backlog = await drain.prepare(rig, rig.scaled(WORKLOADS["documents"]))
     seconds = defaultdict(list)
     for _, count in in_turns((1, 2, 4), repeats):
         workload = replace(backlog.workload, replicas=count)
