@@ -1,1 +1,1 @@
-"""Which database a store belongs to. docs/guides/migrations-and-backups.md describes the behaviour."""
+"""Which database a store belongs to. docs/guides/restore.md describes the behaviour."""
