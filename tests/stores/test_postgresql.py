@@ -244,3 +244,24 @@ async def test_it_gives_way_to_locks_leaves_no_value_in_the_log_and_refuses_a_st
             with pytest.raises(Outage):
                 await store.records.size("absent", always)
         assert "read-only connections" in (log := server.log.read_text()) and "canary" not in log
+
+
+@pytest.mark.slow
+async def test_lists_are_found_under_any_index_and_with_several_keys(tables):
+    owners = [
+        ("x", "a"),
+        (["x"], "a"),
+        (["x"], ["a"]),
+        ("x", ["a", "b"]),
+        (["y"], ["a"]),
+        (["x", None], "a"),
+        ([], "a"),
+    ]
+    records = {n: {"kb": kb, "file": file} for n, (kb, file) in enumerate(owners)}
+    async with opened(tables.url) as store:
+        for n, index in enumerate(["(id)", "USING gin (metadata jsonb_path_ops)", "((metadata ->> 'file'))"]):
+            tables.add(name := f"t{n}", records)
+            tables.db.execute(f"CREATE INDEX ON {name} {index}")
+            pair = Selection(name, ("metadata.kb", "metadata.file"), ("x", "a"))
+            await store.records.delete([pair], always, results := {})
+            assert (results, tables.ids(name)) == ({pair: Removed(3, kept=2)}, set("3456")), index

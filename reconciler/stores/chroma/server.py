@@ -1,7 +1,7 @@
 """The requests of Chroma's API, version 2."""
 
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from itertools import count
 from typing import Any
@@ -27,6 +27,8 @@ _NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9._-]{1,510}[a-zA-Z0-9]")
 _NAMES_PAGE = 100
 # Chroma takes such a key for an operator or for a field of its own.
 _RESERVED = ("$", "#", "chroma:")
+# Chroma fails at 1,000 alternatives side by side, but not if they are nested.
+_ALTERNATIVES = 50
 
 
 class NoSuchDatabase(Failed):
@@ -117,7 +119,7 @@ class ChromaCollection:
         body: dict[str, object] = {"offset": start, "limit": limit, "include": ["metadatas"] * has_fields}
         if group:
             # Never both: Chroma would compare each id with each record that the filter matches.
-            body |= {"ids": wanted(group)[ID]} if ID in group[0].keys else {"where": _where(group)}
+            body |= {"ids": wanted(group)[ID]} if ID in group[0].keys else {"where": _where(group, _holds)}
         reply = await self._client.call("POST", f"{self._by_id}/get", _Records, permit, body)
         metadatas = (reply.metadatas or []) if has_fields else [None] * len(reply.ids)
         if len(metadatas) != len(reply.ids):
@@ -127,9 +129,10 @@ class ChromaCollection:
 
     async def delete(self, group: Group, records: Sequence[Found], is_exact: bool, permit: Permit) -> None:
         body: dict[str, object] = {"ids": [record.id for record in records]}
-        if is_exact and ID not in group[0].keys:
+        has_lists = any(isinstance(each, list) for record in records for each in record.fields.values())
+        if is_exact and ID not in group[0].keys and not has_lists:
             # Unlike an id, the filter spares a record that has passed to another owner since we read it.
-            body = {"where": _where(group), "limit": len(records)}
+            body = {"where": _where(group, _equals), "limit": len(records)}
         await self._client.call("POST", f"{self._by_id}/delete", _Anything, permit, body)
 
     async def size(self, permit: Permit) -> int:
@@ -139,13 +142,21 @@ class ChromaCollection:
         await self._client.call("DELETE", self._by_name, _Anything, permit)
 
 
-def _fields(metadata: dict[str, Any], keys: Sequence[str] | None) -> dict[str, tuple[object]]:
-    """A list counts as one value, because Chroma does not match it by its items."""
-    return {key: (metadata[key],) for key in (metadata if keys is None else keys) if key in metadata}
+def _fields(metadata: dict[str, Any], keys: Sequence[str] | None) -> dict[str, Sequence[object]]:
+    """Only what is a list in Chroma is one here."""
+    values = {key: metadata[key] for key in (metadata if keys is None else keys) if key in metadata}
+    return {key: value if isinstance(value, list) else (value,) for key, value in values.items()}
 
 
-def _where(group: Group) -> dict[str, Any]:
-    return _joined("$and", [_equals(key, texts) for key, texts in wanted(group).items()])
+def _where(group: Group, test: Callable[[str, list[str]], dict[str, Any]]) -> dict[str, Any]:
+    return _joined("$and", [test(key, texts) for key, texts in wanted(group).items()])
+
+
+def _holds(key: str, texts: list[str]) -> dict[str, Any]:
+    """As its value or in its list, whose items only `$contains` sees."""
+    tests = [{key: {"$contains": value}} for value in (*texts, *integers(texts))]
+    nested = (_joined("$or", tests[start : start + _ALTERNATIVES]) for start in range(0, len(tests), _ALTERNATIVES))
+    return _joined("$or", [_equals(key, texts), *nested])
 
 
 def _equals(key: str, texts: list[str]) -> dict[str, Any]:

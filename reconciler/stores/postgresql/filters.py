@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 from reconciler.reasons import Reason
@@ -64,36 +65,69 @@ class Field(NamedTuple):
         exact = f'{self.text} COLLATE "C" = {value}'
         return f"{typed} AND {exact}" if column.type in TEXTS else exact
 
-    def documents(self, value: str) -> list[str]:
+    @property
+    def is_list(self) -> str:
+        """The range lets an index on the key find the lists, unless the collation ignores brackets."""
+        in_range = f"{self.text} > '[' AND {self.text} < ']' OR '[z]' >= ']'"
+        return f"({in_range}) AND {self.column.type}_typeof({self.value}) = 'array'"
+
+    @property
+    def items(self) -> str:
+        """An array of the different texts in its list, or else of its own."""
+        type, value = self.column.type, self.value
+        listed = f"CASE {type}_typeof({value}) WHEN 'array' THEN {value} ELSE {type}_build_array({value}) END"
+        return f"ARRAY(SELECT DISTINCT {type}_array_elements_text({listed}))"
+
+    def documents(self, value: str, *, in_list: bool) -> list[str]:
         """A row that matches contains one of these, which a GIN index can look up."""
         forms = [json.dumps(value, ensure_ascii=False)]
         if _NUMBER.fullmatch(value) or value in ("true", "false"):
             forms.append(value)
+        forms += [f"[{form}]" for form in forms if in_list]
         start = "".join(f"{{{json.dumps(key, ensure_ascii=False)}: " for key in self.path)
         return [start + form + "}" * len(self.path) for form in forms]
+
+
+class Held(Enum):
+    """How a row holds a selection's values."""
+
+    PLAINLY = auto()
+    # At least one of them is in a JSON list.
+    IN_LIST = auto()
+    # And no list names another owner.
+    ALONE_IN_LIST = auto()
 
 
 class Filter:
     """For selections that have the same keys. `w.n` counts those in `selections`, from 1."""
 
-    def __init__(self, table: Table, selections: Sequence[Selection]) -> None:
+    def __init__(self, table: Table, selections: Sequence[Selection], held: Held = Held.PLAINLY) -> None:
         fields = [field for key in selections[0].keys if (field := Field.find(table, key))]
         if len(fields) < len(selections[0].keys):
             raise Refused(Reason.FILTER_REFUSED)
         self.selections = [each for each in selections if all(map(Field.can_hold, fields, each.values))]
         self.values: list[str] = []
-        arrays, names, tests = [], [], []
+        arrays, names, tests, sources = [], [], [], [f"{table.sql} t"]
+        if in_list := held is not Held.PLAINLY:
+            tests.append(f"({' OR '.join(field.is_list for field in fields if field.path) or 'false'})")
         for number, field in enumerate(fields):
             values = [each.values[number] for each in self.selections]
             arrays.append(self._array(values))
             names.append(f"v{number}")
-            tests.append(field.equals(f"w.v{number}"))
+            if in_list and field.path:
+                sources.append(f"unnest({field.items}) l{number} (item)")
+                tests.append(f"l{number}.item = w.v{number}")
+                if held is Held.ALONE_IN_LIST:
+                    tests.append(f"cardinality({field.items}) = 1")
+            else:
+                tests.append(field.equals(f"w.v{number}"))
             if field.column.type == "jsonb" and field.column.has_gin_index:
-                documents = self._array([each for value in dict.fromkeys(values) for each in field.documents(value)])
+                forms = (field.documents(value, in_list=in_list) for value in dict.fromkeys(values))
+                documents = self._array([each for some in forms for each in some])
                 tests.append(f"{field.column.sql} @> ANY ({documents}::jsonb[])")
         wanted = f"unnest({', '.join(arrays)}) WITH ORDINALITY w ({', '.join(names)}, n)"
         # The clauses FROM and WHERE.
-        self.rows = f"FROM {table.sql} t, {wanted} WHERE {' AND '.join(tests)}"
+        self.rows = f"FROM {', '.join(sources)}, {wanted} WHERE {' AND '.join(tests)}"
 
     def by_selection(self, counts: dict[str, int] | None) -> dict[Selection, int]:
         return {self.selections[int(number) - 1]: count for number, count in (counts or {}).items()}

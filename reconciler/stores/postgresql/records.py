@@ -9,7 +9,7 @@ from reconciler.reasons import Reason
 from reconciler.stores.calls import Outage, Permit, always
 from reconciler.stores.postgresql import listing
 from reconciler.stores.postgresql.catalog import Catalog, Table
-from reconciler.stores.postgresql.filters import Filter
+from reconciler.stores.postgresql.filters import Filter, Held
 from reconciler.stores.postgresql.names import Templates, is_storable
 from reconciler.stores.postgresql.server import Refused, Server, Transaction
 from reconciler.stores.records import Record, Removed, Selection, Shares
@@ -43,14 +43,23 @@ class TableRecords:
         counts: dict[Selection, int | Reason] = {}
         for batch in _batches(selections):
             try:
-                counts |= dict.fromkeys(batch, 0) | await self._count(batch, permit)
+                found = await self._count(batch, permit, Held.PLAINLY) + await self._count(batch, permit, Held.IN_LIST)
+                counts |= {each: found[each] for each in batch}
             except Refused as refused:
                 counts |= dict.fromkeys(batch, refused.reason)
         return counts
 
     async def shares(self, selections: Collection[Selection], permit: Permit) -> Mapping[Selection, Shares | Reason]:
-        """A list matches no value here."""
-        return {}
+        """The other owners are not named, so such a record stays whatever becomes of them."""
+        shares: dict[Selection, Shares | Reason] = {}
+        for batch in _batches(selections):
+            try:
+                listed = await self._count(batch, permit, Held.IN_LIST)
+                listed -= await self._count(list(listed), permit, Held.ALONE_IN_LIST)
+                shares |= {each: Shares({frozenset(): count}) for each, count in listed.items()}
+            except Refused as refused:
+                shares |= dict.fromkeys(batch, refused.reason)
+        return shares
 
     async def delete(
         self,
@@ -61,9 +70,11 @@ class TableRecords:
     ) -> None:
         for batch in _batches(selections):
             try:
-                await self._delete(batch, permit, results)
+                listed = await self._delete_listed(batch, permit)
+                plain = await self._delete(batch, permit, Held.PLAINLY)
+                results |= {each: _together(plain[each], listed.get(each, Removed(0))) for each in batch}
             except Refused as refused:
-                results |= {each: refused.reason for each in batch if each not in results}
+                results |= dict.fromkeys(batch, refused.reason)
 
     async def size(self, collection: str, permit: Permit) -> int | Reason | None:
         try:
@@ -125,32 +136,43 @@ class TableRecords:
             raise Refused(reason)
         return await self._catalog.find(transaction, collection)
 
-    async def _count(self, batch: Sequence[Selection], permit: Permit) -> dict[Selection, int]:
+    async def _count(self, batch: Sequence[Selection], permit: Permit, held: Held) -> Counter[Selection]:
+        # Only a path leads to a JSON list.
+        if not batch or (held is not Held.PLAINLY and not any("." in key for key in batch[0].keys)):
+            return Counter()
         async with self._server.transaction(permit) as transaction:
             table = await self._find(transaction, batch[0].collection)
-            return await _matches(transaction, table, batch) if table else {}
+            return Counter(await _matches(transaction, table, batch, held) if table else {})
+
+    async def _delete_listed(self, batch: Sequence[Selection], permit: Permit) -> dict[Selection, Removed | Reason]:
+        """Selections that no list names are left out."""
+        if not (listed := list(await self._count(batch, permit, Held.IN_LIST))):
+            return {}
+        fates = await self._delete(listed, permit, Held.ALONE_IN_LIST)
+        kept = await self._count(listed, permit, Held.IN_LIST)
+        return {each: _together(fate, Removed(0, kept[each])) for each, fate in fates.items()}
 
     async def _delete(
-        self, batch: Sequence[Selection], permit: Permit, results: dict[Selection, Removed | Reason]
-    ) -> None:
+        self, batch: Sequence[Selection], permit: Permit, held: Held
+    ) -> dict[Selection, Removed | Reason]:
         async with self._server.transaction(permit) as transaction:
             table = await self._find(transaction, batch[0].collection)
             if table and not table.may_delete:
                 raise Refused(Reason.STORE_DENIED)
-            seen = await _matches(transaction, table, batch) if table else {}
+            seen = await _matches(transaction, table, batch, held) if table else {}
             if table and seen:
                 # A lock on the whole table is no reason to try each selection alone.
                 await transaction.run(f"LOCK {table.sql} IN ROW EXCLUSIVE MODE")
-        results |= {each: Removed(0) for each in batch if each not in seen}
+        results: dict[Selection, Removed | Reason] = {each: Removed(0) for each in batch if each not in seen}
         if not table or not seen:
-            return
+            return results
         removed: Counter[Selection] = Counter()
 
         async def attempt(some: Sequence[Selection]) -> Reason | None:
             try:
                 # No more than was seen, so that a table which keeps filling up cannot hold us for ever.
                 while any(removed[each] < seen[each] for each in some):
-                    if not (gone := await self._delete_some(table, some, permit)):
+                    if not (gone := await self._delete_some(table, some, permit, held)):
                         break
                     removed.update(gone)
             except Refused as refused:
@@ -161,11 +183,14 @@ class TableRecords:
 
         results |= (failed := await bisect(list(seen), attempt))
         if rest := [each for each in seen if each not in failed]:
-            left = await self._count(rest, permit)
+            left = await self._count(rest, permit, held)
             results |= {each: Reason.OBJECT_FAILED if each in left else Removed(removed[each]) for each in rest}
+        return results
 
-    async def _delete_some(self, table: Table, some: Sequence[Selection], permit: Permit) -> dict[Selection, int]:
-        wanted = Filter(table, some)
+    async def _delete_some(
+        self, table: Table, some: Sequence[Selection], permit: Permit, held: Held
+    ) -> dict[Selection, int]:
+        wanted = Filter(table, some, held)
         statement = _DELETE.format(table=table.sql, rows=wanted.rows, limit=_ROWS_PER_TRANSACTION)
         async with self._server.transaction(permit) as transaction:
             return wanted.by_selection(await transaction.run(statement, wanted.values))
@@ -179,10 +204,18 @@ def _batches(selections: Collection[Selection]) -> Iterator[list[Selection]]:
         yield from (group[start : start + _SELECTIONS] for start in range(0, len(group), _SELECTIONS))
 
 
-async def _matches(transaction: Transaction, table: Table, batch: Sequence[Selection]) -> dict[Selection, int]:
+async def _matches(
+    transaction: Transaction, table: Table, batch: Sequence[Selection], held: Held
+) -> dict[Selection, int]:
     """Selections without a row are left out."""
-    wanted = Filter(table, batch)
+    wanted = Filter(table, batch, held)
     return wanted.by_selection(await transaction.run(_COUNT.format(rows=wanted.rows), wanted.values))
+
+
+def _together(one: Removed | Reason, other: Removed | Reason) -> Removed | Reason:
+    if isinstance(one, Removed) and isinstance(other, Removed):
+        return Removed(one.records + other.records, one.kept + other.kept)
+    return one if isinstance(one, Reason) else other
 
 
 async def _size(transaction: Transaction, table: Table) -> int:

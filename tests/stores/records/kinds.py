@@ -7,6 +7,8 @@ small numbers.
 
 import pytest
 
+from tests.support.vector_tables import VectorTables
+
 
 class InChroma:
     # Whether one field of a collection can hold texts and numbers.
@@ -20,6 +22,11 @@ class InChroma:
         # URLs that lead to no such store.
         self.wrong_urls = [f"{self.outside.url}x", f"{self.outside.url}&tenant=other"]
 
+    def add_documents(self, collection, records):
+        """With fields that may hold lists. Returns what their keys start with."""
+        self.outside.add(collection, records)
+        return ""
+
 
 class InQdrant:
     mixes_types = True
@@ -31,6 +38,8 @@ class InQdrant:
         self.outside = fixture("qdrant")
         self.wrong_urls = [f"{self.outside.url}/other"]
 
+    add_documents = InChroma.add_documents
+
 
 class InPostgresql:
     mixes_types = False
@@ -40,6 +49,10 @@ class InPostgresql:
     def __init__(self, fixture):
         self.outside = fixture("postgresql")
         self.wrong_urls = [f"{self.outside.url}x", f"{self.outside.url}?schema=other"]
+
+    def add_documents(self, collection, records):
+        VectorTables.add(self.outside, collection, records)
+        return "metadata."
 
 
 OVER_HTTP = [

@@ -13,10 +13,13 @@ def kind(request):
     return InChroma(request.getfixturevalue)
 
 
-async def test_a_dot_is_no_path_and_a_list_is_not_matched(chroma, store):
+async def test_a_dot_is_no_path(chroma, store):
     assert [finding.level async for finding in store.admin.examine()] == ["warning"]
     chroma.add("docs", numbered({"a.b": "x"}, {"a.b": ["x", "y"]}, {"a.b": 7.0}, {}))
-    assert await delete(store, of(**{"a.b": "x"}), of(**{"a.b": "7"})) == [Removed(1)] * 2
+    assert await delete(store, of(**{"a.b": "x"}), of(**{"a.b": "7"})) == [
+        Removed(1, 1, others=frozenset({of(**{"a.b": "y"})})),
+        Removed(1),
+    ]
     assert await listed(store.records.pages("docs", None)) == [Record("2", {}), Record("4", {})]
     reserved = [of(**{key: "2"}) for key in ("$and", "#id", "chroma:document")]
     assert await delete(store, *reserved) == [Reason.FILTER_REFUSED] * 3

@@ -157,3 +157,14 @@ async def test_a_batch_beyond_the_stores_limits_is_no_outage(outside, store):
     pairs = await delete(store, *(of(kb=str(n), n=str(n)) for n in range(1, 1101)))
     assert (many, pairs) == ([Removed(0)] * 33_998 + [Removed(1)], [Removed(1)] + [Removed(0)] * 1099)
     assert outside.ids("docs") == ids(3)
+
+
+@pytest.mark.slow
+async def test_a_record_that_lists_its_owners_is_seen_and_stays_only_for_another(kind, outside, store):
+    values = (["a"], ["a", "a"], ["a", "b"], ["ab"], [7], "a", "b")
+    key = kind.add_documents("docs", numbered(*({"file": value} for value in values))) + "file"
+    a, seven = of(**{key: "a"}), of(**{key: "7"})
+    assert await count(store, a, seven) == [4, 1]
+    assert sum((await store.records.shares([a], always))[a].values()) == 1
+    assert [each[:2] for each in await delete(store, a, seven)] == [(3, 1), (1, 0)]
+    assert outside.ids("docs") == ids(3, 4, 7)
