@@ -6,15 +6,13 @@ from itertools import groupby
 
 from reconciler.reasons import Reason
 from reconciler.stores.locators import Locator
-from reconciler.stores.store import MARKERS, Begun, Entry, Misspelled, Outcome, Result
+from reconciler.stores.store import Begun, Entry, Misspelled, Outcome, Result
 
 
 def entries_of(ages: Iterable[tuple[str, float | Begun]]) -> list[Entry]:
-    """Leaves out what is ours. Some stores and proxies tidy a name with a dot for a folder into another one."""
+    """Some stores and proxies tidy a name with a dot for a folder into another one."""
     return [
-        Entry(path, age if {".", ".."}.isdisjoint(path.split("/")) else Reason.LOCATOR_MALFORMED)
-        for path, age in ages
-        if not any(name.startswith(MARKERS) for name in path.split("/"))
+        Entry(path, age if {".", ".."}.isdisjoint(path.split("/")) else Reason.LOCATOR_MALFORMED) for path, age in ages
     ]
 
 

@@ -36,7 +36,8 @@ def parse_prefix(written: Declared, parse: Callable[[Declared], Locator | Reason
     segments = path.removeprefix("./").split("/")
     if ".." in segments:
         return Reason.LOCATOR_TRAVERSAL
-    if set(segments) <= {"", "."} or any(each.startswith(OURS) for each in segments):
+    # Decoded too, since a URL may be read so.
+    if set(segments) <= {"", "."} or any(f"/{OURS}" in f"/{each}" for each in (path, unquote(path))):
         return Reason.LOCATOR_IS_ROOT
     # A value that ends in a slash doubles one. A third, or a dot, stands where a folder's name should.
     if "." in segments or "///" in path:

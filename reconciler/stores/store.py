@@ -17,10 +17,9 @@ from reconciler.stores.markers import Markers, NoMarkers
 from reconciler.stores.records import Records
 from reconciler.stores.trust import StoreTrust
 
-# What the names of our markers, mount records and probes start with. A listing leaves them out.
+# What the names of our markers, mount records and probes start with. A store's listing leaves them out.
+# No prefix covers those in a store's root, so in a folder's listing such a name is an upload's.
 OURS = ".reconciler-"
-# A folder's listing hides only these, since its proof would pass over an upload that is merely named like them.
-MARKERS = tuple(OURS + kind for kind in ("volume", "mounts", "owner"))
 _GLANCE = 8
 # With these obstacles a listing was refused or failed, so it does not show that a folder is empty.
 _UNANSWERED = (Reason.OBJECT_DENIED, Reason.OBJECT_FAILED, Reason.S3_UNAVAILABLE, Reason.STORE_UNAVAILABLE)

@@ -5,6 +5,14 @@ import random
 
 import pytest
 
+from reconciler.reasons import Reason
+from reconciler.settings import Settings
+from reconciler.stores.calls import always
+from reconciler.stores.local.volume import Volume
+from reconciler.stores.locators import Declared, Locator
+from reconciler.stores.stores import open_stores, parser_for
+from reconciler.telemetry.metrics import Metrics
+
 MODEL = """
 [tables.thing]
 files = [{ at = "{file}", store = "local" }, { under = "{folder}/", store = "local" },
@@ -68,3 +76,29 @@ async def test_exactly_what_only_deleted_rows_cover_goes(application, seed):
     await app.app.execute("DELETE FROM thing")
     await app.clean()
     assert app.files() == files - owns - keeps
+
+
+@pytest.mark.slow
+def test_no_prefix_covers_a_stores_markers():
+    parser = parser_for(Settings(store_x_url="s3://files/x/?endpoint=http://127.0.0.1:1"))
+    for start in (".", ".reconciler-", "%2E", "%2Ereconciler-", ".reconciler%2Downer-", "%2ereconciler-owner-"):
+        for text in (f"x/{start}", f"http://127.0.0.1:1/files/x/{start}"):
+            placed = parser.parse(Declared(text, "x", True))
+            assert isinstance(placed, Reason) or not any(each.startswith("x/.") for each in placed.readings), text
+
+
+@pytest.mark.slow
+async def test_a_folder_that_is_a_mount_point_keeps_only_its_marker(application, monkeypatch):
+    """Mounting needs privileges, so the mount points are given."""
+    app = application
+    await app.install('[tables.run]\nfiles = [{ under = "{id}/", store = "local" }]', "CREATE TABLE run (id int)")
+    app.put("1/a", "1/.reconciler-volume", "1/.reconciler-volume.pdf", "1/in/.reconciler-volume")
+    monkeypatch.setattr(Volume, "mount_points", {"1"})
+    async with open_stores(app.load(), Metrics(), None) as stores:
+        page = await stores["local"].folders.page(Locator("local", "1/", is_prefix=True), None, 100, always)
+    assert {each.path for each in page.entries} == {
+        "1/a",
+        "1/.reconciler-volume.pdf",
+        "1/in/.reconciler-volume",
+        "1/in/",
+    }

@@ -12,10 +12,11 @@ from itertools import islice
 
 from reconciler.reasons import Reason
 from reconciler.stores.calls import NotPermitted, Permit, Timer
+from reconciler.stores.local.address import MARKER
 from reconciler.stores.local.objects import OPEN_FOLDERS, VolumeObjects
 from reconciler.stores.local.volume import Volume
 from reconciler.stores.locators import Locator
-from reconciler.stores.store import MARKERS, Entry, FolderPage, Outcome, Result
+from reconciler.stores.store import Entry, FolderPage, Outcome, Result
 
 # A folder with fewer names is read at once, and holds no descriptor between pages.
 _NAMES_AT_ONCE = 256
@@ -74,7 +75,8 @@ class _Cursor:
             names = list(islice(level.unread, _NAMES_AT_ONCE))
             level.unread = level.unread if len(names) == _NAMES_AT_ONCE else None
             start = self._prefix.path[len(level.path) :]
-            level.names.extend(name for name in names if name.startswith(start) and not name.startswith(MARKERS))
+            marker = MARKER if level.path.removesuffix("/") in volume.mount_points else None
+            level.names.extend(name for name in names if name.startswith(start) and name != marker)
         else:
             levels.pop()
             if levels and level.path.removesuffix("/") not in volume.mount_points:

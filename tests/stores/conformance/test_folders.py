@@ -12,7 +12,8 @@ from tests.support.stores import stores_of
 
 async def test_a_prefix_is_listed_by_the_page_while_it_is_removed_and_a_folder_goes_once_empty(world, store):
     inside = {"1/a b%20+", "1/in/보고서?#", "1/in/er/c", "1/stays/d", *(f"1/{n}.bin" for n in range(7))}
-    outside = {"10/a", "1_a", "1_b/c", "1/in2/.reconciler-volume"}
+    outside = {"10/a", "1_a", "1_b/c"}
+    inside |= {"1/.reconciler-volume", "1/.reconciler-volume.pdf", "1/.reconciler-mounts/a", "1/.reconciler-owner-a"}
     store.put("1/", "1/in/", "1/empty/", "1/stays/")
     store.put(*inside | outside)
     async with stores_of(world) as stores:
@@ -43,10 +44,11 @@ async def test_a_prefix_is_listed_by_the_page_while_it_is_removed_and_a_folder_g
             entries = [Locator(store.name, store.folder + name) for name in page if name != "1/stays/d"]
             await opened.folders.remove(entries, always, results, time.monotonic())
         assert sorted(name for name in listed if name[-1] != "/") == sorted(inside)
-        assert not [name for n, name in enumerate(listed) for later in listed[n + 1 :] if later.startswith(name)]
+        folders = [(n, name) for n, name in enumerate(listed) if name[-1] == "/"]
+        assert not [name for n, name in folders for later in listed[n + 1 :] if later.startswith(name)]
         assert set(results.values()) == {Outcome.DELETED}
         left = {name async for page in pages("1/") for name in page}
-        assert left - {"1/in2/"} == {"1/", "1/stays/", "1/stays/d"}
+        assert left == {"1/", "1/stays/", "1/stays/d"}
     assert store.names() - {"1/", "1/stays/"} == outside | {"1/stays/d"}
 
 
