@@ -73,6 +73,38 @@ async def test_a_second_run_follows_an_edited_rule_and_waits_for_a_hold(app):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("stop", "lift", "reason"), [("hold place", "hold release", "on_hold"), ("pause", "resume", "paused")]
+)
+async def test_a_tenants_stop_covers_its_second_runs_in_a_table_without_a_tenant(app, stop, lift, reason):
+    app.put("3")
+    await app.app.execute(
+        "INSERT INTO note VALUES (3, 'cy', 'c'); INSERT INTO file VALUES (3, 3, '3'); DELETE FROM note"
+    )
+    await app.pass_time("23 hours")
+    await app.app.execute("DELETE FROM chunk")
+    await app.db.execute("UPDATE knowledge_lifecycle.second_runs SET since = now()")
+    await app.pass_time("2 hours")
+    # The receipts of the first runs have expired.
+    await app.db.execute("UPDATE knowledge_lifecycle.cleanup_events SET updated_at = now() - interval '1000 days'")
+    await app.cli("run", "--once")
+    assert await app.count("knowledge_lifecycle.cleanup_events") == 0
+
+    await app.app.execute("INSERT INTO chunk VALUES (1), (3)")
+    assert (await app.cli(*stop.split(), "--organization", "cy")).code == 0
+    await app.pass_time("25 hours")
+    assert (await app.values("SELECT file FROM chunk"), await app.states()) == ({3}, [("retry_scheduled", reason)])
+    assert (await app.cli(*lift.split(), "--organization", "cy")).code == 0
+    await app.drain()
+    assert await app.count("chunk") == 0
+
+    await app.db.execute("UPDATE knowledge_lifecycle.cleanup_events SET updated_at = now() - interval '1000 days'")
+    await app.cli("run", "--once")
+    await app.pass_time("25 hours")
+    assert await app.count("knowledge_lifecycle.chain_tenants") == 0
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("unseen", ["detached", "undeclared"])
 async def test_a_second_run_spares_the_rows_of_an_owner_that_has_only_left_the_models_sight(application, unseen):
     app = application

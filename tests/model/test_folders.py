@@ -159,7 +159,7 @@ async def test_a_held_back_folder_keeps_what_it_covers(application):
 async def test_links_are_removed_and_not_followed(application):
     app = application
     await app.install(MODEL, TABLES)
-    app.put("real/1/a", "real/b")
+    app.put("real/1/a", "real/b", "r/1/.reconciler-volume")
     links = {"r/1/dir": "real", "r/1/file": "real/b", "r/1/named": "real/b", "r/2": "real", "parent": "real"}
     for link, target in links.items():
         (app.root / link).symlink_to(app.root / target)

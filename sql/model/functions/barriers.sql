@@ -56,9 +56,6 @@ BEGIN
     WHERE e.id = ANY (p_events) AND e.early AND NOT long_period_runs(e, (SELECT p.grace FROM cleanup_policy p));
 END $$;
 
--- Nothing is kept beside an event.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_forget(p_events uuid[]) RETURNS void LANGUAGE sql AS $$ $$;
-
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_barriers(p_events uuid[])
 RETURNS TABLE (event uuid, reason text, until timestamptz) LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -67,6 +64,9 @@ BEGIN
         SELECT e.id, b.reason, 'infinity'::timestamptz
         FROM cleanup_events e, coalesce(tenant_barrier(e.organization_id), CASE WHEN e.needs_approval THEN 'awaiting_approval' END) b (reason)
         WHERE e.id = ANY (p_events) AND b.reason IS NOT NULL;
+    END IF;
+    IF has_stops() THEN
+        RETURN QUERY SELECT * FROM chain_barriers(p_events);
     END IF;
     IF has_table_grace() THEN
         RETURN QUERY

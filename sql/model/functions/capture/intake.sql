@@ -167,6 +167,7 @@ BEGIN
     WITH taken AS (DELETE FROM captures c WHERE c.cause = 'chain' RETURNING c AS capture)
     SELECT array_agg(t.capture) INTO v_taken FROM taken t;
     v_events := ARRAY(SELECT write_events(v_taken, '{}'));
+    PERFORM pass_on_tenants(p_causes, v_events);
     IF has_table_grace() THEN
         PERFORM continue_grace(v_taken, v_events, time_waited(p_causes));
     END IF;
