@@ -73,6 +73,9 @@ class Records(Protocol):
         A record with several owners goes only if all of them are `released`.
         """
 
+    async def followers(self, collection: str, permit: Permit) -> list[str]:
+        """The collections whose records the store itself deletes or changes along with this one's."""
+
     async def size(self, collection: str, permit: Permit) -> int | Reason | None:
         """How many records it has, or None if it is absent."""
 

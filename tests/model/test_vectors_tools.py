@@ -7,6 +7,7 @@ from reconciler.hosts.model.check import check
 from reconciler.hosts.model.graph import mermaid
 from reconciler.postgres.connection import connect
 from reconciler.settings import Settings
+from tests.support.vector_tables import vector_tables
 
 TABLES = """
 CREATE TABLE shelf (id text PRIMARY KEY);
@@ -101,6 +102,27 @@ async def test_a_collection_in_this_database_that_cites_its_owner_is_no_evidence
         vectors = [{ store = "rag", collection = "index_{draft}", where = { paper_id = "{id}" } }]"""
     found = {each.ignore for each in (await checked(model, url="")).evidence}
     assert found == {"index_of_citations.paper_id -> paper", "other.paper_id -> paper"}
+
+
+@pytest.mark.slow
+async def test_a_foreign_key_that_follows_a_stores_deletes_is_evidence(checked, server_url):
+    rule = 'collection = "passages", where = { "metadata.doc" = "{id}" }'
+    async with vector_tables(server_url) as tables:
+        tables.add("passages", {1: {"doc": "canary-a"}})
+        tables.db.execute(
+            """CREATE TABLE quote (id int PRIMARY KEY, passage text REFERENCES passages ON DELETE CASCADE)
+                   PARTITION BY LIST (id);
+               CREATE TABLE quotes PARTITION OF quote DEFAULT;
+               CREATE TABLE vote (id int PRIMARY KEY, quote int REFERENCES quote ON DELETE SET NULL);
+               CREATE TABLE safe (vote int REFERENCES vote ON DELETE CASCADE, passage text REFERENCES passages)"""
+        )
+        (found,) = (await checked(rule, url=tables.url)).evidence
+        assert found.kind == "foreign_key" and '"quote", "vote" in' in found.detail, found
+        ignoring = f'ignore = ["{found.ignore}"]\n[tables.doc]\nvectors = [{{ store = "rag", {rule} }}]'
+        assert not (await checked(ignoring, url=tables.url)).warnings
+        assert not (
+            await checked('collection = "passages{kind}", id = "{id}", optional = true', url=tables.url)
+        ).warnings
 
 
 def flattened(node):

@@ -3,7 +3,7 @@
 import re
 import time
 from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -78,6 +78,14 @@ class Glance:
             with self._asking():
                 return await count(self._records, keys, items)
         return None
+
+    async def followers(self, collections: Iterable[str]) -> list[str]:
+        found: set[str] = set()
+        if not self.has_failed:
+            with self._asking():
+                for name in collections:
+                    found.update(await self._records.followers(name, always))
+        return sorted(found)
 
     async def _start(self, pages: AsyncIterator[list[T]], most: int) -> list[T]:
         found: list[T] = []

@@ -54,7 +54,7 @@ def _findings(model: Model, reach: Reach, cautions: list[Caution]) -> Iterator[F
     for each in open_ones:
         steps = [each.answer, *each.lines, "Then run `reconciler migrate --model FILE`."]
         fix = "\n".join(steps) if each.ignore else None
-        removes_nothing = each.ignore or reach.found is None
+        removes_nothing = each.kind != "foreign_key" and (each.ignore or reach.found is None)
         yield Finding(_CHECK, "problem" if removes_nothing else "warning", f"{reach.rule}: {each.detail}", fix)
     if reach.sampled is not None and reach.found is not None and not open_ones:
         detail = f"{reach.rule}: {reach.found} of {reach.sampled} sampled rows lead to vectors."

@@ -35,14 +35,20 @@ _IN_MODEL = f"""EXISTS (
         SELECT c.oid UNION SELECT i.inhrelid FROM below b JOIN pg_inherits i ON i.inhparent = b.oid)
     SELECT FROM (TABLE above UNION TABLE below) f WHERE {OUR_SCHEMA}.is_in_model(f.oid))"""
 
-# Whether a delete from `c` would change rows of the model's tables through foreign keys.
-_REACHES_MODEL = """EXISTS (
-    WITH RECURSIVE reached (oid, loses_rows) AS (
-        SELECT c.oid, true
-        UNION
-        SELECT k.conrelid, k.confdeltype = 'c' FROM reached r JOIN pg_constraint k ON k.confrelid = r.oid
-        WHERE r.loses_rows AND k.confdeltype IN ('c', 'n', 'd'))
-    SELECT FROM reached c WHERE {in_model})"""
+# The table `c`, and those whose rows a delete from it would change through foreign keys.
+_REACHED = """
+WITH RECURSIVE reached (oid, loses_rows, by_key) AS (
+    SELECT c.oid, true, false
+    UNION
+    SELECT k.conrelid, k.confdeltype = 'c', true FROM reached r JOIN pg_constraint k ON k.confrelid = r.oid
+    WHERE r.loses_rows AND k.confdeltype IN ('c', 'n', 'd'))"""
+
+_REACHES_MODEL = f"EXISTS ({_REACHED} SELECT FROM reached c WHERE {{in_model}})"
+
+_FOLLOWERS = f"""
+SELECT to_json(ARRAY({_REACHED}
+    SELECT DISTINCT coalesce(pg_partition_root(r.oid), r.oid)::regclass::text FROM reached r WHERE r.by_key ORDER BY 1))
+FROM pg_class c WHERE c.oid = $1[1]::oid"""
 
 _TABLES = f"""
 SELECT json_object_agg(c.relname, json_build_object(
@@ -129,6 +135,9 @@ class Catalog:
             raise Refused(Reason.COLLECTION_NAME_REFUSED)
         found["columns"] = {each[0]: Column(*each) for each in found["columns"]}
         return Table(f"{quoted(self._schema)}.{quoted(name)}", **found)
+
+    async def followers(self, transaction: Transaction, table: Table) -> list[str]:
+        return list(await transaction.run(_FOLLOWERS, [table.oid]) or ())
 
     async def names(self, transaction: Transaction, after: str) -> list[str]:
         """The next tables that have a vector column."""

@@ -76,6 +76,15 @@ class TableRecords:
             except Refused as refused:
                 results |= dict.fromkeys(batch, refused.reason)
 
+    async def followers(self, collection: str, permit: Permit) -> list[str]:
+        try:
+            async with self._server.transaction(permit) as transaction:
+                table = await self._find(transaction, collection)
+                return await self._catalog.followers(transaction, table) if table else []
+        except Refused:
+            # A delete is refused as well.
+            return []
+
     async def size(self, collection: str, permit: Permit) -> int | Reason | None:
         try:
             async with self._server.transaction(permit) as transaction:

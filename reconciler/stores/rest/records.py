@@ -68,6 +68,9 @@ class RestRecords:
         finally:
             results.update(ours)
 
+    async def followers(self, collection: str, permit: Permit) -> list[str]:
+        return []
+
     async def size(self, collection: str, permit: Permit) -> int | Reason | None:
         if refusal := self.refusal(collection):
             return refusal

@@ -41,7 +41,7 @@ async def trial(rule: "VectorsRule", objects: Objects, size: int = ROWS) -> tupl
     if items is None or (counts := await glance.count(rule.keys, items)) is None:
         return reach, []
     results = [counts[item] for item in items]
-    cautions = _refusals(rule, results)
+    cautions = _refusals(rule, results) + await _cascades(rule, glance, [item for item in items if counts[item]])
     found = sum(isinstance(each, int) for each in results)
     # Where the store will not look, records may well be. But no collection has a name that it refuses.
     if not found and any(each not in (None, Reason.COLLECTION_NAME_REFUSED) for each in results):
@@ -57,6 +57,26 @@ def _refusals(rule: "VectorsRule", results: Sequence[Count]) -> list[Caution]:
     return [
         Caution(rule.place, reason, None, detail.format(count, len(results), reason, reason.remedy))
         for reason, count in reasons.items()
+    ]
+
+
+async def _cascades(rule: "VectorsRule", glance: Glance, filled: Sequence[Item]) -> list[Caution]:
+    """A drop never cascades. Where a template names the collections, any other name may hold a row's value too."""
+    written, varies = templates.written(rule.collection), bool(fields(rule.collection))
+    names = sorted({item[0] for item in filled})[:_READ] if varies else ["".join(map(str, rule.collection))]
+    if rule.drop or not (followers := await glance.followers(names)):
+        return []
+    tables = "other tables" if varies else ", ".join(map(quoted, followers))
+    return [
+        Caution(
+            rule.place,
+            "foreign_key",
+            None,
+            f"Foreign keys lead from {tables} in the {rule.store} store to {quoted(written)}, and follow its deletes.",
+            f"foreign_key: {rule.store} {written}" + ("" if varies else f" from {', '.join(followers)}"),
+            "When this rule removes a record, PostgreSQL deletes or changes the rows that refer to it.",
+            "If those rows must stay, change the foreign keys or the rule.",
+        )
     ]
 
 
