@@ -2,6 +2,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,7 +21,7 @@ from reconciler.sweep import gaps
 from reconciler.sweep.census import open_census
 from reconciler.sweep.gaps import StaysOpen
 from reconciler.sweep.inventory import Advance, Spared
-from reconciler.sweep.removal import Queued, queue_list
+from reconciler.sweep.removal import Queued, borrowed_advice, queue_list
 
 _FINDINGS = {
     "orphan_objects": "Objects that no row names",
@@ -57,6 +58,9 @@ def sweep(
         Path | None,
         typer.Option(metavar="FILE", help="With a model: have the daemon remove the orphans in a list from --list."),
     ] = None,
+    none_borrowed: Annotated[
+        bool, typer.Option("--none-borrowed", help="With --delete: the list has no object that rows only borrowed.")
+    ] = False,
     accept_gap: Annotated[
         bool, typer.Option("--accept-gap", help="With a model: also close the gaps in capture that the sweep cannot.")
     ] = False,
@@ -80,11 +84,13 @@ def sweep(
         raise UsageError("--list and --delete are separate steps: read the list between them.")
     if accept_gap and delete is not None:
         raise UsageError("--delete and --accept-gap are separate steps: accept a gap once its orphans are gone.")
+    if none_borrowed and delete is None:
+        raise UsageError("--none-borrowed goes only with --delete.")
     settings = Settings.load()
 
     if delete is not None:
         with _progress() as advance:
-            queued = anyio.run(queue_list, settings, delete, age, advance)
+            queued = anyio.run(partial(queue_list, settings, delete, age, advance, none_borrowed=none_borrowed))
         if as_json:
             print_json(queued._asdict())
         else:
@@ -101,7 +107,7 @@ def sweep(
 
 
 async def _census(settings: Settings, age: float, as_list: bool, accept_gap: bool) -> tuple[dict[str, Any], list[str]]:
-    """Returns the report, and what the stores have to add to its text."""
+    """Returns the report, and the notes to add to its text."""
     async with open_census(settings, age) as census:
         if accept_gap and not census.host:
             raise UsageError("--accept-gap applies only with a model.")
@@ -154,7 +160,8 @@ async def _census(settings: Settings, age: float, as_list: bool, accept_gap: boo
             "details": details | {"spared": spared} | of_vectors,
             "gaps": await gaps.settle(settings, census, open_gaps, clean=clean, accept=accept_gap),
         }
-        return report, [census.stores[name].listing.all_too_young for name in young]
+        notes = [census.stores[name].listing.all_too_young for name in young]
+        return report, [*notes, borrowed_advice(census)] if objects and census.borrowers else notes
 
 
 def _describe(report: dict[str, Any], notes: list[str]) -> Iterator[str]:

@@ -125,6 +125,12 @@ class Census:
                         kind="object", locator=locator, modified=time_text(each.modified), size=each.size
                     )
 
+    @property
+    def borrowers(self) -> list[str]:
+        """The rules that name objects without owning them. One whose row is gone looks like an orphan."""
+        rules = self.host.model.of(FilesRule) if self.host else ()
+        return [rule.place for rule in rules if rule.when or not rule.owns]
+
     def all_too_young(self) -> list[str]:
         """The stores of which nothing could be listed, whatever the rows say."""
         return [store for store in self.stores if self.inventory.all_younger(store, self.age)]

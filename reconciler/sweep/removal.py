@@ -42,7 +42,7 @@ class _Item(NamedTuple):
     rows: int
 
 
-async def queue_list(settings: Settings, file: Path, age: float, advance: Advance) -> Queued:
+async def queue_list(settings: Settings, file: Path, age: float, advance: Advance, *, none_borrowed: bool) -> Queued:
     async with open_census(settings, age) as census:
         if not (host := census.host):
             raise ReconcilerError(
@@ -71,6 +71,8 @@ async def queue_list(settings: Settings, file: Path, age: float, advance: Advanc
                     events += await _write_events(connection, rule, rule_id, some)
                     chosen[rule.kind] += len(some)
                     advance("Queueing", len(some))
+            if chosen["files"] and census.borrowers and not none_borrowed:
+                raise ReconcilerError(f"{borrowed_advice(census)} Nothing was removed.")
             await _require_no_barrier(connection)
             queued = Queued(
                 entries, entries - chosen.total(), chosen["files"], chosen["rows"], chosen["vectors"], events
@@ -80,6 +82,13 @@ async def queue_list(settings: Settings, file: Path, age: float, advance: Advanc
                 json.dumps(queued._asdict() | {"older_than_seconds": age}),
             )
         return queued
+
+
+def borrowed_advice(census: Census) -> str:
+    return (
+        f"{ascii(census.borrowers[0])[1:-1]} can name objects that it does not own, and those look like orphans once "
+        "their rows are gone. Take any borrowed object out of the list, and add --none-borrowed to --delete."
+    )
 
 
 def _size(orphan: Orphan) -> int:

@@ -41,7 +41,7 @@ class Reader:
     def sweep(self):
         """Removes all that a sweep lists, unread."""
         (self.rig.folder / "orphans.jsonl").write_text("".join(f"{json.dumps(each)}\n" for each in self.orphans()))
-        self.shell("reconciler sweep --older-than 0s --delete orphans.jsonl; reconciler run --once")
+        self.shell("reconciler sweep --older-than 0s --delete orphans.jsonl --none-borrowed; reconciler run --once")
 
     def assert_all_is_well(self):
         """No evidence is unanswered, no event is unfinished, and nothing has leaked."""

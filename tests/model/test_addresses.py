@@ -60,7 +60,7 @@ async def test_a_sweep_works_where_two_rules_share_a_column_and_a_borrower_names
         INSERT INTO run VALUES (1, 'proxy/1/out'), (2, '{app.root}/2/out');
         INSERT INTO version VALUES ('/elsewhere')""")
     (listed := app.root.parent / "list").write_text((await app.cli("sweep", "--older-than", "0s", "--list")).out)
-    assert (await app.cli("sweep", "--older-than", "0s", "--delete", listed)).code == 0
+    assert (await app.cli("sweep", "--older-than", "0s", "--delete", listed, "--none-borrowed")).code == 0
     await app.clean()
     assert app.files() == {"1/out/x", "2/out/x"}
 

@@ -250,7 +250,23 @@ async def test_a_sweep_spares_what_any_live_row_names_and_expects_only_what_must
            INSERT INTO version VALUES ('borrowed'), ('/elsewhere/b')"""
     )
     (listed := tmp_path / "list").write_text((await app.cli("sweep", "--older-than", "0s", "--list")).out)
-    done = await app.cli("sweep", "--older-than", "0s", "--delete", str(listed))
+    done = await app.cli("sweep", "--older-than", "0s", "--delete", str(listed), "--none-borrowed")
     assert done.code == 0, done.err
     await app.clean()
     assert app.files() == {"own", "foreign", "borrowed"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("borrows", [DISK, "owns = false"])
+async def test_a_sweep_does_not_take_a_file_that_may_have_been_borrowed_for_an_orphan(application, tmp_path, borrows):
+    app = application
+    await app.install(files("blob", borrows), TABLES)
+    app.put("borrowed")
+    await app.app.execute("INSERT INTO blob VALUES (1, '', 'borrowed', 'library'); DELETE FROM blob")
+    await app.clean()
+    done = await app.cli("sweep", "--older-than", "0s", "--list")
+    (listed := tmp_path / "list").write_text(done.out)
+    refused = await app.cli("sweep", "--older-than", "0s", "--delete", str(listed))
+    await app.clean()
+    assert app.files() == {"borrowed"}
+    assert refused.code == 1 and "--none-borrowed" in refused.err and "borrowed" in done.err
