@@ -127,11 +127,7 @@ class SharingCheck:
 
         paths = paths_to_ask_for(store, {candidate.found for candidate in candidates}, endings)
 
-        @cache
-        def by_name(path: str) -> set[str]:
-            file_names = store.same_paths(path.rstrip("/").rpartition("/")[2])
-            return name_prefixes(path).union(*map(name_prefixes, file_names))
-
+        by_name = cache(name_prefixes)
         names = {found: set[str]().union(*map(by_name, paths[found])) for found in paths}
         if not names or not (crowded := await decide(names, _NAMESAKES)):
             return kept, unshared
@@ -151,7 +147,7 @@ class SharingCheck:
             def keys(path: str) -> set[str]:
                 if path not in common:
                     return by_name(path)
-                return keys_of([path, *store.same_paths(path), *(alias for each in aliases for alias in each.of(path))])
+                return keys_of([path, *(alias for each in aliases for alias in each.of(path))])
 
             undecided = (found for found in objects if found not in kept and found not in unshared)
             return {found: set[str]().union(*map(keys, paths[found])) for found in undecided}

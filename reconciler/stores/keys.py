@@ -58,7 +58,7 @@ def _readings(path: str) -> Iterator[list[bytes]]:
 
 def _segments(path: bytes) -> list[bytes]:
     segments = _IGNORED.sub(b"", path.lower().replace(b"\\", b"/").translate(None, b" +")).split(b"/")
-    return [segment for segment in segments if segment not in (b"", b".")] or [b""]
+    return [segment.rstrip(b".") or segment for segment in segments if segment not in (b"", b".")] or [b""]
 
 
 def _hash(part: bytes) -> str:

@@ -273,8 +273,6 @@ class Store:
     not_trusted: Reason
     links: Links | None = None
     mounts: Mounts | None = None
-    # The other paths that this store takes for a given one, and that have other index keys.
-    same_paths: Callable[[str], Collection[str]] = field(default=lambda _path: ())
     # By the names of their loops.
     chores: Mapping[str, Chore] = field(default_factory=dict)
 

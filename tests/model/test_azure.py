@@ -99,6 +99,8 @@ async def test_a_live_name_with_dots_that_azure_drops_keeps_its_blob(application
     live = {
         "uploads/a": "uploads/a.",
         "uploads/wait": "uploads/wait...",
+        "uploads/more": "uploads/more" + "." * 40,
+        "uploads/x/y/common": "uploads/x../y...../common......",
         "uploads/b": f"{web}/uploads/b%2E?{container.sas('r')}",
         "uploads/Inc/c": "uploads/Inc./c",
         "uploads/Inc/common": "uploads/Inc./common.",

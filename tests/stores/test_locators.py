@@ -156,7 +156,7 @@ async def test_the_database_files_every_spelling_of_an_object_under_a_key_that_t
     for name in drawn:
         key = f"uploads/u1/{name}"
         same = [*spellings(key), BASES[0] + key, f"/app//{key}", f"./{key}", f"x/../{key}", *other_spellings(key)]
-        same += [f"{BASES[0]}{quote(key)}?X-Amz-Credential=a/b", f"{key}?versionId=1"]
+        same += [f"{BASES[0]}{quote(key)}?X-Amz-Credential=a/b", f"{key}?versionId=1", f"uploads../u1./{name}"]
         asked = path_keys([key], ["", "files", "/app"])
         for spelling, stored in zip(same, await world.db.fetchval(query, same), strict=True):
             assert stored in asked and stored[:16] in name_prefixes(key), (name, spelling)

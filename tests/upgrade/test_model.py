@@ -71,6 +71,14 @@ async def finish(app, table="file"):
     await succeeds(app, "verify")
 
 
+@pytest.mark.slow
+async def test_a_pending_name_that_ends_in_a_dot_gets_its_new_key(app):
+    await app.app.execute("INSERT INTO file VALUES ('dotted', NULL, 'Inc./a.'); DELETE FROM file WHERE id = 'dotted'")
+    await succeeds(app, "migrate")
+    keys = "SELECT key = knowledge_lifecycle.locator_key('Inc/a') FROM knowledge_lifecycle.captured_items"
+    assert await app.values(f"{keys} WHERE rendered[1] = 'Inc./a.'") == {True}
+
+
 async def test_pending_items_proofs_holds_and_remembered_rows_are_carried_over(app, server_url, tmp_path):
     await succeeds(app, "migrate")
     policy = (await succeeds(app, "policy", "show", "--json")).json

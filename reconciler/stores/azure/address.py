@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 from urllib.parse import parse_qs, unquote
 
 from reconciler.reasons import Reason
@@ -15,10 +14,6 @@ _WEB = ("http", "https")
 _SAS_ENDING = re.compile(r"(?:^|&)(?:sig=[A-Za-z0-9+/]{43}=|s[a-z]+=(?:[a-z,]+|[\dTZ:-]+))\Z")
 _DOTS_BEFORE_SLASH = re.compile(r"\.+(?=/|\Z)")
 _MAX_CHARACTERS = 1024
-# An ellipsis and a full stop. The index keys keep the dots, so each number of them is asked for by itself.
-_DROPPED_DOTS = ("", ".", "..", "...", "....")
-# In so many of a path's last folders, any combination of single dots is asked for.
-_DOTTED_FOLDERS = 4
 
 
 @dataclass(frozen=True)
@@ -116,17 +111,6 @@ class ContainerAddress:
             return refusal
         # Azure drops such dots, so that the name leads to the blob of another.
         return Reason.LOCATOR_MALFORMED if len(name) > _MAX_CHARACTERS or _DOTS_BEFORE_SLASH.search(name) else None
-
-
-def dotted_paths(path: str) -> set[str]:
-    """The paths that Azure takes for this one, since it drops the dots that end a segment."""
-    *folders, name = path.removesuffix("/").split("/")
-    places = range(len(folders))
-    choices = [{place: dots} for place in places for dots in _DROPPED_DOTS[1:]]
-    for count in range(_DOTTED_FOLDERS + 1):
-        choices += (dict.fromkeys(some, ".") for some in combinations(places[-_DOTTED_FOLDERS:], count))
-    above = {"".join(f"{folders[place]}{choice.get(place, '')}/" for place in places) for choice in choices}
-    return {each + name + dots for each in above for dots in _DROPPED_DOTS} if name.strip(".") else set()
 
 
 def _blob_host(host: str) -> str | None:

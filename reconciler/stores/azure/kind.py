@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from urllib.parse import unquote, urlsplit
 
 from reconciler.reasons import Reason
-from reconciler.stores.azure.address import ContainerAddress, dotted_paths
+from reconciler.stores.azure.address import ContainerAddress
 from reconciler.stores.azure.admin import ContainerAdmin
 from reconciler.stores.azure.client import AzureClient
 from reconciler.stores.azure.container import Container
@@ -65,7 +65,6 @@ async def open_store(address: ContainerAddress, context: Context) -> AsyncIterat
             admin=ContainerAdmin(address, container, trust),
             wait_reasons=_WAIT_REASONS,
             not_trusted=Reason.STORE_NOT_TRUSTED,
-            same_paths=dotted_paths,
         )
     finally:
         await client.close()

@@ -2,8 +2,9 @@
 -- for its last one, two, three and four folders, and 3 for all of them. So the locators that end with one path have
 -- keys that start alike.
 -- It ignores what differs between spellings of one path: the scheme and host, a query or fragment, percent escapes, the
--- case of ASCII letters, white space and plus signs, the kind of slash, and empty segments. Where a `..` leads depends
--- on links, so all folders with one count as the same folder. storage/keys.py computes the same key.
+-- case of ASCII letters, white space and plus signs, the kind of slash, empty segments, and the dots that end a name, which
+-- Azure drops. Where a `..` leads depends on links, so all folders with one count as the same folder. stores/keys.py
+-- computes the same key.
 --
 -- Indexes hold its results. After a change `migrate` builds them again, and no older daemon may be served. Every writer
 -- of the host's runs it, on any search_path, so it names nothing outside pg_catalog.
@@ -51,6 +52,9 @@ BEGIN
         v_path := regexp_replace(v_path,
             E'[\\t-\\r\\x1c-\\x1f]|\\\\302\\\\(?:205|240)|\\\\341\\\\232\\\\200|\\\\342\\\\200\\\\(?:20[0-7]|21[0-3]|25[017])'
                 '|\\\\342\\\\201\\\\237|\\\\343\\\\200\\\\200|\\\\357\\\\273\\\\277', '', 'g');
+    END IF;
+    IF strpos(v_path || '/', './') > 0 THEN
+        v_path := regexp_replace(v_path, '([^/.])[.]+(?=/|$)', E'\\1', 'g');
     END IF;
     v_segments := array_remove(array_remove(string_to_array(v_path, '/'), ''), '.');
     IF '..' = ANY (v_segments) THEN

@@ -21,3 +21,8 @@ ALTER TABLE knowledge_lifecycle.chain_tenants ALTER tenant SET STATISTICS 0;
 -- The event of the first run, if it has such tenants.
 ALTER TABLE knowledge_lifecycle.second_runs ADD origin uuid;
 CREATE INDEX ON knowledge_lifecycle.second_runs (origin) WHERE origin IS NOT NULL;
+
+-- A locator key now ignores the dots that end a segment, so `migrate` computes those of such pending items again.
+UPDATE knowledge_lifecycle.cleanup_events SET revision = NULL
+WHERE id IN (SELECT event FROM knowledge_lifecycle.captured_items WHERE rendered[1] COLLATE "C" ~ '[.]([^A-Za-z0-9]|$)|%');
+UPDATE knowledge_lifecycle.declared_model SET carried_over = NULL;
