@@ -6,6 +6,8 @@ PROGRAMS ?= $(if $(filter 0,$(shell id -u)),/var/cache,$(HOME)/.cache)/reconcile
 RAILS := ruby-railties ruby-activestorage ruby-activejob ruby-pg ruby-image-processing ruby-mini-magick ruby-aws-sdk-s3 imagemagick
 BIN := .venv/bin
 INSTALL := scripts/install-programs
+# Python compiles what it imports, which is a small part of what is installed.
+PIP_INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 PYTEST := $(BIN)/pytest -q -rfEs
 export PATH := $(PROGRAMS)/postgres-$(POSTGRES)/bin:$(PATH)
 export TEST_PROGRAMS := $(PROGRAMS)
@@ -13,12 +15,13 @@ export TEST_POSTGRES := $(POSTGRES)
 # The tests start the product hundreds of times, and each start would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-seaweedfs test-environments test-database test-kubernetes test-packaging test-apps leaks drill bench mutations tables lint postgres servers azurite applications rails
+.PHONY: demo test test-slow test-seaweedfs test-environments test-database test-kubernetes test-packaging test-apps leaks drill bench mutations tables lint postgres programs promtool servers azurite applications rails
 
 demo: postgres .venv/.product
 	@$(BIN)/reconciler demo
 
-test: lint servers environment-django
+test:
+	@$(MAKE) --no-print-directory --jobs 4 lint servers environment-django
 	$(PYTEST) -n 3 -m 'not (slow or pgbouncer or kubernetes or packaging or apps)' $(ARGS)
 
 test-slow: servers azurite environment-qdrant
@@ -58,7 +61,6 @@ drill: servers
 	$(BIN)/python -m tests.drill $(ARGS)
 
 bench: servers environment-django
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
 
 mutations: servers azurite environment-qdrant
@@ -76,11 +78,16 @@ lint: .venv/.dev
 postgres:
 	@$(INSTALL) $(PROGRAMS)/postgres-$(POSTGRES) postgresql=$(POSTGRES) pgvector
 
-servers: postgres .venv/.dev environment-chroma
+servers: .venv/.dev programs promtool environment-chroma
+
+# One after the other, because they share the installer's cache.
+programs: postgres
 	@$(INSTALL) $(PROGRAMS)/minio minio-server
 	@$(INSTALL) $(PROGRAMS)/prometheus prometheus
-	@scripts/install-promtool $(PROGRAMS)/promtool
 	@$(INSTALL) $(PROGRAMS)/redis redis-server
+
+promtool:
+	@scripts/install-promtool $(PROGRAMS)/promtool
 
 # It takes over half a minute to install, so only slow tests use it.
 azurite:
@@ -92,14 +99,16 @@ rails:
 	@ruby -e '%w[railties activestorage activejob pg image_processing mini_magick aws-sdk-s3].each { gem _1 }' \
 		2>/dev/null && command -v convert >/dev/null || { echo "Run: apt-get install $(RAILS)" >&2; exit 1; }
 
-environment-%:
-	@scripts/install-environment $(PYTHON) $(PROGRAMS)/$* tests/apps/environments/$*.txt
+environment-%: $(BIN)/pip
+	@scripts/install-environment $(PYTHON) $(BIN)/pip $(PROGRAMS)/$* tests/apps/environments/$*.txt
 
-.venv/.product: pyproject.toml constraints.txt
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+
+.venv/.product: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP_INSTALL) --editable .
 	@touch $@
 
-.venv/.dev: .venv/.product
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	@touch $@
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP_INSTALL) --editable '.[dev]'
+	@touch $@ .venv/.product

@@ -12,9 +12,6 @@ from benchmarks import comparison, drain, model_data
 from benchmarks.data import Workload
 from benchmarks.figures import in_turns, spread
 from benchmarks.hosts import Model
-from reconciler.postgres.connection import connect
-from reconciler.schema.migrate import migrate
-from reconciler.settings import Settings
 from tests.support.chroma import Chroma, chroma_url
 
 BATCH = int(os.environ.get("FLOOR_BATCH", 500))
@@ -24,6 +21,7 @@ _WORKLOAD = Workload("Chroma: 20,000 rows, one transaction each", 20_000, delete
 # These rows are not deleted, and their records must stay.
 _LIVE = 100
 _COLLECTION = "chunks"
+_TABLE = "CREATE TABLE public.file (id uuid PRIMARY KEY, tenant uuid NOT NULL)"
 _MODEL = f"""
 [tables.file]
 tenant = "tenant"
@@ -57,11 +55,7 @@ async def chroma(rig, repeats):
 
 async def _fill_database(rig, workload):
     """Returns the rows' keys, with the deleted ones first."""
-    async with rig.copy("template0", "workload") as db:
-        await db.execute("CREATE TABLE public.file (id uuid PRIMARY KEY, tenant uuid NOT NULL)")
-    await migrate(Settings(database_url=rig.postgres.url("workload")), lambda _: None, _MODEL)
-    async with connect(rig.postgres.url("workload"), None) as db:
-        await model_data.shorten_grace(db, rig.scale)
+    async with rig.copy(await rig.with_model(_TABLE, _MODEL), "workload") as db:
         rows = await db.fetch(
             """INSERT INTO file SELECT md5('d' || n)::uuid, md5('o' || n % 100)::uuid FROM generate_series(1, $1) n
                RETURNING id::text""",

@@ -1,9 +1,6 @@
 """What differs between a drain on Nodease's tables and one with a model."""
 
 from benchmarks import bare, data, model_data
-from reconciler.postgres.connection import connect
-from reconciler.schema.migrate import migrate
-from reconciler.settings import Settings
 from tests.support import library
 
 
@@ -34,11 +31,7 @@ class Model:
     bare_functions = bare.MODEL_FUNCTIONS
 
     async def fill(self, rig, workload, template):
-        async with rig.copy("template0", template) as db:
-            await db.execute(model_data.TABLES)
-        await migrate(Settings(database_url=rig.postgres.url(template)), lambda _: None, model_data.model(workload))
-        async with connect(rig.postgres.url(template), None) as db:
-            await model_data.shorten_grace(db, rig.scale)
+        async with rig.copy(await rig.with_model(model_data.TABLES, model_data.model(workload)), template) as db:
             await model_data.add_rows(db, workload)
 
     async def request_deletes(self, db, workload, _manager):

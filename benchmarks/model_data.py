@@ -1,7 +1,5 @@
 """The rows of each workload with a model: the files and chunks of an ordinary RAG application."""
 
-from datetime import timedelta
-
 TABLES = """
     CREATE EXTENSION vector SCHEMA public;
     CREATE TABLE public.file (id uuid PRIMARY KEY, tenant uuid NOT NULL, path text NOT NULL);
@@ -22,13 +20,6 @@ def model(workload):
         files = [{{ {files}, store = "{store}" }}]
         rows = [{{ table = "chunk", where = {{ file_id = "{{id}}" }} }}]
     """
-
-
-async def shorten_grace(db, seconds):
-    """It is over when the drain starts, but the daemon still has to look for rows that it holds back."""
-    await db.execute(
-        "UPDATE knowledge_lifecycle.cleanup_policy SET grace = $1, derived = $1", timedelta(seconds=seconds)
-    )
 
 
 async def add_rows(db, workload):

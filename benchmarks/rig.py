@@ -22,7 +22,7 @@ from reconciler.stores.local.address import MARKER
 from reconciler.stores.markers import PREFIX
 from tests.support import launcher, servers
 from tests.support.bucket import Bucket, s3_client
-from tests.support.databases import end_grace
+from tests.support.databases import copy_database, end_grace
 from tests.support.process import COMMAND, Daemon, until
 from tests.support.uploads import allow_unsigned_uploads, upload
 
@@ -55,6 +55,7 @@ class Rig:
         self.dsn = postgres.url("run")
         self._bucket_folder = postgres.folder / "minio/data" / BUCKET
         self._uploaded = {}
+        self._models = {}
         self._daemons = []
         self.bucket = None
 
@@ -73,8 +74,7 @@ class Rig:
     async def copy(self, template, name="run"):
         async with connect(self.postgres.url(), None) as db:
             await db.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
-            strategy = "STRATEGY file_copy" if db.get_server_version().major >= 15 else ""
-            await db.execute(f"CREATE DATABASE {name} TEMPLATE {template} {strategy}")
+            await copy_database(db, template, name)
         async with connect(self.postgres.url(name), None) as db:
             if await db.fetchval("SELECT to_regclass('knowledge_lifecycle.installation')"):
                 # Or it would be a copy, which removes nothing.
@@ -83,6 +83,18 @@ class Rig:
                        DELETE FROM knowledge_lifecycle.store_owners"""
                 )
             yield db
+
+    async def with_model(self, tables, model):
+        """The name of a template with these tables, still empty, and this model."""
+        if (tables, model) not in self._models:
+            async with self.copy("template0", name := f"model{len(self._models)}") as db:
+                await db.execute(tables)
+                await migrate(Settings(database_url=self.postgres.url(name)), lambda _: None, model)
+                # It is over when the drain starts, but the daemon still has to look for rows that it holds back.
+                grace = timedelta(seconds=self.scale)
+                await db.execute("UPDATE knowledge_lifecycle.cleanup_policy SET grace = $1, derived = $1", grace)
+            self._models[tables, model] = name
+        return self._models[tables, model]
 
     async def put_objects(self, workload, names):
         """S3 objects are uploaded once, and from then on restored as copies of MinIO's own files."""
