@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import os
 from contextlib import closing
 
@@ -8,7 +9,7 @@ import pytest
 from reconciler.postgres.connection import connect
 from reconciler.schema.migrate import migrate
 from reconciler.settings import Settings
-from tests.support import library, servers
+from tests.support import launcher, library, servers
 from tests.support.application import Application
 from tests.support.azurite import Container, azurite_url
 from tests.support.bucket import Bucket, s3_client
@@ -22,8 +23,14 @@ from tests.support.vector_tables import VectorColumns, vector_tables
 from tests.support.world import World
 
 servers.isolate_environment()
+launcher.share_sdk_models()
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Or every full garbage collection would go through all the tests and libraries."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,8 @@ import sys
 import tempfile
 from contextlib import suppress
 
+import botocore.session
+
 _TIMEOUT_SECONDS = 150
 
 
@@ -65,6 +67,14 @@ def run(module, arguments, environment, stdin=b""):
         return process.wait(), os.pread(out.fileno(), 1 << 28, 0), os.pread(err.fileno(), 1 << 28, 0)
 
 
+def share_sdk_models():
+    """Or each client of S3 would find and parse the SDK's description of it again."""
+    botocore.session.create_loader = functools.cache(botocore.session.create_loader)
+    botocore.session.get_session().create_client(
+        "s3", "us-east-1", endpoint_url="http://127.0.0.1:1", aws_access_key_id="none", aws_secret_access_key="none"
+    )
+
+
 @functools.cache
 def _server():
     """It ends when this process does, because its standard input then closes."""
@@ -103,7 +113,12 @@ if __name__ == "__main__":
     import gc
     import runpy
 
+    import anyio
+
     sys.path.insert(0, os.getcwd())
 
+    share_sdk_models()
+    # The first run imports the event loop's backend.
+    anyio.run(anyio.sleep, 0)
     gc.freeze()
     runpy.run_module(_serve(), run_name="__main__", alter_sys=True)
