@@ -1,12 +1,15 @@
 """The folders of a flat store, where an object whose name ends in a slash stands for one."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
 from reconciler.reasons import Reason
+from reconciler.stores.calls import Permit
 from reconciler.stores.locators import Locator
-from reconciler.stores.store import Begun, Entry, Misspelled, Outcome, Result
+from reconciler.stores.store import Begun, Entry, Misspelled, Objects, Outcome, Result
+from reconciler.stores.trust import StoreTrust
 
 
 def entries_of(ages: Iterable[tuple[str, float | Begun]]) -> list[Entry]:
@@ -34,24 +37,35 @@ class FoldersLast:
         return entries + self._open[::-1] if is_last else entries
 
 
-async def remove_entries(
-    entries: Collection[Locator],
-    results: dict[Locator, Result],
-    delete: Callable[[set[Locator]], Awaitable[None]],
-    empty_among: Callable[[list[Locator]], Awaitable[set[Locator]]],
-) -> None:
-    """Deletes the objects, and then the folders that are empty, from the deepest. `delete` fills in `results`."""
+class FlatFolders(ABC):
+    """The removal that all flat stores share. A kind adds its listing."""
 
-    async def delete_listed(some: set[Locator]) -> None:
-        if some:
-            await delete(some)
-            # A listed name is spelled right.
-            results.update({each: Outcome.MISSING for each in some if isinstance(results.get(each), Misspelled)})
+    _objects: Objects
+    _trust: StoreTrust
 
-    folders = sorted((entry for entry in entries if entry.path.endswith("/")), key=_depth, reverse=True)
-    await delete_listed(set(entries).difference(folders))
-    for _, alike in groupby(folders, _depth):
-        await delete_listed(await empty_among(list(alike)))
+    async def remove(
+        self, entries: Collection[Locator], permit: Permit, results: dict[Locator, Result], written_by: float
+    ) -> None:
+        """Deletes the objects, and then the folders that are empty, from the deepest."""
+
+        async def delete(some: set[Locator]) -> None:
+            if some:
+                await self._objects.delete(some, permit, results, written_by)
+                # A listed name is spelled right.
+                results.update({each: Outcome.MISSING for each in some if isinstance(results.get(each), Misspelled)})
+
+        if entries and not await self._trust.holds():
+            await self._trust.add()
+        folders = sorted((entry for entry in entries if entry.path.endswith("/")), key=_depth, reverse=True)
+        await delete(set(entries).difference(folders))
+        for _, alike in groupby(folders, _depth):
+            await delete(await self._empty_among(permit, results, list(alike)))
+
+    @abstractmethod
+    async def _empty_among(
+        self, permit: Permit, results: dict[Locator, Result], folders: list[Locator]
+    ) -> set[Locator]:
+        """One that cannot be looked into gets its reason in `results`."""
 
 
 def _depth(folder: Locator) -> int:

@@ -1,7 +1,6 @@
 """Listing and removing the blobs below a prefix, and its directories if the account has any."""
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -10,7 +9,7 @@ from reconciler.stores.azure.container import Container, sights_of
 from reconciler.stores.azure.errors import AzureError
 from reconciler.stores.azure.objects import ContainerObjects
 from reconciler.stores.calls import Permit, for_each
-from reconciler.stores.flat_folders import FoldersLast, entries_of, remove_entries
+from reconciler.stores.flat_folders import FlatFolders, FoldersLast, entries_of
 from reconciler.stores.locators import Locator
 from reconciler.stores.store import FolderPage, Result
 from reconciler.stores.trust import StoreTrust
@@ -23,7 +22,9 @@ class _Cursor:
     has_history: bool = False
 
 
-class ContainerFolders:
+class ContainerFolders(FlatFolders):
+    _objects: ContainerObjects
+
     def __init__(self, container: Container, objects: ContainerObjects, trust: StoreTrust) -> None:
         self._container = container
         self._objects = objects
@@ -54,14 +55,6 @@ class ContainerFolders:
             self._objects.awaits_trust = True
             page.obstacle = Reason.STORE_NOT_TRUSTED
         return page
-
-    async def remove(
-        self, entries: Collection[Locator], permit: Permit, results: dict[Locator, Result], written_by: float
-    ) -> None:
-        if entries and not await self._trust.holds():
-            await self._trust.add()
-        delete = partial(self._objects.delete, permit=permit, results=results, written_by=written_by)
-        await remove_entries(entries, results, delete, partial(self._empty_among, permit, results))
 
     async def _empty_among(
         self, permit: Permit, results: dict[Locator, Result], folders: list[Locator]

@@ -1,7 +1,6 @@
 """Listing and removing the keys below a prefix. A key that ends in a slash stands for a folder."""
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from reconciler.reasons import Reason
 from reconciler.stores.calls import Permit, for_each
 from reconciler.stores.clock import time_in
-from reconciler.stores.flat_folders import FoldersLast, entries_of, remove_entries
+from reconciler.stores.flat_folders import FlatFolders, FoldersLast, entries_of
 from reconciler.stores.locators import Locator
 from reconciler.stores.s3.bucket import Bucket, age_of
 from reconciler.stores.s3.client import S3Error
@@ -26,7 +25,9 @@ class _Cursor:
     order: FoldersLast = field(default_factory=FoldersLast)
 
 
-class BucketFolders:
+class BucketFolders(FlatFolders):
+    _objects: BucketObjects
+
     def __init__(self, bucket: Bucket, objects: BucketObjects, trust: BucketTrust) -> None:
         self._bucket = bucket
         self._objects = objects
@@ -51,14 +52,6 @@ class BucketFolders:
             self._objects.awaits_trust = True
             page.obstacle = Reason.S3_NOT_TRUSTED
         return page
-
-    async def remove(
-        self, entries: Collection[Locator], permit: Permit, results: dict[Locator, Result], written_by: float
-    ) -> None:
-        if entries and not await self._trust.holds():
-            await self._trust.add()
-        delete = partial(self._objects.delete, permit=permit, results=results, written_by=written_by)
-        await remove_entries(entries, results, delete, partial(self._empty_among, permit, results))
 
     async def _empty_among(
         self, permit: Permit, results: dict[Locator, Result], folders: list[Locator]
