@@ -44,5 +44,5 @@ async def examine(settings: Settings, sample_size: int) -> list[Finding]:
         holders = host.terms.unit if host else "rows"
         findings += [finding async for finding in locators.examine(sample, opened, holders)]
         if own:
-            findings += await own.stores(opened)
+            findings += await own.stores(opened, sample_size)
     return findings

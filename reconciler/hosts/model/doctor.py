@@ -9,7 +9,7 @@ from reconciler.hosts.model import operations, vectors_doctor
 from reconciler.hosts.model.evidence import Caution
 from reconciler.hosts.model.mistakes import printable, quoted
 from reconciler.hosts.model.operations import ModelStatus
-from reconciler.hosts.model.stores import Use, is_usual, lacks
+from reconciler.hosts.model.stores import Use, lacks
 from reconciler.journal.faults import NOT_WITH_A_MODEL
 from reconciler.postgres.connection import Connection
 from reconciler.reasons import Reason
@@ -25,8 +25,6 @@ class ModelExamination:
         self._settings = settings
         # None for a login that has no grant.
         self._status: ModelStatus | None = None
-        # The model and the size of the sample, if there are `vectors` rules to try.
-        self._vectors: tuple[str, int] | None = None
 
     async def application(self, postgres: int) -> list[Finding]:
         if await can_call(self._connection, "model_status()"):
@@ -53,24 +51,24 @@ class ModelExamination:
         return findings
 
     async def sample(self, size: int) -> list[Written] | None:
-        if self._status and (source := await vectors_doctor.source_with_vectors(self._connection)):
-            self._vectors = source, size
         return await draw(self._connection, size) if self._status else None
 
-    async def stores(self, stores: Stores) -> list[Finding]:
+    async def stores(self, stores: Stores, sample_size: int) -> list[Finding]:
         if not self._status:
             return []
+        used = [Use(**use) for use in self._status.stores]
         lacking = [
             Finding(
                 "stores",
-                # A ready model has rules for both usual stores. The sample of locators shows whether rows need each.
-                "warning" if stores and is_usual(each.use) else "problem",
+                # The sample of locators shows whether rows need a usual store.
+                "warning" if stores and each.is_usual else "problem",
                 f"{each.detail} These rules wait: {', '.join(each.use.rules)}.",
                 each.fix,
             )
-            for each in lacks((Use(**use) for use in self._status.stores), self._settings)
+            for each in lacks(used, self._settings)
         ]
-        findings = await vectors_doctor.examine(self._settings, stores, *self._vectors) if self._vectors else []
+        has_vectors = any(use.kind == "vectors" for use in used)
+        findings = await vectors_doctor.examine(self._settings, stores, sample_size) if has_vectors else []
         return lacking + findings + (await examine_ages(stores) if self._status.min_age_seconds else [])
 
 

@@ -8,7 +8,7 @@ from reconciler.hosts.model.doctor import ModelExamination
 from reconciler.hosts.model.install import CompiledModel, host_for, stored_source
 from reconciler.hosts.model.resolve import resolve
 from reconciler.hosts.model.schema import MODEL
-from reconciler.hosts.model.stores import Use, is_usual, lacks
+from reconciler.hosts.model.stores import Use, lacks
 from reconciler.hosts.protocol import Chores, Commands, Examination, Host, Installer, Terms, Verifier
 from reconciler.journal.faults import NOT_WITH_A_MODEL
 from reconciler.journal.location import Location
@@ -63,9 +63,10 @@ class Model(Host):
 
     async def require_stores(self, worker: Worker) -> None:
         used = [Use(**row) for row in await worker.queue.call("stores_in_use")]
-        if not worker.settings.stores and any(map(is_usual, used)):
+        lacking = list(lacks(used, worker.settings))
+        if not worker.settings.stores and any(each.is_usual for each in lacking):
             worker.settings.require_store()
-        for lack in lacks(used, worker.settings):
+        for lack in lacking:
             log.warning("store_not_configured", store=lack.use.name, remedy=lack.fix)
 
     def chores(self, worker: Worker, journal: Location | None) -> Chores:

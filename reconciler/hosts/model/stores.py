@@ -34,6 +34,11 @@ class Lack(NamedTuple):
     detail: str
     fix: str
 
+    @property
+    def is_usual(self) -> bool:
+        """Whether it is of `local` or `s3`. A ready model has rules for both, and its rows may need only one."""
+        return self.use.kind == "files" and self.use.name in ("", *SHORT)
+
 
 def uses(rules: Iterable[Rule]) -> list[Use]:
     places: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
@@ -66,11 +71,7 @@ def lacks(used: Iterable[Use], settings: Settings) -> Iterator[Lack]:
 
 def lacks_to_tell(rules: Iterable[Rule], settings: Settings) -> list[Lack]:
     """`migrate` and `model check` often run with no store at all, and then say that they have not seen the objects."""
-    return [each for each in lacks(uses(rules), settings) if settings.stores or not is_usual(each.use)]
-
-
-def is_usual(use: Use) -> bool:
-    return use.kind == "files" and use.name in ("", *SHORT)
+    return [each for each in lacks(uses(rules), settings) if settings.stores or not each.is_usual]
 
 
 def addresses_of(stores: Stores) -> dict[str, str]:

@@ -22,14 +22,11 @@ from reconciler.stores.stores import Stores
 _CHECK = "vectors"
 
 
-async def source_with_vectors(connection: Connection) -> str | None:
-    """The installed model, if it may have such rules and this login may read it."""
-    source = await stored_source(connection) if await identities.can_read(connection, "declared_model") else None
-    return source if source and VectorsRule.kind in source else None
-
-
-async def examine(settings: Settings, stores: Stores, source: str, size: int) -> list[Finding]:
+async def examine(settings: Settings, stores: Stores, size: int) -> list[Finding]:
     async def look(connection: Connection) -> list[Finding]:
+        if not await identities.can_read(connection, "declared_model"):
+            return []
+        source = await stored_source(connection)
         async with sampling(connection, check.SECONDS) as sampler:
             model = await resolve(connection, source, strict=False)
             findings: list[Finding] = []

@@ -63,7 +63,7 @@ class NodeaseExamination:
         await self._connection.execute("SET LOCAL row_security = off")
         return await _draw(self._connection, size)
 
-    async def stores(self, stores: Stores) -> list[Finding]:
+    async def stores(self, stores: Stores, sample_size: int) -> list[Finding]:
         return [] if stores else [Finding("stores", "problem", "None is configured.", f"Set {ANY_STORE}.")]
 
     async def _documents_are_hidden(self) -> bool:
