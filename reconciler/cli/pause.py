@@ -25,7 +25,7 @@ _REFUSALS = {
 def pause(organization: OrganizationText = None, as_json: AsJson = False) -> None:
     """Stop all cleanup, or one tenant's. Deletes are still accepted.
 
-    It returns once the removals that were under way have ended, which takes at most one lease.
+    It returns once the removals that were under way have ended: one lease at most, after any slow transaction.
 
     \b
     Example:

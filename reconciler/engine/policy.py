@@ -18,7 +18,7 @@ async def pause(connection: Connection, organization: Organization) -> bool:
 
 
 async def await_standstill(connection: Connection, organization: Organization) -> None:
-    """After a new barrier: returns once the removals that were under way have ended, which takes at most one lease."""
+    """After a new barrier: returns once the removals that were under way have ended."""
     while await call(connection, "SELECT knowledge_lifecycle.calls_in_flight($1)", organization):
         await anyio.sleep(0.1)
 

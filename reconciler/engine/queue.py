@@ -56,6 +56,9 @@ class LiveLocators(NamedTuple):
     prefixes: list[tuple[str, str]]
     endings: str
     keys: list[str]
+    overdue: dict[str, float]
+    hashes: dict[str, str]
+    outdated: bool
 
 
 class Checked(NamedTuple):
@@ -184,7 +187,8 @@ class Queue:
         prefixes: list[str],
         rows: int,
         size: int,
-        longest: int | None,
+        survey: bool = False,
+        met: Mapping[str, str] | None = None,
     ) -> LiveLocators:
         (row,) = await self._batches.call(
             "check_sharing",
@@ -195,7 +199,8 @@ class Queue:
             prefixes=prefixes,
             rows=rows,
             bytes=size,
-            longest=longest,
+            survey=survey,
+            met=json.dumps(met or {}),
         )
         return LiveLocators(**row)
 

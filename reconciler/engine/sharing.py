@@ -2,26 +2,25 @@
 
 The database finds candidates by their locator keys, in one snapshot, and the store decides which of them name an
 object. It first asks for every live row with the same file name. If there are too many of those, it asks for the
-rows that end with the object's path, or with another path that a link gives it. If those are too many as well, it reads
-them in pieces, and then asks for the exact paths. If the host has prefixes, the same questions also ask for each start
-of the object's path that could be one.
+rows that end with the object's path, or with another path that a survey has found for it, and for the rows that this
+survey has not met. If those are too many as well, it reads them in pieces, and then asks for the exact paths. If the
+host has prefixes, the same questions also ask for each start of the object's path that could be one.
 """
 
 import time
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
-
-import anyio
 
 from reconciler.bisection import bisect
 from reconciler.engine.covers import covered, paths_to_ask_for
 from reconciler.engine.doubt import Doubt
 from reconciler.engine.lease import Lease
 from reconciler.engine.queue import LiveLocators, Queue
+from reconciler.engine.surveys import Survey, Surveys
 from reconciler.reasons import Reason
 from reconciler.stores.aliases import Aliases
 from reconciler.stores.calls import NotPermitted, Permit
@@ -36,11 +35,6 @@ _ANSWER_ROWS = 16_000
 # A name that more rows have is looked up by its paths.
 _NAMESAKES = 16
 _PREFIXES_AT_ONCE = 64
-# The longest path that the host can open.
-_PATH_MAX = 4096
-# A survey serves for this many times as long as it took, so surveys take a small share of the time at any size.
-_SURVEY_REUSE = 20
-_SURVEY_REUSE_SECONDS = 300
 
 
 class Fenced(NamedTuple):
@@ -56,29 +50,18 @@ class Candidate(NamedTuple):
 
     item: str | None
     found: Locator
-    requested_at: float
+    event: str
 
 
 class _OtherEndings(Exception):
     """The host has a kind of prefix that the question has left out."""
 
 
-class _Survey(NamedTuple):
-    began: float
-    expires: float
-    # The names of so many rows that they are not surveyed again until this expires, so newer deletes wait for that.
-    resting: set[str]
-    aliases: Aliases
-
-
 @dataclass
 class SharingCheck:
     queue: Queue
     doubt: Doubt
-    # A single run waits for no retry, so it repeats a survey whenever a delete needs one.
-    may_rest: bool
-    _surveys: dict[str, _Survey] = field(default_factory=dict)
-    _surveying: anyio.Lock = field(default_factory=anyio.Lock)
+    surveys: Surveys
     # The characters that the host's prefixes ended in at its last answer.
     _endings: str = ""
 
@@ -105,11 +88,16 @@ class SharingCheck:
         kept: dict[Locator, Outcome | Reason] = {}
         unshared: set[Locator] = set()
         cut_short: set[str] = set()
+        surveys: dict[str, Survey] = {}
+        due_at: dict[str, float] = {}
 
         async def decide(prefixes: dict[Locator, set[str]], rows: int) -> list[Locator]:
             """Returns the objects for which the answer was incomplete."""
             items = list({item for item, found, _ in candidates if item and found in prefixes})
-            live = await self._ask(fenced, items, list(set().union(*prefixes.values())), rows)
+            asked = set[str]().union(*prefixes.values())
+            met = {name: surveys[name].met for name in surveys.keys() & {key[:NAME_DIGITS] for key in asked}}
+            live = await self._ask(fenced, items, list(asked), rows, met=met)
+            due_at.update((event, time.monotonic() - seconds) for event, seconds in live.overdue.items())
             self._endings = live.endings
             if not set(live.endings) <= set(endings):
                 raise _OtherEndings
@@ -122,7 +110,11 @@ class SharingCheck:
             cut = set(live.cut)
             cut_short.update(cut)
             undecided = [found for found in objects if not cut.isdisjoint(prefixes[found])]
-            unshared.update(objects.difference(undecided))
+            if live.outdated:
+                self.surveys.forget(met)
+                kept.update(dict.fromkeys(objects.difference(undecided), Reason.AWAITING_SURVEY))
+            else:
+                unshared.update(objects.difference(undecided))
             return undecided
 
         paths = paths_to_ask_for(store, {candidate.found for candidate in candidates}, endings)
@@ -132,13 +124,15 @@ class SharingCheck:
         if not names or not (crowded := await decide(names, _NAMESAKES)):
             return kept, unshared
         common = {path for found in crowded for path in paths[found] if not cut_short.isdisjoint(by_name(path))}
-        aliases: set[Aliases] = set()
         if store.links:
             surveyed = set[str]().union(*map(by_name, common))
-            aliases, too_new = await self._aliases(
-                store.links, candidates, {found: names[found] & surveyed for found in crowded}, fenced
-            )
+            wanted = {found: names[found] & surveyed for found in crowded}
+            needs = [(found, (name, due_at[event])) for _, found, event in candidates for name in wanted.get(found, ())]
+            follow = partial(self._follow, store.links, fenced)
+            surveys, unmet = await self.surveys.of({need for _, need in needs}, follow)
+            too_new = {found for found, need in needs if need in unmet}
             kept.update(dict.fromkeys(too_new, Reason.AWAITING_SURVEY))
+        aliases = {survey.aliases for survey in surveys.values()}
 
         def narrowed(objects: Iterable[Locator], keys_of: Callable[[list[str]], set[str]]) -> dict[Locator, set[str]]:
             """A name that is not common is asked for again as it was, so that one snapshot still clears an object."""
@@ -198,43 +192,15 @@ class SharingCheck:
         unknown = [found for found in prefixes if any(key.startswith(tuple(prefixes[found])) for key in unread)]
         return dict.fromkeys(unknown, Reason.SHARING_UNKNOWN) | kept
 
-    async def _aliases(
-        self, links: Links, candidates: Sequence[Candidate], names: dict[Locator, set[str]], fenced: Fenced
-    ) -> tuple[set[Aliases], set[Locator]]:
-        """The other paths by which live rows of these names reach files, and the objects that must wait.
-
-        A survey speaks only for the deletes that were requested before it began.
-        """
-        needs = [(name, candidate) for candidate in candidates for name in names.get(candidate.found, ())]
-        async with self._surveying:
-            now = time.monotonic()
-            surveys = self._surveys = {name: each for name, each in self._surveys.items() if each.expires > now}
-            if due := {
-                name
-                for name, candidate in needs
-                if name not in surveys
-                or (surveys[name].began < candidate.requested_at and name not in surveys[name].resting)
-            }:
-                surveys.update(dict.fromkeys(due, await self._survey(links, list(due), fenced)))
-            too_new = {
-                candidate.found
-                for name, candidate in needs
-                if name not in due and surveys[name].began < candidate.requested_at
-            }
-            return {surveys[name].aliases for name, _ in needs}, too_new
-
-    async def _survey(self, links: Links, prefixes: list[str], fenced: Fenced) -> _Survey:
-        began, aliases, large = time.monotonic(), Aliases(), set[str]()
-        async for live in self._read_all(prefixes, fenced, [], _PATH_MAX):
+    async def _follow(
+        self, links: Links, fenced: Fenced, names: list[str], aliases: Aliases
+    ) -> AsyncIterator[LiveLocators]:
+        async for live in self._read_all(names, fenced, [], survey=True):
             await links.find_aliases(_in_every_form(live), fenced.permit, aliases)
-            # Even a sixteenth of such a name's rows is too much for one answer.
-            large.update(prefix[:NAME_DIGITS] for prefix in live.cut if len(prefix) > NAME_DIGITS)
-        ended = time.monotonic()
-        expires = ended + min((ended - began) * _SURVEY_REUSE, _SURVEY_REUSE_SECONDS)
-        return _Survey(began, expires, large if self.may_rest else set(), aliases)
+            yield live
 
     async def _read_all(
-        self, prefixes: Collection[str], fenced: Fenced, unread: list[str], longest: int | None = None
+        self, prefixes: Collection[str], fenced: Fenced, unread: list[str], survey: bool = False
     ) -> AsyncGenerator[LiveLocators, None]:
         """Every live row under the prefixes, by narrowing those that hold too many for one answer.
 
@@ -243,20 +209,26 @@ class SharingCheck:
         pending = list(prefixes)
         while pending:
             some, pending = pending[-_PREFIXES_AT_ONCE:], pending[:-_PREFIXES_AT_ONCE]
-            yield (live := await self._ask(fenced, [], some, _ANSWER_ROWS // _PREFIXES_AT_ONCE * 2, longest))
+            yield (live := await self._ask(fenced, [], some, _ANSWER_ROWS // _PREFIXES_AT_ONCE * 2, survey))
             for prefix in live.cut:
                 if len(prefix) < KEY_DIGITS:
                     pending += (f"{prefix}{digit:x}" for digit in range(16))
                 else:
-                    yield (whole := await self._ask(fenced, [], [prefix], _ANSWER_ROWS, longest))
+                    yield (whole := await self._ask(fenced, [], [prefix], _ANSWER_ROWS, survey))
                     unread += whole.cut
 
     async def _ask(
-        self, fenced: Fenced, items: list[str], prefixes: list[str], rows: int, longest: int | None = None
+        self,
+        fenced: Fenced,
+        items: list[str],
+        prefixes: list[str],
+        rows: int,
+        survey: bool = False,
+        met: Mapping[str, str] | None = None,
     ) -> LiveLocators:
-        size = _ANSWER_BYTES // len(prefixes)
-        live = await fenced.lease.retry(
-            partial(self.queue.check_sharing, fenced.lease.fence, fenced.events, items, prefixes, rows, size, longest)
+        lease, size = fenced.lease, _ANSWER_BYTES // len(prefixes)
+        live = await lease.retry(
+            partial(self.queue.check_sharing, lease.fence, fenced.events, items, prefixes, rows, size, survey, met)
         )
         if not live.held:
             raise NotPermitted

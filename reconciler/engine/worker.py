@@ -10,6 +10,7 @@ from reconciler.engine.queue import Queue
 from reconciler.engine.rate_limiter import RateLimiter
 from reconciler.engine.sharing import SharingCheck
 from reconciler.engine.sightings import Sightings
+from reconciler.engine.surveys import Surveys
 from reconciler.engine.walks import Walks
 from reconciler.ownership.owner import Ownership
 from reconciler.settings import Settings
@@ -42,7 +43,7 @@ class Worker:
         self.metrics.store_paused.labels("database").set_function(lambda: self.host_has_fault or self.purges_fail)
         for name, owner in self.owners.items():
             self.metrics.store_not_ours.labels(name).set_function(partial(getattr, owner, "foreign"))
-        self.sharing = SharingCheck(self.queue, Doubt(self.stores), may_rest=not self.once)
+        self.sharing = SharingCheck(self.queue, Doubt(self.stores), Surveys(may_rest=not self.once))
         self.walks = Walks()
         self.sightings = Sightings(self.queue)
         self.rate_limiter = RateLimiter(self.settings.max_rows_per_second)

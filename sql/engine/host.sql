@@ -119,6 +119,7 @@ RETURNS void LANGUAGE sql AS '';
 
 -- Up to `p_limit` locators that keep an object alive, from each range of locator keys; `n` is the range's position.
 -- `p_items` are those on whose behalf this is asked. A NULL locator keeps nothing, and only counts against the limit.
+-- If `p_items` is NULL, it does not work out which deleted rows keep their objects, and gives the locators of all that may.
 CREATE FUNCTION host.host_locators(p_lows uuid[], p_highs uuid[], p_limit integer, p_items text[])
 RETURNS TABLE (n bigint, locator text, store text, is_prefix boolean) LANGUAGE sql AS '';
 

@@ -108,7 +108,7 @@ async def test_a_batch_reads_a_bounded_number_of_pages_for_each_document(world, 
     rows, preparing = await work(db, "prepare", **lease, size=100 if deletes == "one kb" else 200, cursors=None)
     events, items, stamps = ([row[name] for row in rows] for name in ("event", "item", "stamp"))
     prefixes = [prefix for row in rows for prefix in name_prefixes(row["locator"])]
-    limits = {"rows": 16, "bytes": 4096, "longest": None}
+    limits = {"rows": 16, "bytes": 4096, "survey": False, "met": {}}
     _, checking = await work(db, "check_sharing", **lease, items=items, prefixes=prefixes, **limits)
     removal = {"item_events": events, "items": items, "stamps": stamps, "outcomes": ["deleted"] * 100, "budget": 5000}
     (done,), completing = await work(db, "complete", **lease, closing=claim["events"], **removal, objects=[], stores=[])

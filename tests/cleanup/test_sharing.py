@@ -6,6 +6,7 @@ from datetime import datetime
 
 import pytest
 
+from reconciler.engine.queue import Queue
 from reconciler.stores.local.address import MARKER
 from tests.support.bulk import add_documents, delete_each_document
 from tests.support.process import until
@@ -163,7 +164,7 @@ async def test_an_absent_file_is_missing_only_if_a_live_row_names_its_other_spel
     )
 
 
-@pytest.mark.parametrize("pattern", ["가나다{hangul}", "{n}/files/scan.pdf", "50%41{hangul}.pdf", "#{n}", "what?{n}"])
+@pytest.mark.parametrize("pattern", ["가나다{hangul}", "50%41{hangul}.pdf", "#{n}", "what?{n}"])
 @pytest.mark.slow
 async def test_the_rows_read_for_a_batch_do_not_grow_with_names_that_look_alike(world, pattern):
     def name(n):
@@ -175,8 +176,28 @@ async def test_the_rows_read_for_a_batch_do_not_grow_with_names_that_look_alike(
     await add_documents(world.db, await world.org.add_kb(), map(name, range(1000, 4000)))
     await world.drain(batch_size=50)
     assert await world.all_events("status = 'succeeded'")
-    # One survey may read all of them three times. Reading them for each of the 20 batches would be 60,000.
+    # Reading them for each of the 20 batches would be 60,000.
     assert 1000 <= await world.index_entries_read("ix_reconciler_documents_locator") < 25_000
+
+
+@pytest.mark.slow
+async def test_a_survey_serves_many_batches_and_each_passes_over_the_namesakes_once(world, monkeypatch):
+    check_sharing, received = Queue.check_sharing, []
+
+    async def counting(*arguments):
+        received.extend((live := await check_sharing(*arguments)).locators)
+        return live
+
+    monkeypatch.setattr(Queue, "check_sharing", counting)
+    monkeypatch.setattr("reconciler.engine.surveys._REUSE", 10**6)
+    world.file(MARKER)
+    await add_documents(world.db, world.kb, (f"{n}/files/scan.pdf" for n in range(1000)))
+    await delete_each_document(world.org)
+    await namesakes(world, 3000, "{}/files/scan.pdf")
+    await world.drain(batch_size=50)
+    assert await world.all_events("status = 'succeeded'")
+    assert 3000 <= len(received) < 8000
+    assert await world.index_entries_read("ix_reconciler_documents_locator") < 25_000 + 20 * 4000 * 1.1
 
 
 async def test_long_live_locators_are_read_in_bounded_amounts(world):

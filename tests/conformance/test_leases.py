@@ -27,7 +27,7 @@ async def test_a_stale_owner_changes_no_row_and_learns_no_locator(world, host, d
         prepared = await stale.prepare(old.fence, old.events, 10)
         prefixes = list(name_prefixes(str(file)))
         assert [row.locator for row in prepared if row.locator] == [str(file)]
-        assert (await stale.check_sharing(old.fence, old.events, [], prefixes, 10, 1000, None)).locators == [str(file)]
+        assert (await stale.check_sharing(old.fence, old.events, [], prefixes, 10, 1000)).locators == [str(file)]
         await world.expire_leases()
         if stale_by != "expiry":
             await other.recover(10)
@@ -35,16 +35,7 @@ async def test_a_stale_owner_changes_no_row_and_learns_no_locator(world, host, d
         before = await everything()
 
         assert await stale.prepare(old.fence, old.events, 10) == []
-        assert await stale.check_sharing(old.fence, old.events, [], prefixes, 10, 1000, None) == (
-            False,
-            [],
-            [],
-            [],
-            [],
-            [],
-            "",
-            [],
-        )
+        assert not any(await stale.check_sharing(old.fence, old.events, [], prefixes, 10, 1000))
         assert await stale.renew(old.fence, old.events) == ([], old.events)
         assert (await complete(stale, old, prepared)).succeeded == []
         assert await stale.settle(old.fence, {old.events[0]: Verdict(Action.RETRY, Reason.OTHER, None)}) == []

@@ -34,7 +34,7 @@ async def pages_of_a_chain(world, first):
         rows, pages[name, "prepare"] = await work(db, "prepare", **lease, size=1000, cursors=None)
         events, items, stamps = ([row[column] for row in rows] for column in ("event", "item", "stamp"))
         prefixes = [prefix for row in rows if row["locator"] for prefix in name_prefixes(row["locator"])]
-        limits = {"rows": 16, "bytes": 4096, "longest": None}
+        limits = {"rows": 16, "bytes": 4096, "survey": False, "met": {}}
         _, pages[name, "check"] = await work(db, "check_sharing", **lease, items=items, prefixes=prefixes, **limits)
         removal = {"item_events": events, "items": items, "stamps": stamps, "outcomes": ["missing"] * len(rows)}
         removal["objects"] = removal["stores"] = []

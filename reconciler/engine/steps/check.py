@@ -56,6 +56,6 @@ async def check_sharing(
     part: Part, objects: Iterable[tuple[Item, Locator]], keepers: dict[Locator, set[str]]
 ) -> tuple[dict[Locator, Outcome | Reason], set[Locator]]:
     batch = part.batch
-    candidates = [Candidate(item.id, found, batch.first_page(item).requested_at) for item, found in objects]
+    candidates = [Candidate(item.id, found, item.event) for item, found in objects]
     fenced = Fenced(batch.lease, part.permit, part.events)
     return await batch.worker.sharing.check(part.store, candidates, fenced, keepers)

@@ -145,7 +145,7 @@ class Owners(RuleBasedStateMachine):
     def complete(self, pick, storage_works, budget):
         claim = self.latest_claim(pick)
         events, items, stamps = ([row[name] for row in claim.prepared] for name in ("event", "item", "stamp"))
-        limits = {"rows": 100, "bytes": 10_000, "longest": None}
+        limits = {"rows": 100, "bytes": 10_000, "survey": False, "met": {}}
         (check,) = self.step("check_sharing", claim, items=items, prefixes=self.prefixes(claim.prepared), **limits)
         checked = set(items) - set(check["changed"])
         assert not (claim.stale and (checked or check["held"])), "a stale owner was allowed a storage call"

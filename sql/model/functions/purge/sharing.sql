@@ -48,7 +48,7 @@ BEGIN
         FROM unnest(p_lows, p_highs) WITH ORDINALITY r (low, high, n), LATERAL (
             SELECT CASE WHEN c.waits THEN c.rendered[1] END, c.store, is_prefix(c.rendered, c.ending) FROM (
                 SELECT c.rendered, u.store, u.ending,
-                    CASE WHEN c.own THEN false ELSE is_held_back(c.event, c.rule) END
+                    CASE WHEN p_items IS NULL THEN true WHEN c.own THEN false ELSE is_held_back(c.event, c.rule) END
                 FROM (
                     SELECT c.event, c.rule, c.rendered, c.event || '/' || c.number IN (SELECT unnest(p_items))
                     FROM captured_items c WHERE r.low <> r.high AND c.key BETWEEN r.low AND r.high

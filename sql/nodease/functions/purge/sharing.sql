@@ -25,7 +25,7 @@ RETURNS TABLE (n bigint, locator text, store text, is_prefix boolean) LANGUAGE s
     SELECT r.n, found.locator, NULL, false
     FROM unnest(p_lows, p_highs) WITH ORDINALITY r (low, high, n), LATERAL (
         SELECT d.locator FROM (
-            SELECT CASE WHEN d.status IS DISTINCT FROM 'delete_pending' THEN d.file_path::text
+            SELECT CASE WHEN d.status IS DISTINCT FROM 'delete_pending' OR p_items IS NULL THEN d.file_path::text
                 WHEN (SELECT jsonb_object(p_items, p_items)) ? d.id::text THEN NULL
                 WHEN knowledge_lifecycle.keeps_its_object(d.id, d.knowledge_base_id) THEN d.file_path::text END
             FROM public.documents d
