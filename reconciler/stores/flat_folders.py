@@ -50,7 +50,7 @@ class FlatFolders(ABC):
 
         async def delete(some: set[Locator]) -> None:
             if some:
-                await self._objects.delete(some, permit, results, written_by)
+                await self._delete(some, permit, results, written_by)
                 # A listed name is spelled right.
                 results.update({each: Outcome.MISSING for each in some if isinstance(results.get(each), Misspelled)})
 
@@ -60,6 +60,11 @@ class FlatFolders(ABC):
         await delete(set(entries).difference(folders))
         for _, alike in groupby(folders, _depth):
             await delete(await self._empty_among(permit, results, list(alike)))
+
+    async def _delete(
+        self, objects: set[Locator], permit: Permit, results: dict[Locator, Result], written_by: float
+    ) -> None:
+        await self._objects.delete(objects, permit, results, written_by)
 
     @abstractmethod
     async def _empty_among(

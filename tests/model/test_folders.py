@@ -16,6 +16,8 @@ from reconciler.postgres.connection import connect
 from tests.support.bucket import Bucket
 from tests.support.process import COMMAND, until
 from tests.support.proofs import row_reasons
+from tests.support.s3_proxy import s3_proxy
+from tests.support.uploads import allow_unsigned_uploads, upload
 
 TABLES = """
 CREATE TABLE run (id int PRIMARY KEY, uri text);
@@ -224,6 +226,28 @@ async def test_an_absent_folder_proves_nothing_until_one_of_its_rule_has_been_se
     await app.app.execute("DELETE FROM run WHERE id = 3")
     await app.drain()
     assert await app.states() == [("dead_lettered", "object_misspelled")]
+
+
+@pytest.mark.slow
+async def test_a_page_in_a_bucket_goes_in_several_requests_and_each_object_is_counted_once(application, s3):
+    app, bucket = application, Bucket(s3)
+    allow_unsigned_uploads(bucket)
+    await upload(bucket, [f"uploads/1/{n}" for n in range(301)])
+    await app.install(MODEL.replace('"local"', '"s3"').replace("up/", "uploads/up/"), TABLES)
+    await add(app, "run", "uploads/1")
+    await add(app, "doc", "uploads/1/7")
+    await app.app.execute("DELETE FROM run")
+    requests = []
+
+    async def note(request):
+        requests.append(request.operation)
+
+    async with s3_proxy(bucket.endpoint) as proxy:
+        app.use_bucket(bucket, proxy)
+        proxy.rule = note
+        await app.clean()
+    assert bucket.keys() == {"uploads/1/7"} and requests.count("delete_objects") == 2
+    assert await app.totals() == {"objects_deleted": 300, "objects_shared": 1}
 
 
 @pytest.mark.parametrize("versioned", [False, True])

@@ -4,13 +4,15 @@ import base64
 import hashlib
 import re
 from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
+from datetime import datetime
 from typing import Any
 
 import anyio
 from aiobotocore.config import AioConfig
 from aiobotocore.session import AioSession
 from botocore import exceptions
+from botocore.utils import parse_timestamp
 from pydantic import SecretStr
 
 from reconciler.reasons import Reason
@@ -85,6 +87,14 @@ def _translate(error: exceptions.ClientError) -> S3Error:
     translated = S3Error(status, code, details.get("Message") or "")
     translated.delete_marker = metadata.get("HTTPHeaders", {}).get("x-amz-delete-marker") == "true"
     return translated
+
+
+def _parse_time(value: str | float) -> Any:
+    """The SDK's own parser takes any format, and so most of the time that it takes to read a listing."""
+    if isinstance(value, str) and value.endswith("Z"):
+        with suppress(ValueError):
+            return datetime.fromisoformat(value)
+    return parse_timestamp(value)
 
 
 def _use_content_md5(params: dict[str, Any], **_: object) -> None:
@@ -199,10 +209,10 @@ class S3Client:
                 )
                 parts = self._key.get_secret_value().split(":", 1) if self._key else ()
                 key = dict(zip(("aws_access_key_id", "aws_secret_access_key"), parts, strict=False))
+                session = AioSession(profile=self._profile)
+                session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_parse_time)
                 client = await self._stack.enter_async_context(
-                    AioSession(profile=self._profile).create_client(
-                        "s3", endpoint_url=self._endpoint, config=config, **key
-                    )
+                    session.create_client("s3", endpoint_url=self._endpoint, config=config, **key)
                 )
                 client.meta.events.register_last("before-call.s3.DeleteObjects", _use_content_md5)
                 client.meta.events.register("before-parse.s3", _reject_foreign_reply)

@@ -16,6 +16,9 @@ from reconciler.stores.s3.objects import BucketObjects
 from reconciler.stores.s3.trust import BucketTrust
 from reconciler.stores.store import Begun, Entry, FolderPage, Result
 
+# A store works through one request's keys in turn, so a page goes faster as several requests at once.
+_KEYS_TOGETHER = 250
+
 
 @dataclass
 class _Cursor:
@@ -52,6 +55,13 @@ class BucketFolders(FlatFolders):
             self._objects.awaits_trust = True
             page.obstacle = Reason.S3_NOT_TRUSTED
         return page
+
+    async def _delete(
+        self, objects: set[Locator], permit: Permit, results: dict[Locator, Result], written_by: float
+    ) -> None:
+        keys = list(objects)
+        parts = [keys[start : start + _KEYS_TOGETHER] for start in range(0, len(keys), _KEYS_TOGETHER)]
+        await for_each(parts, partial(self._objects.delete, permit=permit, results=results, written_by=written_by))
 
     async def _empty_among(
         self, permit: Permit, results: dict[Locator, Result], folders: list[Locator]
