@@ -48,13 +48,21 @@ class Part(Visit):
     async def note_seen(self, objects: Collection[Locator]) -> None:
         if not self.identity:
             return
+        sightings = self.batch.worker.sightings
+        seen = [item for item, found in self.objects.items() if found in objects]
+        rules = {item.rule for item in seen if item.rule}
+        if len(seen) == len(self.locators) and all(
+            sightings.has_noted(rule, self.identity.fingerprint) for rule in rules
+        ):
+            # Nothing is new and nothing was absent, so nothing depends on which store this was.
+            return
         if not (now := await identity_of(self.store)).continues(self.identity):
             # The mount has changed meanwhile, so no sighting can vouch for what was absent.
             self.identity = Identity(uuid4().hex, "")
             return
         self.identity = now
-        if rules := {item.rule for item, found in self.objects.items() if item.rule and found in objects}:
-            await self.batch.lease.retry(partial(self.batch.worker.sightings.note, rules, now.fingerprint))
+        if rules:
+            await self.batch.lease.retry(partial(sightings.note, rules, now.fingerprint))
 
     def fate_of(self, found: Locator) -> Result | None:
         fate = self.fates.get(found)

@@ -29,6 +29,16 @@ class Claim(NamedTuple):
     now: datetime
 
 
+class ItemRow(NamedTuple):
+    id: str | None
+    obstacle: str | None
+    locator: str | None
+    store: str | None
+    stamp: str | None
+    kind: Literal["object", "prefix", "records", "rows"]
+    rule: str | None
+
+
 class PageRow(NamedTuple):
     event: str
     event_type: str
@@ -37,14 +47,8 @@ class PageRow(NamedTuple):
     failure: str | None
     last_reason: str | None
     next_cursor: str | None
-    item: str | None
-    obstacle: str | None
-    locator: str | None
-    store: str | None
     min_age: float
-    stamp: str | None
-    kind: Literal["object", "prefix", "records", "rows"]
-    rule: str | None
+    items: list[ItemRow]
 
 
 class LiveLocators(NamedTuple):
@@ -177,7 +181,7 @@ class Queue:
         rows = await self._batches.call(
             "prepare", owner=self.owner, fence=fence, events=list(events), size=size, cursors=json.dumps(cursors)
         )
-        return [PageRow(**row) for row in rows]
+        return [PageRow(**row | {"items": list(map(ItemRow._make, row["items"]))}) for row in rows]
 
     async def check_sharing(
         self,

@@ -101,13 +101,12 @@ RETURNS void LANGUAGE sql AS '';
 
 -- ==== The cycle
 
--- The next page of each event: one row for each item, or one row with no item. The events share `p_limit` items.
+-- The next page of each event. The events share `p_limit` items.
 -- prepare() explains the columns. A host that has items of the kind 'records' adds the steps check_records,
 -- count_removed and collection_templates.
 CREATE FUNCTION host.host_pages(p_events @events@[], p_limit integer, p_cursors jsonb)
-RETURNS TABLE (
-    event uuid, event_type text, created_at timestamptz, metadata jsonb, next_cursor text, item text, obstacle text,
-    locator text, store text, min_age float8, stamp text, kind text, rule text) LANGUAGE sql AS '';
+RETURNS TABLE (event uuid, event_type text, created_at timestamptz, metadata jsonb, next_cursor text, min_age float8, items text[])
+LANGUAGE sql AS '';
 
 -- Those of the items whose object must not be removed after all, because something has changed since their page was read.
 CREATE FUNCTION host.host_changed_items(p_items text[])

@@ -13,9 +13,9 @@ from tests.support.process import until
 from tests.support.steps import claim
 
 
-async def complete(queue, claimed, rows):
-    items = ([row.event for row in rows], [row.item for row in rows], [row.stamp for row in rows])
-    return await queue.complete(Removal(claimed.fence, claimed.events, [], *items, ["deleted"] * len(rows), 1000))
+async def complete(queue, claimed, pages):
+    columns = zip(*((page.event, item.id, item.stamp, "deleted") for page in pages for item in page.items), strict=True)
+    return await queue.complete(Removal(claimed.fence, claimed.events, [], *map(list, columns), 1000))
 
 
 @pytest.mark.parametrize("stale_by", ["expiry", "another owner", "its own later claim"])
@@ -26,7 +26,7 @@ async def test_a_stale_owner_changes_no_row_and_learns_no_locator(world, host, d
         old = await claim(stale)
         prepared = await stale.prepare(old.fence, old.events, 10)
         prefixes = list(name_prefixes(str(file)))
-        assert [row.locator for row in prepared if row.locator] == [str(file)]
+        assert [item.locator for page in prepared for item in page.items if item.locator] == [str(file)]
         assert (await stale.check_sharing(old.fence, old.events, [], prefixes, 10, 1000)).locators == [str(file)]
         await world.expire_leases()
         if stale_by != "expiry":

@@ -132,12 +132,12 @@ async def test_nothing_is_kept_for_a_stopped_delete_whose_worker_may_already_hav
     async with world.queue() as queue:
         # Its worker has found the object shared, and is slow to say so.
         claim = await queue.claim(1, "", alone=False, retries_before=None)
-        items = await queue.prepare(claim.fence, claim.events, 10)
+        (page,) = await queue.prepare(claim.fence, claim.events, 10)
         await policy.pause(world.db, scope)
         await host.delete(row)
         await world.drain()
         await policy.resume(world.db, scope, False)
-        columns = zip(*((item.event, item.item, item.stamp, "shared") for item in items), strict=True)
+        columns = zip(*((page.event, item.id, item.stamp, "shared") for item in page.items), strict=True)
         await queue.complete(
             Removal(claim.fence, claim.events, claim.events, *map(list, columns), 100, [None] * len(items))
         )

@@ -60,10 +60,10 @@ async def test_a_row_keeps_what_it_names_before_it_is_taken_in(app):
     async with app.queue() as queue:
         claimed = await claim(queue)
         await app.app.execute("DELETE FROM doc; DELETE FROM pin")
-        rows = await queue.prepare(claimed.fence, claimed.events, 10)
-        items, prefixes = [row.item for row in rows], list(name_prefixes("a.pdf"))
+        (page,) = await queue.prepare(claimed.fence, claimed.events, 10)
+        items, prefixes = [item.id for item in page.items], list(name_prefixes("a.pdf"))
         live = await queue.check_sharing(claimed.fence, claimed.events, items, prefixes, 10, 1000)
-        columns = [row.event for row in rows], items, [None] * 3, ["shared", "none", "none"]
+        columns = [page.event] * 3, items, [None] * 3, ["shared", "none", "none"]
         await queue.complete(Removal(claimed.fence, claimed.events, [], *columns, 1000))
     assert await app.count(CAPTURES) == 2
     assert (live.locators, await app.count("page"), await app.count("tag")) == (["a.pdf"], 1, 1)

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -59,27 +59,20 @@ async def _read(
     batch: Batch, events: Sequence[str], size: int, cursors: dict[str, str | None] | None = None
 ) -> list[Page]:
     rows = await batch.worker.queue.prepare(batch.lease.fence, events, size, cursors)
-    return _pages_of(rows, batch.worker.stores.parser, time.monotonic())
+    parser, asked_at = batch.worker.stores.parser, time.monotonic()
+    return [_page_of(row, parser, asked_at) for row in rows]
 
 
-def _pages_of(rows: Iterable[PageRow], parser: LocatorParser, asked_at: float) -> list[Page]:
+def _page_of(row: PageRow, parser: LocatorParser, asked_at: float) -> Page:
     """This is the only place where a deleted row's locator is parsed."""
-    pages: dict[str, Page] = {}
-    for row in rows:
-        if row.event not in pages:
-            failure = Reason.of(row.failure) if row.failure else None
-            requested_at, event_type = asked_at - row.age, EventType(row.event_type)
-            pages[row.event] = Page(
-                row.event, event_type, requested_at, row.abandon, failure, row.next_cursor, row.min_age, []
-            )
-        obstacle = Reason.of(row.obstacle) if row.obstacle else None
-        written = as_written(row.locator or "", row.store, row.kind == "prefix")
-        locator = None if row.kind in ("rows", "records") else parser.parse(written)
-        last_reason = row.last_reason or row.failure
-        item = Item(row.event, row.item, row.stamp, obstacle, locator, row.next_cursor is None, last_reason, row.rule)
-        item.records_in = row.store if row.kind == "records" else None
-        pages[row.event].items.append(item)
-    return list(pages.values())
+    event, is_last, last_reason = row.event, row.next_cursor is None, row.last_reason or row.failure
+    items = []
+    for item_id, obstacle, text, store, stamp, kind, rule in row.items:
+        locator = None if kind in ("rows", "records") else parser.parse(as_written(text or "", store, kind == "prefix"))
+        reason, records_in = Reason.of(obstacle) if obstacle else None, store if kind == "records" else None
+        items.append(Item(event, item_id, stamp, reason, locator, is_last, last_reason, rule, records_in))
+    failure, event_type = Reason.of(row.failure) if row.failure else None, EventType(row.event_type)
+    return Page(event, event_type, asked_at - row.age, row.abandon, failure, row.next_cursor, row.min_age, items)
 
 
 def _split(items: list[Item], size: int) -> list[list[Item]]:
@@ -92,4 +85,18 @@ def _split(items: list[Item], size: int) -> list[list[Item]]:
     for item in items:
         of_files = item.locator.store if isinstance(item.locator, Locator) else stores.get(item.event)
         by_store[item.records_in or of_files].append(item)
-    return [alike[start : start + size] for alike in by_store.values() for start in range(0, len(alike), size)]
+    return [part for alike in by_store.values() for part in _cut(alike, size)]
+
+
+def _cut(items: list[Item], size: int) -> Iterator[list[Item]]:
+    """Each part has up to `size` items that need the store, and up to as many that have only rows."""
+    part: list[Item] = []
+    counts = [0, 0]
+    for item in items:
+        needs_store = bool(item.locator or item.records_in)
+        if counts[needs_store] == size:
+            yield part
+            part, counts = [], [0, 0]
+        part.append(item)
+        counts[needs_store] += 1
+    yield part

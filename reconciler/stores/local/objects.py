@@ -196,7 +196,7 @@ class VolumeObjects:
             volume.vouch(file)
             if not permit():
                 raise NotPermitted
-            return volume.unlink(file, *found)
+            return volume.unlink(file, *found[:2])
         if found is Outcome.MISSING or found is file.refusal:
             return self._explain_absence(volume, file) or found
         return found

@@ -25,6 +25,9 @@ _DENIED = (errno.EACCES, errno.EPERM)
 # So much of a folder is read for a name in another letter case. More could pass for a volume that hangs.
 _NAMES_READ = 100_000
 
+# A file's open folder, its name there, and what lstat() said of it.
+Found = tuple[int, bytes, os.stat_result]
+
 
 def outage(error: OSError) -> Outage:
     read_only = error.errno in (errno.EROFS, *_DENIED)
@@ -119,6 +122,8 @@ class Volume(ExitStack):
 
     def mount_of(self, file: Locator) -> str | None:
         """The innermost mount point above the file, whether or not anything is mounted there now."""
+        if not self.mount_points:
+            return None
         return max((point for point in self.mount_points if file.path.startswith(f"{point}/")), key=len, default=None)
 
     def mount_trusted(self, point: str) -> bool:
@@ -160,8 +165,8 @@ class Volume(ExitStack):
         # Some mounts allow what access() asks and refuse only the real thing.
         _try_unlink(self._root)
 
-    def find(self, file: Locator) -> tuple[int, bytes] | Result:
-        """The folder and name of a regular file, or what there is instead."""
+    def find(self, file: Locator) -> Found | Result:
+        """A regular file, or what there is instead."""
         parent, _, name = file.path.rpartition("/")
         if parent == mounts.RECORDS or (name == MARKER and parent in self.mount_points):
             return Reason.LOCATOR_IS_ROOT
@@ -169,7 +174,7 @@ class Volume(ExitStack):
             folder = self._folder(parent)
             if isinstance(folder, Reason):
                 return folder
-            mode = os.lstat(name.encode(), dir_fd=folder).st_mode
+            facts = os.lstat(encoded := name.encode(), dir_fd=folder)
         except OSError as error:
             if error.errno not in _ABSENT:
                 return self._failure(error, file)
@@ -177,9 +182,9 @@ class Volume(ExitStack):
             if file.refusal and file.path.partition("/")[0] not in self._folders:
                 return file.refusal
             return Outcome.MISSING
-        if stat.S_ISREG(mode):
-            return folder, name.encode()
-        return Reason.OBJECT_BEHIND_LINK if stat.S_ISLNK(mode) else Reason.OBJECT_NOT_A_FILE
+        if stat.S_ISREG(facts.st_mode):
+            return folder, encoded, facts
+        return Reason.OBJECT_BEHIND_LINK if stat.S_ISLNK(facts.st_mode) else Reason.OBJECT_NOT_A_FILE
 
     def look_at(self, entry: Locator) -> os.stat_result | Reason | None:
         """Whatever has this path, or None."""
@@ -220,22 +225,16 @@ class Volume(ExitStack):
         found = self.find(file)
         if not isinstance(found, tuple):
             return found if isinstance(found, Reason) else None
-        try:
-            return time.time() - os.lstat(found[1], dir_fd=found[0]).st_ctime
-        except FileNotFoundError:
-            return None
+        return time.time() - found[2].st_ctime
 
     def forbids_deleting(self, file: Locator) -> bool:
         if not isinstance(found := self.find(file), tuple):
             return False
-        folder, name = found
+        folder, _, file_facts = found
         if not os.access(".", os.W_OK | os.X_OK, dir_fd=folder):
             return True
         facts = os.fstat(folder)
-        with suppress(FileNotFoundError):
-            owners = (0, facts.st_uid, os.lstat(name, dir_fd=folder).st_uid)
-            return bool(facts.st_mode & stat.S_ISVTX) and os.geteuid() not in owners
-        return False
+        return bool(facts.st_mode & stat.S_ISVTX) and os.geteuid() not in (0, facts.st_uid, file_facts.st_uid)
 
     def forms(self, file: Locator) -> Iterator[Locator]:
         """The path in other Unicode forms and letter cases, of which each folder may have its own.

@@ -91,7 +91,7 @@ END $$;
 -- Takes in as much as a short transaction can, small captures first, and returns whether there is more.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.take_in()
 RETURNS boolean LANGUAGE plpgsql SET search_path = pg_catalog, knowledge_lifecycle, pg_temp
-SET lock_timeout = '5s' SET enable_seqscan = on SET jit = off AS $$
+SET lock_timeout = '5s' SET enable_seqscan = on SET jit = off SET work_mem = '32MB' AS $$
 DECLARE
     c_captures CONSTANT integer := 5000;
     c_items CONSTANT integer := 16000;

@@ -7,29 +7,37 @@ DECLARE
     v_events uuid[] := ARRAY(SELECT e.id FROM unnest(p_events) e);
     v_early uuid[] := ARRAY(SELECT e.id FROM unnest(p_events) e WHERE in_grace(e, (SELECT p.grace FROM cleanup_policy p)));
     v_derived text[] := ARRAY(SELECT r.id FROM model_rules r WHERE r.derived);
-    v_items captured_items[];
-    v_outcomes text[];
-    v_objects uuid[];
-    v_results item_result[];
+    v_until timestamptz := clock_timestamp() + interval '250 ms';
+    v_deleted bigint := 0;
+    v_results item_result[] := '{}';
+    v_more item_result[];
+    g record;
 BEGIN
-    -- An item without an outcome is one whose object stays for now. In its event's first run, only a derived one is due.
-    SELECT array_agg(c.item), array_agg(i.outcome), array_agg(i.object::uuid) INTO v_items, v_outcomes, v_objects
-    FROM unnest(p_item_events, p_items, p_outcomes, p_objects) i (event, id, outcome, object), LATERAL (
-        SELECT c.rule, c FROM captured_items c WHERE c.event = i.event AND c.number = item_number(i.id) OFFSET 0) c (rule, item)
-    WHERE i.outcome IS NOT NULL AND (i.event IN (SELECT unnest(v_events))) IS TRUE
-        AND (i.event NOT IN (SELECT unnest(v_early)) OR c.rule = ANY (v_derived));
-
     PERFORM set_config('knowledge_lifecycle.purging', 'on', true);
-    v_results := ARRAY(SELECT r FROM purge_items(v_items, v_outcomes, p_budget) r);
+    -- An item without an outcome is one whose object stays for now. In its event's first run, only a derived one is due.
+    FOR g IN
+        SELECT c.rule, c.only_keeps, array_agg(c.item) AS items, array_agg(i.outcome) AS outcomes, array_agg(i.object::uuid) AS objects
+        FROM unnest(p_item_events, p_items, p_outcomes, p_objects) WITH ORDINALITY i (event, id, outcome, object, place), LATERAL (
+            SELECT c.rule, c.only_keeps, c FROM captured_items c WHERE c.event = i.event AND c.number = item_number(i.id) OFFSET 0
+        ) c (rule, only_keeps, item)
+        WHERE i.outcome IS NOT NULL AND (i.event IN (SELECT unnest(v_events))) IS TRUE
+            AND (i.event NOT IN (SELECT unnest(v_early)) OR c.rule = ANY (v_derived))
+        GROUP BY 1, 2 ORDER BY (SELECT u.turn FROM model_rules u WHERE u.id = c.rule), min(i.place)
+    LOOP
+        v_more := purge_items(g.rule, g.only_keeps, g.items, g.outcomes, g.objects, (p_budget - v_deleted)::integer, v_until, v_deleted = 0);
+        v_results := v_results || v_more;
+        v_deleted := v_deleted + coalesce((SELECT sum((r.counts -> 'rows_deleted')::bigint) FROM unnest(v_more) r), 0);
+    END LOOP;
     PERFORM set_config('knowledge_lifecycle.purging', '', true);
+
     v_results := keep_for_second_run(v_results, v_early);
-    PERFORM record_proofs(v_results, v_items, v_objects);
+    PERFORM record_proofs(v_results);
     PERFORM settle_derived_removals(v_results);
     PERFORM plan_second_runs(v_results, p_events, v_derived);
     PERFORM note_ends_of_links(v_results);
     PERFORM forget_items(v_results);
-    PERFORM remember_kept(v_results, v_items, v_objects);
-    v_results := settle_progress(v_events, v_results, v_items, v_objects);
+    PERFORM remember_kept(v_results);
+    v_results := settle_progress(v_events, v_results);
 
     -- Of two transactions that finish an event between them, the later one must see that nothing is left.
     PERFORM FROM cleanup_events e WHERE e.id = ANY (ARRAY(SELECT unnest(v_events) INTERSECT SELECT unnest(p_closing)))
@@ -47,61 +55,65 @@ BEGIN
     ) left_over (id, items) USING (id)
     LEFT JOIN (
         SELECT total.event, jsonb_object_agg(total.key, total.sum) FROM (
-            SELECT r.event, c.key, sum(c.value::bigint) FROM unnest(v_results) r, jsonb_each(r.counts) c
+            SELECT r.event, c.key, sum(c.value::bigint * r.items)
+            FROM (SELECT r.event, r.counts, count(*) AS items FROM unnest(v_results) r GROUP BY 1, 2) r, jsonb_each(r.counts) c
             WHERE c.value <> '0' AND c.key NOT IN ('ahead', 'emptied') GROUP BY r.event, c.key) total
         GROUP BY total.event
     ) counted (id, counts) USING (id);
 END $$;
 
--- The items of each rule in turn. `p_outcomes` says what has become of their objects.
+-- The items of one rule. `p_outcomes` says what has become of their objects, and `p_is_first` that the transaction has
+-- deleted nothing yet.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_items(
-    p_items knowledge_lifecycle.captured_items[], p_outcomes text[], p_budget integer)
-RETURNS SETOF knowledge_lifecycle.item_result LANGUAGE plpgsql AS $$
+    p_rule text, p_only_keeps text, p_items knowledge_lifecycle.captured_items[], p_outcomes text[], p_objects uuid[],
+    p_budget integer, p_until timestamptz, p_is_first boolean)
+RETURNS knowledge_lifecycle.item_result[] LANGUAGE plpgsql AS $$
 DECLARE
-    v_until timestamptz := clock_timestamp() + interval '250 ms';
-    v_budget integer := p_budget;
-    v_worked boolean := false;
-    v_results item_result[];
-    r model_rules;
-    g record;
+    r model_rules := (SELECT u FROM model_rules u WHERE u.id = p_rule);
 BEGIN
-    RETURN QUERY
-    SELECT i.event, i.number, NULL, jsonb_build_object('items_skipped', (i.only_keeps = 'edited')::integer), NULL::uuid[],
-        CASE i.only_keeps WHEN 'edited' THEN 'skipped' END
-    FROM unnest(p_items) i WHERE i.only_keeps IS NOT NULL;
-    FOR g IN
-        SELECT (i.item).rule, array_agg(i.item ORDER BY i.place) AS items, array_agg(i.outcome ORDER BY i.place) AS outcomes
-        FROM (SELECT unnest(p_items), unnest(p_outcomes), generate_subscripts(p_items, 1)) i (item, outcome, place)
-        WHERE (i.item).only_keeps IS NULL
-        GROUP BY 1 ORDER BY (SELECT u.turn FROM model_rules u WHERE u.id = min((i.item).rule)), min(i.place)
-    LOOP
-        r := (SELECT u FROM model_rules u WHERE u.id = g.rule);
-        IF r.kind = 'vectors' THEN
-            RETURN QUERY SELECT * FROM records_results(g.items, g.outcomes);
-        ELSIF r.kind IS DISTINCT FROM 'rows' THEN
-            RETURN QUERY
-            SELECT (i.item).event, (i.item).number, NULL,
-                jsonb_build_object(CASE o.outcome WHEN 'skipped' THEN 'items_skipped' WHEN 'keep' THEN 'objects_shared'
-                    WHEN 'never_seen' THEN 'objects_missing' WHEN 'unverified' THEN 'objects_deleted'
-                    ELSE 'objects_' || o.outcome END, 1), NULL::uuid[], o.outcome
-            FROM (SELECT unnest(g.items), unnest(g.outcomes)) i (item, outcome), LATERAL (
-                SELECT CASE WHEN r.id IS NULL AND i.outcome = 'none' THEN 'skipped'
-                    WHEN i.outcome IN ('none', 'shared') AND is_under_keep((i.item).rendered[1], ARRAY(
-                        SELECT unnest(u.keep) FROM model_rules u WHERE u.store = r.store)) THEN 'keep'
-                    ELSE i.outcome END) o (outcome);
-        ELSIF awaits_approval(r) OR v_worked AND (v_budget <= 0 OR clock_timestamp() > v_until) THEN
-            RETURN QUERY
-            SELECT i.event, i.number, (SELECT CASE WHEN awaits_approval(r) THEN 'awaiting_approval' ELSE 'more' END), '{}'::jsonb,
-                NULL::uuid[], NULL
-            FROM unnest(g.items) i;
-        ELSE
-            SELECT array_agg((p.event, p.number, p.state,
-                    coalesce(p.counts, '{}') || jsonb_build_object('rows_deleted', p.deleted), p.children, p.outcome)::item_result),
-                v_budget - sum(p.deleted), v_worked OR sum(p.deleted) > 0
-            INTO v_results, v_budget, v_worked FROM purge_rows(r, g.items, v_budget, v_until, NOT v_worked) p;
-            RETURN QUERY SELECT * FROM unnest(v_results);
-        END IF;
-    END LOOP;
+    IF p_only_keeps = 'edited' THEN
+        RETURN same_results(p_items, NULL, '{"items_skipped": 1}', 'skipped');
+    ELSIF p_only_keeps IS NOT NULL THEN
+        RETURN same_results(p_items, NULL, '{}', NULL);
+    ELSIF r.kind = 'vectors' THEN
+        RETURN records_results(p_items, p_outcomes, p_objects);
+    ELSIF r.kind IS DISTINCT FROM 'rows' THEN
+        RETURN files_results(r, p_items, p_outcomes, p_objects);
+    ELSIF awaits_approval(r) THEN
+        RETURN same_results(p_items, 'awaiting_approval', '{}', NULL);
+    ELSIF NOT p_is_first AND (p_budget <= 0 OR clock_timestamp() > p_until) THEN
+        RETURN same_results(p_items, 'more', '{}', NULL);
+    END IF;
+    RETURN purge_rows(r, p_items, p_budget, p_until, p_is_first);
+END $$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.same_results(
+    p_items knowledge_lifecycle.captured_items[], p_state text, p_counts jsonb, p_outcome text)
+RETURNS knowledge_lifecycle.item_result[] LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT (i.event, i.number, p_state, p_counts, NULL, p_outcome, i.rule, i.key, i.subject, i.rendered, NULL)::item_result
+        FROM unnest(p_items) i);
+END $$;
+
+-- For a `files` rule, or for NULL if the items' rule has left the model.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.files_results(
+    r knowledge_lifecycle.model_rules, p_items knowledge_lifecycle.captured_items[], p_outcomes text[], p_objects uuid[])
+RETURNS knowledge_lifecycle.item_result[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c_counts CONSTANT jsonb := (
+        SELECT jsonb_object_agg(o.outcome, jsonb_build_object(CASE o.outcome WHEN 'skipped' THEN 'items_skipped'
+            WHEN 'keep' THEN 'objects_shared' WHEN 'never_seen' THEN 'objects_missing' WHEN 'unverified' THEN 'objects_deleted'
+            ELSE 'objects_' || o.outcome END, 1))
+        FROM (SELECT DISTINCT unnest(p_outcomes || '{skipped,keep}')) o (outcome));
+    v_keep text[] := ARRAY(SELECT unnest(u.keep) FROM model_rules u WHERE u.store = r.store);
+BEGIN
+    RETURN ARRAY(
+        SELECT (i.event, i.number, NULL, c_counts -> o.outcome, NULL, o.outcome, i.rule, i.key, i.subject, i.rendered, i.object)::item_result
+        FROM unnest(p_outcomes, p_objects, p_items) i (outcome, object), LATERAL (
+            SELECT CASE WHEN r.id IS NULL AND i.outcome = 'none' THEN 'skipped'
+                WHEN i.outcome IN ('none', 'shared') AND is_under_keep(i.rendered[1], v_keep) THEN 'keep'
+                ELSE i.outcome END) o (outcome));
 END $$;
 
 -- Drops the values of the items that are done, and remembers the rows that only a mention has kept.
@@ -109,21 +121,26 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.forget_items(p_results knowledge_
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     v_rows tid[];
+    v_deleted integer;
 BEGIN
     IF EXISTS (SELECT FROM mention_questions) THEN
         WITH answered AS (
             DELETE FROM mention_questions q USING unnest(p_results) r
-            WHERE r.state IS NULL AND q.event = r.event AND q.number = r.number RETURNING q.*)
+            WHERE r.state IS NULL AND q.event = r.event AND q.number = r.number RETURNING q.*, r.rendered)
         INSERT INTO remembered AS m (rule, key, key_hash, rendered, tenant, checked_at)
-        SELECT DISTINCT ON (a.rule, a.key_hash) a.rule, a.key, a.key_hash,
-            (SELECT c.rendered FROM captured_items c WHERE c.event = a.event AND c.number = a.number),
+        SELECT DISTINCT ON (a.rule, a.key_hash) a.rule, a.key, a.key_hash, a.rendered,
             (SELECT e.organization_id FROM cleanup_events e WHERE e.id = a.event), a.answered_at
         FROM answered a WHERE a.mentioned AND NOT a.of_child
         ON CONFLICT (rule, key_hash) DO UPDATE SET rendered = excluded.rendered WHERE m.rendered <> excluded.rendered;
     END IF;
-    v_rows := ARRAY(
-        SELECT (SELECT c.ctid FROM captured_items c WHERE c.event = r.event AND c.number = r.number FOR UPDATE)
-        FROM unnest(p_results) r WHERE r.state IS NULL);
     -- A row that key_items() changed while we waited for its lock shows only in a new snapshot.
-    DELETE FROM captured_items WHERE ctid = ANY (v_rows);
+    LOOP
+        v_rows := ARRAY(
+            SELECT c.ctid FROM unnest(p_results) r,
+                LATERAL (SELECT c.ctid FROM captured_items c WHERE c.event = r.event AND c.number = r.number OFFSET 0) c
+            WHERE r.state IS NULL);
+        DELETE FROM captured_items WHERE ctid = ANY (v_rows);
+        GET DIAGNOSTICS v_deleted = ROW_COUNT;
+        EXIT WHEN v_deleted = cardinality(v_rows);
+    END LOOP;
 END $$;

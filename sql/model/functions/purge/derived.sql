@@ -16,7 +16,8 @@ BEGIN
     ORDER BY w.rule, w.key ON CONFLICT DO NOTHING;
     RETURN ARRAY(
         SELECT CASE WHEN r.state IS NULL AND r.event IN (SELECT unnest(p_early))
-            THEN (r.event, r.number, 'done_early', r.counts - ARRAY['still_owned', 'rows_linked', 'rows_mentioned', 'objects_abandoned'], r.children, NULL)::item_result
+            THEN (r.event, r.number, 'done_early', r.counts - ARRAY['still_owned', 'rows_linked', 'rows_mentioned', 'objects_abandoned'],
+                r.children, NULL, r.rule, r.key, r.subject, r.rendered, r.object)::item_result
             ELSE r END
         FROM unnest(p_results) r);
 END $$;
@@ -41,9 +42,9 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.settle_derived_removals(p_results
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF EXISTS (SELECT FROM derived_removals) THEN
-        DELETE FROM derived_removals d USING unnest(p_results) r, LATERAL (
-            SELECT c.rule, c.key FROM captured_items c WHERE c.event = r.event AND c.number = r.number OFFSET 0) c
-        WHERE r.state IS NULL AND r.counts -> 'still_owned' = '0' AND d.rule = c.rule AND d.key = c.key;
+        DELETE FROM derived_removals d WHERE d.ctid = ANY (ARRAY(
+            SELECT (SELECT o.ctid FROM derived_removals o WHERE o.rule = r.rule AND o.key = r.key)
+            FROM unnest(p_results) r WHERE r.state IS NULL AND r.counts -> 'still_owned' = '0'));
     END IF;
 END $$;
 

@@ -23,8 +23,7 @@ $$;
 
 -- Uses up what was noted of the items that are done, and returns the results with the counts that are still to be added
 -- to the receipts. It comes after the items are forgotten and what they left is remembered.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.settle_progress(
-    p_events uuid[], p_results knowledge_lifecycle.item_result[], p_items knowledge_lifecycle.captured_items[], p_objects uuid[])
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.settle_progress(p_events uuid[], p_results knowledge_lifecycle.item_result[])
 RETURNS knowledge_lifecycle.item_result[] LANGUAGE plpgsql AS $$
 BEGIN
     IF NOT EXISTS (SELECT FROM item_progress p WHERE p.event = ANY (p_events)) THEN
@@ -36,12 +35,12 @@ BEGIN
         RETURNING item_number(p.item) AS number, p.*
     ), watched AS (
         UPDATE remembered m SET kept_by = d.keepers
-        FROM done d JOIN (SELECT (i.item).*, i.object FROM (SELECT unnest(p_items) AS item, unnest(p_objects) AS object) i) c USING (event, number)
+        FROM done d JOIN unnest(p_results) c USING (event, number)
         WHERE d.keepers IS NOT NULL AND m.rule = c.rule AND m.key_hash = c.object)
     SELECT coalesce(array_agg((r.event, r.number, r.state,
         CASE WHEN d.kept > 0 AND r.outcome = 'shared' THEN jsonb_build_object('objects_shared', d.kept)
             WHEN d.deleted + d.version_kept > 0 AND r.outcome IN ('deleted', 'version_kept') THEN '{}' ELSE r.counts END,
-        r.children, r.outcome)::item_result), '{}')
+        r.children, r.outcome, r.rule, r.key, r.subject, r.rendered, r.object)::item_result), '{}')
     INTO p_results FROM unnest(p_results) r LEFT JOIN done d USING (event, number);
     RETURN p_results;
 END $$;

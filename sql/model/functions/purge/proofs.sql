@@ -57,24 +57,22 @@ BEGIN
     RETURN v_subject;
 END $$;
 
--- One record for each item that is done or has deleted rows. It must come before the items are forgotten.
+-- One record for each item that is done or has deleted rows.
 --
 -- An item whose object or rows are simply gone gets half a line. That is not so for the rows of a declared table, since
 -- a proof follows those further, whichever item deleted them.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.record_proofs(
-    p_results knowledge_lifecycle.item_result[], p_items knowledge_lifecycle.captured_items[], p_objects uuid[])
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.record_proofs(p_results knowledge_lifecycle.item_result[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     v_leading_on text[] := ARRAY(SELECT r.id FROM model_rules r JOIN model_tables t ON t.name = r.target AND t.declared);
     v_finding text[] := ARRAY(SELECT r.id FROM model_rules r WHERE r.target IS NOT NULL);
 BEGIN
     WITH worked AS MATERIALIZED (
-        SELECT r.event, c.subject, c.rule, r.outcome, nullif(r.children, '{}') AS children,
+        SELECT r.event, r.subject, r.rule, r.outcome, nullif(r.children, '{}') AS children,
             -- Children that went first are counted in the records of their parents.
-            as_count(r.counts -> 'rows_deleted') - as_count(r.counts -> 'ahead') AS rows,
-            CASE WHEN c.rule = ANY (v_finding) THEN c.key ELSE c.object END AS object
-        FROM unnest(p_results) r FULL JOIN (
-            SELECT (i.item).*, i.object FROM (SELECT unnest(p_items) AS item, unnest(p_objects) AS object) i) c USING (event, number)
+            coalesce((r.counts -> 'rows_deleted')::bigint, 0) - coalesce((r.counts -> 'ahead')::bigint, 0) AS rows,
+            CASE WHEN r.rule = ANY (v_finding) THEN r.key ELSE r.object END AS object
+        FROM unnest(p_results) r
     ), done AS MATERIALIZED (
         SELECT d.*, d.outcome IN ('deleted', 'missing') OR d.outcome = 'rows_gone' AND d.children IS NULL AND d.rule <> ALL (v_leading_on)
             AND d.object NOT IN (SELECT o.object FROM worked o WHERE o.children IS NOT NULL)

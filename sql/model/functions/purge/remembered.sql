@@ -2,8 +2,7 @@
 -- `key`, one row that a mention has kept.
 
 -- For the items that are done. It comes after they are forgotten, so that they do not count among an object's keepers.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.remember_kept(
-    p_results knowledge_lifecycle.item_result[], p_items knowledge_lifecycle.captured_items[], p_objects uuid[])
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.remember_kept(p_results knowledge_lifecycle.item_result[])
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     v_objects remembered[];
@@ -18,15 +17,12 @@ BEGIN
     INTO v_objects, v_values, v_removed FROM (
         SELECT r.outcome, thing, r.outcome = 'still_owned' OR r.counts -> 'rows_linked' <> '0' AS has_rows_left,
             CASE WHEN is_spared(r.outcome) THEN
-                to_remember(c.rule, thing, c.rendered, (SELECT e.organization_id FROM cleanup_events e WHERE e.id = r.event)) END AS entry
-        FROM (SELECT * FROM unnest(p_results) r FULL JOIN (
-            SELECT (i.item).*, i.object FROM (SELECT unnest(p_items) AS item, unnest(p_objects) AS object) i) c USING (event, number)
-            OFFSET 0) r, LATERAL (SELECT r.rule, r.rendered) c,
-            LATERAL (SELECT CASE WHEN r.counts ?| '{rows_deleted,emptied}' THEN r.key ELSE r.object END) t (thing)
+                to_remember(r.rule, thing, r.rendered, (SELECT e.organization_id FROM cleanup_events e WHERE e.id = r.event)) END AS entry
+        FROM unnest(p_results) r, LATERAL (SELECT CASE WHEN r.counts ?| '{rows_deleted,emptied}' THEN r.key ELSE r.object END) t (thing)
         WHERE r.outcome IS NOT NULL) d;
     PERFORM remember_objects(v_objects, v_removed);
     PERFORM remember_values(v_values);
-    PERFORM recheck_collections(p_items);
+    PERFORM recheck_collections(p_results);
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.remember_values(p_entries knowledge_lifecycle.remembered[])

@@ -23,17 +23,29 @@ RETURNS text LANGUAGE sql STABLE AS $$
 $$;
 
 -- Whether `i` must leave its rows, as an expression: a live row owns them, or an item that is held back claims them.
--- The statement has all its items as $1, so that each value is looked up once.
+-- The statement has all its items as $1, so that each value is looked up once. Those items are not held back themselves.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.owned_sql(r knowledge_lifecycle.model_rules)
 RETURNS text LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN knowledge_lifecycle.may_hold_back() THEN format(
-        '(%s OR i.key IN (
-            SELECT wanted.key FROM (SELECT DISTINCT o.key FROM unnest($1) o) wanted WHERE EXISTS (
-                SELECT FROM (SELECT DISTINCT c.event, c.rule FROM captured_items c WHERE c.key = wanted.key OFFSET 0) other
-                WHERE is_held_back(other.event, other.rule) OFFSET 0))
-        OR i.key IN (SELECT item_key(u.claim, u.rendered) FROM items_in(few_captures()) u WHERE u.claim = %L))', r.owned, r.claim)
-    ELSE r.owned END
+        '(%s OR i.key IN (SELECT * FROM held_back_keys($1, %L)))', r.owned, r.claim) ELSE r.owned END
 $$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.held_back_keys(p_items knowledge_lifecycle.captured_items[], p_claim text)
+RETURNS SETOF uuid LANGUAGE plpgsql STABLE ROWS 10 AS $$
+DECLARE
+    v_captures captures[] := few_captures();
+BEGIN
+    RETURN QUERY
+    SELECT unnest(other.keys) FROM (
+        SELECT c.event, c.rule, array_agg(DISTINCT c.key) FROM captured_items c
+        WHERE c.key = ANY (ARRAY(SELECT i.key FROM unnest(p_items) i))
+            AND (c.event, c.rule) NOT IN (SELECT i.event, i.rule FROM unnest(p_items) i WHERE i.event IS NOT NULL)
+        GROUP BY c.event, c.rule OFFSET 0) other (event, rule, keys)
+    WHERE is_held_back(other.event, other.rule);
+    IF v_captures <> '{}' THEN
+        RETURN QUERY SELECT item_key(u.claim, u.rendered) FROM items_in(v_captures) u WHERE u.claim = p_claim;
+    END IF;
+END $$;
 
 -- Locks up to `p_limit` rows that are free to go, of the items from the place `p_first` on. `p_except` has nodes for keys.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.lock_rows(
@@ -168,13 +180,27 @@ BEGIN
     USING p_items, p_staying;
 END $$;
 
--- For each item: its state, which is NULL if it is done, how many rows went, what else its receipt counts, the
--- subjects that its proof must follow, and the outcome there. `p_is_first` says that the transaction has deleted nothing yet.
+-- Each item's state is NULL if it is done. `p_is_first` says that the transaction has deleted nothing yet.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_rows(
     r knowledge_lifecycle.model_rules, p_items knowledge_lifecycle.captured_items[], p_budget integer, p_until timestamptz,
     p_is_first boolean)
-RETURNS TABLE (event uuid, number bigint, state text, deleted bigint, counts jsonb, children uuid[], outcome text)
-LANGUAGE plpgsql AS $$
+RETURNS knowledge_lifecycle.item_result[] LANGUAGE plpgsql AS $$
+DECLARE
+    v_results item_result[] := coalesce(purge_leaves(r, p_items, p_budget), purge_with_locks(r, p_items, p_budget, p_until, p_is_first));
+BEGIN
+    -- The statements above keep the tables locked. A TRUNCATE that came just before them has left its event by now, and
+    -- a foreign key shows in the catalog.
+    IF awaits_approval(r) OR needs_review(r.id) OR NOT review_is_current() THEN
+        RAISE serialization_failure;
+    END IF;
+    RETURN v_results;
+END $$;
+
+-- The results also have the subjects that each item's proof must follow.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.purge_with_locks(
+    r knowledge_lifecycle.model_rules, p_items knowledge_lifecycle.captured_items[], p_budget integer, p_until timestamptz,
+    p_is_first boolean)
+RETURNS knowledge_lifecycle.item_result[] LANGUAGE plpgsql AS $$
 DECLARE
     v_walk text := walk_sql(r.target);
     d deletion;
@@ -190,29 +216,23 @@ BEGIN
         ELSE delete_families(r, p_items, v_walk, p_budget, p_until, p_is_first) END;
     v_side_effects := gather_side_effects(ARRAY(SELECT unnest(subjects::uuid[]) FROM unnest(d.subjects) subjects), p_items);
 
-    RETURN QUERY
-    WITH left_over AS MATERIALIZED (SELECT * FROM rows_left(r, p_items[:d.first - 1], d.staying)), spared AS (
-        SELECT jsonb_object_agg(s.key, subjects_left(r, s.item)::text) AS subjects FROM (
-            SELECT DISTINCT ON (i.key) i.key, p_items[l.place] AS item
-            FROM left_over l, LATERAL (SELECT (p_items[l.place]).key) i
-            WHERE l.state IS NULL AND l.outcome <> 'rows_gone' AND i.key IS NOT NULL) s)
-    SELECT i.event, i.number,
-        CASE WHEN l.place IS NULL THEN 'more'
-            -- We had its rows locked, and a trigger or rule of the application's kept them.
-            WHEN l.state = 'row_busy' AND l.place = ANY (d.refused) THEN 'statement_failed'
-            ELSE l.state END,
-        d.deleted[i.ordinality]::bigint,
-        CASE WHEN l.state IS NULL AND l.place IS NOT NULL THEN l.counts ELSE '{}' END
-            || CASE WHEN d.ahead[i.ordinality] > 0 THEN jsonb_build_object('ahead', d.ahead[i.ordinality]) ELSE '{}' END,
-        d.subjects[i.ordinality]::uuid[]
-            || CASE WHEN d.deleted[i.ordinality] > 0 AND v_side_effects IS NOT NULL THEN ARRAY[v_side_effects] END
-            || CASE WHEN l.state IS NULL AND l.outcome <> 'rows_gone' THEN ((SELECT s.subjects FROM spared s) ->> i.key::text)::uuid[] END,
-        CASE WHEN l.state IS NULL THEN l.outcome END
-    FROM unnest(p_items) WITH ORDINALITY i LEFT JOIN left_over l ON l.place = i.ordinality;
-
-    -- The statements above keep the tables locked. A TRUNCATE that came just before them has left its event by now, and
-    -- a foreign key shows in the catalog.
-    IF awaits_approval(r) OR needs_review(r.id) OR NOT review_is_current() THEN
-        RAISE serialization_failure;
-    END IF;
+    RETURN ARRAY(
+        WITH left_over AS MATERIALIZED (SELECT * FROM rows_left(r, p_items[:d.first - 1], d.staying)), spared AS (
+            SELECT jsonb_object_agg(s.key, subjects_left(r, s.item)::text) AS subjects FROM (
+                SELECT DISTINCT ON (i.key) i.key, p_items[l.place] AS item
+                FROM left_over l, LATERAL (SELECT (p_items[l.place]).key) i
+                WHERE l.state IS NULL AND l.outcome <> 'rows_gone' AND i.key IS NOT NULL) s)
+        SELECT (i.event, i.number,
+            CASE WHEN l.place IS NULL THEN 'more'
+                -- We had its rows locked, and a trigger or rule of the application's kept them.
+                WHEN l.state = 'row_busy' AND l.place = ANY (d.refused) THEN 'statement_failed'
+                ELSE l.state END,
+            CASE WHEN l.state IS NULL AND l.place IS NOT NULL THEN l.counts ELSE '{}' END
+                || jsonb_build_object('rows_deleted', d.deleted[i.ordinality], 'ahead', d.ahead[i.ordinality]),
+            d.subjects[i.ordinality]::uuid[]
+                || CASE WHEN d.deleted[i.ordinality] > 0 AND v_side_effects IS NOT NULL THEN ARRAY[v_side_effects] END
+                || CASE WHEN l.state IS NULL AND l.outcome <> 'rows_gone' THEN ((SELECT s.subjects FROM spared s) ->> i.key::text)::uuid[] END,
+            CASE WHEN l.state IS NULL THEN l.outcome END,
+            i.rule, i.key, i.subject, i.rendered, NULL)::item_result
+        FROM unnest(p_items) WITH ORDINALITY i LEFT JOIN left_over l ON l.place = i.ordinality);
 END $$;

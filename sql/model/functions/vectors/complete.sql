@@ -12,17 +12,20 @@ END $$;
 
 -- A proof knows records as it knows rows: what a rule finds is gone, or is still owned. `emptied` says that the item
 -- removed something, and stays out of the receipt.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.records_results(p_items knowledge_lifecycle.captured_items[], p_outcomes text[])
-RETURNS SETOF knowledge_lifecycle.item_result LANGUAGE sql STABLE AS $$
-    SELECT (i.item).event, (i.item).number,
-        -- The daemon has done nothing for it, which only a first run can leave at that.
-        CASE WHEN i.outcome = 'none' AND knowledge_lifecycle.early_events(ARRAY[(i.item).event]) = '{}' THEN 'more' END,
-        jsonb_build_object('emptied', (i.outcome = 'deleted')::integer, 'still_owned', (i.outcome = 'shared')::integer,
-            'objects_abandoned', (i.outcome = 'abandoned')::integer),
-        NULL::uuid[],
-        CASE WHEN i.outcome IN ('deleted', 'missing') THEN 'rows_gone' WHEN i.outcome = 'shared' THEN 'still_owned' ELSE nullif(i.outcome, 'none') END
-    FROM (SELECT unnest(p_items), unnest(p_outcomes)) i (item, outcome)
-$$;
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.records_results(p_items knowledge_lifecycle.captured_items[], p_outcomes text[], p_objects uuid[])
+RETURNS knowledge_lifecycle.item_result[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT (i.event, i.number,
+            -- The daemon has done nothing for it, which only a first run can leave at that.
+            CASE WHEN i.outcome = 'none' AND early_events(ARRAY[i.event]) = '{}' THEN 'more' END,
+            jsonb_build_object('emptied', (i.outcome = 'deleted')::integer, 'still_owned', (i.outcome = 'shared')::integer,
+                'objects_abandoned', (i.outcome = 'abandoned')::integer),
+            NULL,
+            CASE WHEN i.outcome IN ('deleted', 'missing') THEN 'rows_gone' WHEN i.outcome = 'shared' THEN 'still_owned' ELSE nullif(i.outcome, 'none') END,
+            i.rule, i.key, i.subject, i.rendered, i.object)::item_result
+        FROM unnest(p_outcomes, p_objects, p_items) i (outcome, object));
+END $$;
 
 -- Those of a rule's remembered values that nothing keeps. One that a record's second owner kept is among them each day,
 -- since only the store knows that owner.
@@ -38,12 +41,12 @@ BEGIN
 END $$;
 
 -- The rows of these items may have been the last to keep their collections, whose next check is therefore due at once.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.recheck_collections(p_items knowledge_lifecycle.captured_items[])
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.recheck_collections(p_results knowledge_lifecycle.item_result[])
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE remembered m SET checked_at = '-infinity' WHERE m.ctid = ANY (ARRAY(
         SELECT m.ctid FROM remembered m WHERE m.key_hash = ANY (ARRAY(
-            SELECT DISTINCT item_key(dropping.claim, i.rendered[1:1]) FROM model_rules dropping, model_rules r, unnest(p_items) i
+            SELECT DISTINCT item_key(dropping.claim, i.rendered[1:1]) FROM model_rules dropping, model_rules r, unnest(p_results) i
             WHERE drops(dropping) AND r.source = ANY (dropping.guards) AND NOT drops(r) AND i.rule = r.id))
         FOR UPDATE SKIP LOCKED));
 END $$;
