@@ -139,6 +139,6 @@ async def test_nothing_is_kept_for_a_stopped_delete_whose_worker_may_already_hav
         await policy.resume(world.db, scope, False)
         columns = zip(*((page.event, item.id, item.stamp, "shared") for item in page.items), strict=True)
         await queue.complete(
-            Removal(claim.fence, claim.events, claim.events, *map(list, columns), 100, [None] * len(items))
+            Removal(claim.fence, claim.events, claim.events, *map(list, columns), 100, [None] * len(page.items))
         )
     assert await world.all_events("status = 'succeeded'") and not shared.exists()

@@ -41,7 +41,7 @@ async def begin(
     await connection.execute(
         """UPDATE installed_definitions d SET stale = true FROM unnest($1::text[], $2::text[]) new (identity, part)
            WHERE d.kind = 'index' AND d.relation = new.part AND new.identity IN (
-               SELECT t.identity FROM model_tables t, broken_assumptions(t) fact WHERE fact ^@ 'had the label')""",
+               SELECT b.identity FROM broken_assumptions() b WHERE b.fact ^@ 'had the label')""",
         *zip(*((table.identity, part) for table in tables for part in (table.sql, *table.descendants)), strict=True),
     )
     await connection.execute(
@@ -63,7 +63,8 @@ async def begin(
 async def settle(connection: Connection) -> None:
     """Once the new model is stored, in the same transaction."""
     await connection.execute(
-        """UPDATE model_tables t SET assumed = (SELECT jsonb_object_agg(f.fact, f.width) FROM catalog_facts(t) f);
+        """UPDATE model_tables t SET assumed = (
+                SELECT jsonb_object_agg(f.fact, f.width) FROM catalog_facts(to_regclass(t.name), t.columns, t.indexed) f);
             -- An answer is only good for the lists that were scanned.
             DELETE FROM mention_questions;
             DELETE FROM derived_removals WHERE rule NOT IN (SELECT id FROM model_rules);

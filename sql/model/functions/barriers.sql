@@ -48,12 +48,22 @@ RETURNS boolean LANGUAGE sql STABLE AS $$
     SELECT knowledge_lifecycle.long_period_runs(e, p_grace) OR e.early AND e.status = 'leased'
 $$;
 
+-- Those of the events that are in_grace().
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.early_events(p_events uuid[])
+RETURNS uuid[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_grace interval := (SELECT p.grace FROM cleanup_policy p);
+BEGIN
+    RETURN ARRAY(SELECT e.id FROM cleanup_events e WHERE e.id = ANY (p_events) AND in_grace(e, v_grace));
+END $$;
+
 -- There is no undo, so a start only settles whether this round is a first run.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_start(p_events uuid[])
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    v_grace interval := (SELECT p.grace FROM cleanup_policy p);
 BEGIN
-    UPDATE cleanup_events e SET early = false
-    WHERE e.id = ANY (p_events) AND e.early AND NOT long_period_runs(e, (SELECT p.grace FROM cleanup_policy p));
+    UPDATE cleanup_events e SET early = false WHERE e.id = ANY (p_events) AND e.early AND NOT long_period_runs(e, v_grace);
 END $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_barriers(p_events uuid[])
@@ -122,12 +132,11 @@ RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 DECLARE
     e cleanup_events := (SELECT o FROM cleanup_events o WHERE o.id = p_event);
     v_derived boolean := (SELECT r.derived FROM model_rules r WHERE r.id = p_rule);
+    v_grace interval := (SELECT p.grace FROM cleanup_policy p);
 BEGIN
     IF v_derived IS NULL THEN
         RETURN false;
-    ELSIF NOT v_derived AND in_grace(e, (SELECT p.grace FROM cleanup_policy p)) OR table_grace_end(e) IS NOT NULL
-        OR needs_review(p_rule)
-    THEN
+    ELSIF NOT v_derived AND in_grace(e, v_grace) OR table_grace_end(e) IS NOT NULL OR needs_review(p_rule) THEN
         RETURN true;
     END IF;
     RETURN NOT is_held(e, e.owner_token, e.fencing_token)

@@ -12,8 +12,7 @@ BEGIN
     WHERE t.relation = to_regclass(t.name) AND t.all_columns[a.attnum] IS DISTINCT FROM a.attname;
 
     RETURN QUERY
-    SELECT format('The model was compiled when %s %s, and that has changed.', t.name, fact)
-    FROM model_tables t, broken_assumptions(t) fact;
+    SELECT format('The model was compiled when %s %s, and that has changed.', b.name, b.fact) FROM broken_assumptions() b;
 
     RETURN QUERY
     SELECT format('The foreign table %s is a part of %s, and its deletes cannot be seen.', part, t.name)

@@ -16,12 +16,13 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_doubt_absences(
     p_events knowledge_lifecycle.cleanup_events[], p_items text[], p_outcomes text[], p_objects text[], p_stores text[])
 RETURNS text[] LANGUAGE plpgsql AS $$
 DECLARE
-    -- A first run leaves no record that could wait.
-    v_events uuid[] := ARRAY(SELECT e.id FROM unnest(p_events) e WHERE NOT in_grace(e, (SELECT p.grace FROM cleanup_policy p)));
+    v_events uuid[] := ARRAY(SELECT e.id FROM unnest(p_events) e);
 BEGIN
     IF array_position(p_outcomes, 'missing') IS NULL THEN
         RETURN p_outcomes;
     END IF;
+    -- A first run leaves no record that could wait.
+    v_events := other_events(v_events, early_events(v_events));
     WITH unseen AS MATERIALIZED (
         SELECT i.n, c.rule, i.store::uuid, c.event, c.subject, i.object::uuid
         FROM unnest(p_items, p_outcomes, p_objects, p_stores) WITH ORDINALITY i (id, outcome, object, store, n), LATERAL (

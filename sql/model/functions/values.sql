@@ -36,8 +36,8 @@ END $$;
 -- The text as PostgreSQL writes it, if it is a UUID in any spelling.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.uuid_text(p_value text)
 RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
--- The first test only saves time.
-RETURN CASE WHEN p_value COLLATE "C" LIKE '________-____-____-____-____________' AND ltrim(p_value, '0123456789abcdef-') = ''
+-- The first test only saves time: such a text is in that spelling already, or no UUID.
+RETURN CASE WHEN p_value COLLATE "C" LIKE '________-____-____-____-____________' AND lower(p_value COLLATE "C") = p_value COLLATE "C"
     THEN p_value WHEN p_value COLLATE "C" ~ '^ *[{]?(?:[0-9A-Fa-f]{4}-?){7}[0-9A-Fa-f]{4}[}]? *$'
     THEN translate(p_value, ' {}', '')::uuid::text ELSE p_value END;
 
@@ -60,7 +60,7 @@ END $$;
 
 -- Indexes of events hold the tenant, so a long one is shortened. `migrate` builds tenant_of() on this.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.short_tenant(p_value text)
-RETURNS text LANGUAGE sql IMMUTABLE AS $$
-    SELECT CASE WHEN octet_length(p_value) > 400 THEN left(p_value, 64) || '#' || md5(p_value)
-        ELSE coalesce(p_value, '') END
-$$;
+RETURNS text LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN CASE WHEN octet_length(p_value) > 400 THEN left(p_value, 64) || '#' || md5(p_value) ELSE coalesce(p_value, '') END;
+END $$;

@@ -27,6 +27,27 @@ BEGIN
     END LOOP;
 END $$;
 
+-- For a step of the cycle: the items of these rules. Each table's captures need a query, so the others are not read.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.untaken_items(p_rules text[])
+RETURNS TABLE (rule text, claim text, rendered text[]) LANGUAGE plpgsql STABLE ROWS 10 AS $$
+DECLARE
+    v_captures captures[] := few_captures();
+BEGIN
+    IF v_captures <> '{}' THEN
+        RETURN QUERY
+        SELECT i.rule, i.claim, i.rendered FROM items_in(ARRAY(
+            SELECT c FROM unnest(v_captures) c
+            WHERE c.source IN (SELECT t.identity FROM model_tables t JOIN model_rules r ON r.source = t.name WHERE r.id = ANY (p_rules)))) i
+        WHERE i.rule = ANY (p_rules);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.untaken_keys(p_claim text)
+RETURNS SETOF uuid LANGUAGE plpgsql STABLE ROWS 10 AS $$
+BEGIN
+    RETURN QUERY SELECT item_key(u.claim, u.rendered) FROM untaken_items(ARRAY(SELECT r.id FROM model_rules r WHERE r.claim = p_claim)) u;
+END $$;
+
 -- All captures, in arrays of a bounded size.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.capture_runs()
 RETURNS SETOF knowledge_lifecycle.captures[] LANGUAGE sql STABLE AS $$

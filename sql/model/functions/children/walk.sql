@@ -89,7 +89,7 @@ DECLARE
     c_keeper CONSTANT text := 'SELECT k.*, %s, ''keeper'', NULL, NULL, ''linked'', NULL FROM (%s) k (relation, tuple)';
     v_claimed text := CASE WHEN may_hold_back() THEN format(
         'EXISTS (SELECT FROM captured_items o WHERE o.key = item_key(%1$L, i.rendered) AND is_held_back(o.event, o.rule) OFFSET 0)
-        OR item_key(%1$L, i.rendered) IN (SELECT item_key(u.claim, u.rendered) FROM items_in(few_captures()) u WHERE u.claim = %1$L)',
+        OR item_key(%1$L, i.rendered) IN (SELECT * FROM untaken_keys(%1$L))',
         c.claim) ELSE 'false' END;
     v_items text := format('SELECT i.rendered, %s AS claimed FROM (SELECT p.*) t, LATERAL (%s) i (rendered) OFFSET 0', v_claimed, c.renders);
     v_rows text := format('FROM %s t WHERE %s AND (%s)', c.target, c.matches, p_refers);

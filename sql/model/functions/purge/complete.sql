@@ -5,7 +5,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_purge(
 RETURNS TABLE (event uuid, state text, items jsonb, counts jsonb) LANGUAGE plpgsql AS $$
 DECLARE
     v_events uuid[] := ARRAY(SELECT e.id FROM unnest(p_events) e);
-    v_early uuid[] := ARRAY(SELECT e.id FROM unnest(p_events) e WHERE in_grace(e, (SELECT p.grace FROM cleanup_policy p)));
+    v_early uuid[] := early_events(v_events);
     v_derived text[] := ARRAY(SELECT r.id FROM model_rules r WHERE r.derived);
     v_until timestamptz := clock_timestamp() + interval '250 ms';
     v_deleted bigint := 0;

@@ -32,8 +32,6 @@ $$;
 
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.held_back_keys(p_items knowledge_lifecycle.captured_items[], p_claim text)
 RETURNS SETOF uuid LANGUAGE plpgsql STABLE ROWS 10 AS $$
-DECLARE
-    v_captures captures[] := few_captures();
 BEGIN
     RETURN QUERY
     SELECT unnest(other.keys) FROM (
@@ -42,9 +40,7 @@ BEGIN
             AND (c.event, c.rule) NOT IN (SELECT i.event, i.rule FROM unnest(p_items) i WHERE i.event IS NOT NULL)
         GROUP BY c.event, c.rule OFFSET 0) other (event, rule, keys)
     WHERE is_held_back(other.event, other.rule);
-    IF v_captures <> '{}' THEN
-        RETURN QUERY SELECT item_key(u.claim, u.rendered) FROM items_in(v_captures) u WHERE u.claim = p_claim;
-    END IF;
+    RETURN QUERY SELECT * FROM untaken_keys(p_claim);
 END $$;
 
 -- Locks up to `p_limit` rows that are free to go, of the items from the place `p_first` on. `p_except` has nodes for keys.

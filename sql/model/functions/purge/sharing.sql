@@ -12,9 +12,7 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.host_changed_items(p_items text[]
 RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
     v_rules text[] := ARRAY(SELECT r.id FROM model_rules r WHERE NOT needs_review(r.id));
-    v_grace interval := (SELECT p.grace FROM cleanup_policy p);
-    v_events uuid[] := ARRAY(SELECT DISTINCT item_event(item) FROM unnest(p_items) item);
-    v_in_grace uuid[] := ARRAY(SELECT e.id FROM cleanup_events e WHERE e.id = ANY (v_events) AND in_grace(e, v_grace));
+    v_in_grace uuid[] := early_events(ARRAY(SELECT DISTINCT item_event(item) FROM unnest(p_items) item));
 BEGIN
     RETURN ARRAY(
         SELECT item FROM unnest(p_items) item
@@ -43,27 +41,40 @@ BEGIN
     END LOOP;
 
     IF may_hold_back() THEN
-        RETURN QUERY
-        SELECT r.n, found.locator, found.store, found.is_prefix
-        FROM unnest(p_lows, p_highs) WITH ORDINALITY r (low, high, n), LATERAL (
-            SELECT CASE WHEN c.waits THEN c.rendered[1] END, c.store, is_prefix(c.rendered, c.ending) FROM (
-                SELECT c.rendered, u.store, u.ending,
-                    CASE WHEN p_items IS NULL THEN true WHEN c.own THEN false ELSE is_held_back(c.event, c.rule) END
-                FROM (
-                    SELECT c.event, c.rule, c.rendered, c.event || '/' || c.number IN (SELECT unnest(p_items))
-                    FROM captured_items c WHERE r.low <> r.high AND c.key BETWEEN r.low AND r.high
-                    UNION ALL
-                    -- No limit cuts a single key short, so its equal items are judged once.
-                    SELECT DISTINCT c.event, c.rule, c.rendered, c.event || '/' || c.number IN (SELECT unnest(p_items))
-                    FROM captured_items c WHERE r.low = r.high AND c.key = r.low) c (event, rule, rendered, own)
-                LEFT JOIN LATERAL (SELECT u.store, u.ending FROM model_rules u WHERE u.id = c.rule OFFSET 0) u ON true
-                OFFSET 0) c (rendered, store, ending, waits)
-            WHERE c.store IS NOT NULL AND (c.waits OR r.low <> r.high) LIMIT p_limit) found (locator, store, is_prefix);
-        RETURN QUERY
-        WITH untaken AS MATERIALIZED (
-            SELECT DISTINCT i.rendered[1] AS locator, u.store, u.ending IS NOT NULL AS is_prefix, locator_key(i.rendered[1]) AS key
-            FROM items_in(few_captures()) i JOIN model_rules u ON u.id = i.rule AND u.store IS NOT NULL)
-        SELECT r.n, untaken.locator, untaken.store, untaken.is_prefix
-        FROM untaken JOIN unnest(p_lows, p_highs) WITH ORDINALITY r (low, high, n) ON untaken.key BETWEEN r.low AND r.high;
+        RETURN QUERY SELECT * FROM waiting_locators(p_lows, p_highs, p_limit, p_items);
     END IF;
+END $$;
+
+-- The part of host_locators() that comes from deleted rows. Each event is judged once for each rule.
+CREATE OR REPLACE FUNCTION knowledge_lifecycle.waiting_locators(p_lows uuid[], p_highs uuid[], p_limit integer, p_items text[])
+RETURNS TABLE (n bigint, locator text, store text, is_prefix boolean) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    v_rules text[];
+    v_stores text[];
+    v_endings text[];
+BEGIN
+    SELECT array_agg(r.id), array_agg(r.store), array_agg(r.ending) INTO v_rules, v_stores, v_endings FROM model_rules r WHERE r.store IS NOT NULL;
+    RETURN QUERY
+    WITH found AS MATERIALIZED (
+        SELECT r.n, r.low = r.high AS single, c.* FROM unnest(p_lows, p_highs) WITH ORDINALITY r (low, high, n), LATERAL (
+            SELECT c.event, c.rule, c.rendered, c.event::text || '/' || c.number::text IN (SELECT unnest(p_items)) AS own
+            FROM captured_items c WHERE c.key BETWEEN r.low AND r.high AND c.rule = ANY (v_rules)
+            LIMIT CASE WHEN r.low <> r.high THEN p_limit END) c
+    ), waiting AS MATERIALIZED (
+        SELECT * FROM (SELECT DISTINCT f.event, f.rule FROM found f WHERE NOT f.own AND p_items IS NOT NULL OFFSET 0) f WHERE is_held_back(f.event, f.rule)
+    ), judged AS MATERIALIZED (
+        SELECT f.n, f.single, array_position(v_rules, f.rule) AS place,
+            CASE WHEN p_items IS NULL OR NOT f.own AND (f.event, f.rule) IN (SELECT * FROM waiting) THEN f.rendered END AS rendered
+        FROM found f)
+    SELECT j.n, j.rendered[1], v_stores[j.place], is_prefix(j.rendered, v_endings[j.place]) FROM (
+        SELECT * FROM judged WHERE NOT judged.single
+        UNION ALL
+        SELECT DISTINCT * FROM judged WHERE judged.single AND judged.rendered IS NOT NULL) j;
+
+    RETURN QUERY
+    WITH untaken AS MATERIALIZED (
+        SELECT DISTINCT i.rendered[1] AS locator, array_position(v_rules, i.rule) AS place, locator_key(i.rendered[1]) AS key
+        FROM untaken_items(v_rules) i)
+    SELECT r.n, untaken.locator, v_stores[untaken.place], v_endings[untaken.place] IS NOT NULL
+    FROM untaken JOIN unnest(p_lows, p_highs) WITH ORDINALITY r (low, high, n) ON untaken.key BETWEEN r.low AND r.high;
 END $$;

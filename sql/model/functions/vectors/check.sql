@@ -45,16 +45,9 @@ BEGIN
     RETURN QUERY EXECUTE format(
         'SELECT i.event, i.number, i.key, i.rendered, CASE WHEN %s THEN ''still_owned'' WHEN $2 THEN coalesce(
             collection_barrier(i.key),
-            CASE WHEN i.rendered[1] IN (SELECT u.rendered[1] FROM items_in(few_captures()) u WHERE u.claim ^@ $3) THEN ''grace_period'' END) END
+            CASE WHEN i.rendered[1] IN (SELECT u.rendered[1] FROM untaken_items($3) u) THEN ''grace_period'' END) END
         FROM unnest($1) i', owned_sql(r))
-    USING p_items, drops(r) AND may_hold_back(), split_part(r.claim, '/', 1);
-END $$;
-
--- Those of the events whose long grace period still runs.
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.early_events(p_events uuid[])
-RETURNS uuid[] LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN ARRAY(SELECT e.id FROM cleanup_events e, cleanup_policy p WHERE e.id = ANY (p_events) AND in_grace(e, p.grace));
+    USING p_items, drops(r) AND may_hold_back(), ARRAY(SELECT u.id FROM model_rules u WHERE u.claim ^@ split_part(r.claim, '/', 1));
 END $$;
 
 -- The items of `vectors` rules among these that are still to be carried out.
