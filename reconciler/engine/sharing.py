@@ -95,7 +95,8 @@ class SharingCheck:
             """Returns the objects for which the answer was incomplete."""
             items = list({item for item, found, _ in candidates if item and found in prefixes})
             asked = set[str]().union(*prefixes.values())
-            met = {name: surveys[name].met for name in surveys.keys() & {key[:NAME_DIGITS] for key in asked}}
+            surveyed = surveys.keys() & {key[:NAME_DIGITS] for key in asked}
+            met = {name: hashes for name in surveyed if (hashes := surveys[name].met) is not None}
             live = await self._ask(fenced, items, list(asked), rows, met=met)
             due_at.update((event, time.monotonic() - seconds) for event, seconds in live.overdue.items())
             self._endings = live.endings

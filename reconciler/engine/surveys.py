@@ -5,7 +5,6 @@ each locator, by which a later check has the database pick out the rows that the
 """
 
 import time
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -19,6 +18,8 @@ from reconciler.stores.keys import KEY_DIGITS, NAME_DIGITS
 # A survey serves for this many times as long as it took, so surveys take a small share of the time at any size.
 _REUSE = 20
 _REUSE_SECONDS = 300
+# The hashes of about 200,000 rows, for all names together. This bounds a check, which passes over those rows.
+_MET_BYTES = 4_000_000
 
 # Reads every row of some names, and adds the paths that run through links to the aliases.
 Follow = Callable[[list[str], Aliases], AsyncIterator[LiveLocators]]
@@ -32,8 +33,9 @@ class Survey(NamedTuple):
     # The name has so many rows that it is not surveyed again until this expires, so newer deletes wait for that.
     rests: bool
     aliases: Aliases
-    # The hashes of the locators that it has followed, as check_sharing() takes them.
-    met: str
+    # The hashes of the locators that it has followed, as check_sharing() takes them. None if there was no room for them,
+    # and checks then go by its aliases alone.
+    met: str | None
 
 
 @dataclass
@@ -57,26 +59,26 @@ class Surveys:
             unmet = {(name, due) for name, due in needs if name not in known or known[name].began < due}
             names = {name for name, _ in unmet if name not in known or not known[name].rests}
             if names:
-                known |= await self._survey(list(names), follow)
+                room = _MET_BYTES - sum(len(each.met or "") for name, each in known.items() if name not in names)
+                known |= await self._survey(list(names), follow, room)
             self._by_name = known
             return {name: known[name] for name, _ in needs}, {need for need in unmet if need[0] not in names}
 
     def forget(self, names: Collection[str]) -> None:
         self._by_name = {name: each for name, each in self._by_name.items() if name not in names}
 
-    async def _survey(self, names: list[str], follow: Follow) -> dict[str, Survey]:
+    async def _survey(self, names: list[str], follow: Follow, room: int) -> dict[str, Survey]:
         began, aliases, large = time.monotonic(), Aliases(), set[str]()
-        met: defaultdict[str, list[str]] = defaultdict(list)
+        met = dict.fromkeys(names, "")
         async for live in follow(names, aliases):
             # Even a sixteenth of such a name's rows is too much for one answer.
             large.update(prefix[:NAME_DIGITS] for prefix in live.cut if len(prefix) > NAME_DIGITS)
             for prefix, hashes in live.hashes.items():
                 # The rows of a prefix that can be narrowed come again.
-                if prefix not in live.cut or len(prefix) == KEY_DIGITS:
-                    met[prefix[:NAME_DIGITS]].append(hashes)
+                if (name := prefix[:NAME_DIGITS]) in met and (prefix not in live.cut or len(prefix) == KEY_DIGITS):
+                    met[name] += f",{hashes}" if met[name] else hashes
+            while sum(map(len, met.values())) > room:
+                del met[max(met, key=lambda name: len(met[name]))]
         ended = time.monotonic()
         expires = ended + min((ended - began) * _REUSE, _REUSE_SECONDS)
-        return {
-            name: Survey(began, expires, self.may_rest and name in large, aliases, ",".join(met[name]))
-            for name in names
-        }
+        return {name: Survey(began, expires, self.may_rest and name in large, aliases, met.get(name)) for name in names}

@@ -10,7 +10,7 @@ from benchmarks.data import add_events
 from reconciler.reasons import EventType
 from reconciler.stores.keys import name_prefixes
 from tests.support.bulk import add_documents, delete_each_document
-from tests.support.steps import CLAIM, EXPLAIN, pages_in, work
+from tests.support.steps import CLAIM, EXPLAIN, items_on, pages_in, work
 
 
 @pytest.mark.parametrize("encoded", [False, True])
@@ -105,8 +105,9 @@ async def test_a_batch_reads_a_bounded_number_of_pages_for_each_document(world, 
 
     (claim,), _ = await work(db, "claim", **CLAIM)
     lease = {"owner": "o", "fence": claim["fence"], "events": claim["events"]}
-    rows, preparing = await work(db, "prepare", **lease, size=100 if deletes == "one kb" else 200, cursors=None)
-    events, items, stamps = ([row[name] for row in rows] for name in ("event", "item", "stamp"))
+    prepared, preparing = await work(db, "prepare", **lease, size=100 if deletes == "one kb" else 200, cursors=None)
+    rows = items_on(prepared)
+    events, items, stamps = ([row[name] for row in rows] for name in ("event", "id", "stamp"))
     prefixes = [prefix for row in rows for prefix in name_prefixes(row["locator"])]
     limits = {"rows": 16, "bytes": 4096, "survey": False, "met": {}}
     _, checking = await work(db, "check_sharing", **lease, items=items, prefixes=prefixes, **limits)
@@ -127,7 +128,7 @@ async def test_a_page_of_a_large_kb_reads_only_its_own_documents(world):
     lease = {"owner": "o", "fence": claim["fence"], "size": 10, "cursors": None}
     _, for_nothing = await work(db, "prepare", **lease, events=[])
     rows, pages = await work(db, "prepare", **lease, events=claim["events"])
-    assert len(rows) == 10 and pages - for_nothing < 50
+    assert len(items_on(rows)) == 10 and pages - for_nothing < 50
 
 
 async def test_the_rate_limit_spaces_small_transactions(world):

@@ -3,6 +3,7 @@
 import pytest
 
 from reconciler.engine import policy
+from reconciler.engine.queue import Queue
 from reconciler.stores.local.objects import VolumeObjects
 
 pytestmark = pytest.mark.slow
@@ -76,3 +77,17 @@ async def test_a_link_that_is_repaired_within_the_grace_period_is_not_judged_by_
     after_survey(repair_and_end_the_grace_period)
     await world.drain()
     assert (await world.state(later), [file.exists() for file in files]) == (("succeeded", None), [True, False])
+
+
+async def test_no_check_passes_over_a_name_with_too_many_rows_and_its_survey_still_keeps_a_linked_file(
+    world, host, deleted, files, monkeypatch
+):
+    monkeypatch.setattr("reconciler.engine.surveys._MET_BYTES", 100)
+    check_sharing, asked = Queue.check_sharing, []
+    monkeypatch.setattr(Queue, "check_sharing", lambda *given: asked.append(given[-1]) or check_sharing(*given))
+    await host.add_row(world.root / "link/scan.pdf", 0)
+    for file in files:
+        await deleted(file)
+    await world.drain()
+    assert [file.exists() for file in files] == [True, False]
+    assert asked and not any(asked)

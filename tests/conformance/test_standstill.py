@@ -30,8 +30,8 @@ async def stall(world, step):
 
 
 async def removal_of(queue, claimed):
-    rows = await queue.prepare(claimed.fence, claimed.events, 10)
-    columns = zip(*((row.event, row.item, row.stamp, "none") for row in rows), strict=True)
+    pages = await queue.prepare(claimed.fence, claimed.events, 10)
+    columns = zip(*((page.event, item.id, item.stamp, "none") for page in pages for item in page.items), strict=True)
     return Removal(claimed.fence, claimed.events, claimed.events, *map(list, columns), 1000)
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.library import EVENTS
-from tests.support.steps import CLAIM, work
+from tests.support.steps import CLAIM, items_on, work
 
 STORAGE = """
 CREATE TABLE post (id int PRIMARY KEY, owner text);
@@ -301,8 +301,8 @@ async def test_a_family_costs_no_more_in_larger_tables(application):
         db = await app.connect()
         (claim,), _ = await work(db, "claim", **CLAIM)
         lease = {"owner": "o", "fence": claim["fence"], "events": claim["events"]}
-        rows, _ = await work(db, "prepare", **lease, size=1000, cursors=None)
-        events, items, stamps = ([row[column] for row in rows] for column in ("event", "item", "stamp"))
+        rows = items_on((await work(db, "prepare", **lease, size=1000, cursors=None))[0])
+        events, items, stamps = ([row[column] for row in rows] for column in ("event", "id", "stamp"))
         removal = {"item_events": events, "items": items, "stamps": stamps, "outcomes": ["none"] * len(rows)}
         (done,), read = await work(
             db, "complete", **lease, closing=claim["events"], **removal, objects=[], stores=[], budget=5000

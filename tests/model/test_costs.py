@@ -5,7 +5,7 @@ import pytest
 from reconciler.schema.catalog import SCHEMA_VERSION
 from reconciler.stores.keys import name_prefixes
 from tests.support import library
-from tests.support.steps import CLAIM, work
+from tests.support.steps import CLAIM, items_on, work
 
 BATCH = 50
 
@@ -31,8 +31,9 @@ async def pages_of_a_chain(world, first):
     for name, rounds, rows_deleted in (("links", 2, BATCH), ("files", 1, 2 * BATCH)):
         (claim,), _ = await work(db, "claim", **CLAIM)
         lease = {"owner": "o", "fence": claim["fence"], "events": claim["events"]}
-        rows, pages[name, "prepare"] = await work(db, "prepare", **lease, size=1000, cursors=None)
-        events, items, stamps = ([row[column] for row in rows] for column in ("event", "item", "stamp"))
+        prepared, pages[name, "prepare"] = await work(db, "prepare", **lease, size=1000, cursors=None)
+        rows = items_on(prepared)
+        events, items, stamps = ([row[column] for row in rows] for column in ("event", "id", "stamp"))
         prefixes = [prefix for row in rows if row["locator"] for prefix in name_prefixes(row["locator"])]
         limits = {"rows": 16, "bytes": 4096, "survey": False, "met": {}}
         _, pages[name, "check"] = await work(db, "check_sharing", **lease, items=items, prefixes=prefixes, **limits)

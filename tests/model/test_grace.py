@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.library import EVENTS
-from tests.support.steps import CLAIM, call_step
+from tests.support.steps import CLAIM, call_step, items_on
 
 TABLES = """
 CREATE TABLE doc (id int PRIMARY KEY, owner text, path text);
@@ -214,9 +214,9 @@ async def test_a_first_run_that_outlasts_the_long_period_does_not_pass_for_the_s
     await app.db.execute(earlier)
     claimed = (await call_step(app.db, "claim", **CLAIM))["result"][0]
     held = {"owner": CLAIM["owner"], "fence": claimed["fence"], "events": claimed["events"]}
-    (item,) = (await call_step(app.db, "prepare", **held, size=9, cursors=None))["result"]
+    (item,) = items_on((await call_step(app.db, "prepare", **held, size=9, cursors=None))["result"])
     await app.db.execute(earlier)
-    removal = {"item_events": held["events"], "items": [item["item"]], "stamps": [None], "outcomes": ["none"]}
+    removal = {"item_events": held["events"], "items": [item["id"]], "stamps": [None], "outcomes": ["none"]}
     await call_step(app.db, "complete", **held, closing=held["events"], **removal, objects=[], stores=[], budget=9)
     await app.app.execute("INSERT INTO chunk VALUES (1, '[1]')")
     await app.db.execute(f"UPDATE {EVENTS} SET lease_expires_at = now()")

@@ -1,5 +1,6 @@
 """Calling the daemon's steps from a test."""
 
+from reconciler.engine.queue import ItemRow
 from reconciler.reasons import EventType
 from reconciler.schema.catalog import SCHEMA_VERSION
 
@@ -22,6 +23,11 @@ async def call_step(db, step, prefix="", **arguments):
     parameters = ", ".join(f"p_{name} => ${number}" for number, name in enumerate(arguments, 1))
     query = f"{prefix} SELECT knowledge_lifecycle.run_{step}_as_owner({parameters})::jsonb"
     return await db.fetchval(query, *arguments.values())
+
+
+def items_on(pages):
+    """Each item that `prepare` gave, with its event."""
+    return [{"event": page["event"], **ItemRow(*item)._asdict()} for page in pages for item in page["items"]]
 
 
 def claim(queue, size=10, lane=""):

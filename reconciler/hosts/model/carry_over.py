@@ -64,7 +64,8 @@ async def settle(connection: Connection) -> None:
     """Once the new model is stored, in the same transaction."""
     await connection.execute(
         """UPDATE model_tables t SET assumed = (
-                SELECT jsonb_object_agg(f.fact, f.width) FROM catalog_facts(to_regclass(t.name), t.columns, t.indexed) f);
+                SELECT jsonb_object_agg(f.fact, f.width)
+                FROM catalog_facts(to_regclass(t.name), t.columns, t.indexed) f);
             -- An answer is only good for the lists that were scanned.
             DELETE FROM mention_questions;
             DELETE FROM derived_removals WHERE rule NOT IN (SELECT id FROM model_rules);

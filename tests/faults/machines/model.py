@@ -88,7 +88,7 @@ class ModelMachine(Owners):
         def outcome(row):
             if not row["locator"]:
                 return "missing"
-            if row["item"] not in checked or not storage_works:
+            if row["id"] not in checked or not storage_works:
                 return None
             if row["locator"] in shared:
                 return "shared"

@@ -38,7 +38,7 @@ class NodeaseMachine(Owners):
     def remove_objects(self, rows, checked, shared, storage_works):
         if storage_works:
             self.objects -= checked
-        return [None if row["item"] in self.objects else "deleted" for row in rows]
+        return [None if row["id"] in self.objects else "deleted" for row in rows]
 
     def attempt(self, call):
         """Returns whether the database accepted a write of the host's, and keeps its result."""

@@ -7,7 +7,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from reconciler.engine import policy
 from reconciler.reasons import EventType
-from tests.support.steps import call_step
+from tests.support.steps import call_step, items_on
 
 TYPES = list(EventType)
 OWNERS = ("a", "b", "c")
@@ -138,14 +138,14 @@ class Owners(RuleBasedStateMachine):
         if reply["events"]:
             assert not self.stopped(reply["events"]), "an event behind a barrier was claimed"
             self.claims.append(claim := Claim(owner, reply["fence"], reply["events"]))
-            claim.prepared = [row for row in self.step("prepare", claim, size=2, cursors=None) if row["item"]]
+            claim.prepared = [row for row in items_on(self.step("prepare", claim, size=2, cursors=None)) if row["id"]]
 
     @precondition(lambda self: self.claims)
     @rule(pick=picks, storage_works=st.booleans(), budget=st.sampled_from([1, 4, 100]))
     def complete(self, pick, storage_works, budget):
         claim = self.latest_claim(pick)
-        events, items, stamps = ([row[name] for row in claim.prepared] for name in ("event", "item", "stamp"))
-        limits = {"rows": 100, "bytes": 10_000, "survey": False, "met": {}}
+        events, items, stamps = ([row[name] for row in claim.prepared] for name in ("event", "id", "stamp"))
+        limits = {"rows": 100, "bytes": 10_000, "survey": False, "met": None}
         (check,) = self.step("check_sharing", claim, items=items, prefixes=self.prefixes(claim.prepared), **limits)
         checked = set(items) - set(check["changed"])
         assert not (claim.stale and (checked or check["held"])), "a stale owner was allowed a storage call"
