@@ -113,7 +113,6 @@ async def test_no_failure_path_leaks(own_server, own_world, bucket, proxy):
     }
 
 
-@pytest.mark.slow
 async def test_a_models_values_stay_in_their_tables_and_go_when_cleanup_ends(own_server, own_library, bucket, proxy):
     world = own_library
     await library.add_file(world.db, "live", "tenant", f"{CANARY}-shared", 1)

@@ -21,7 +21,6 @@ from tests.support.process import until
 from tests.support.world import World
 
 
-@pytest.mark.slow
 async def test_a_restore_stops_cleanup_until_the_runbook_has_made_every_lost_change_again(world, journal):
     org = world.org
     erased_kb, refilled_kb, held_kb, late_kb = [await org.add_kb() for _ in range(4)]
