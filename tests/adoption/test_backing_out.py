@@ -56,6 +56,7 @@ async def test_it_does_not_take_a_view_of_the_hosts_with_it(world):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 async def test_the_documented_filter_keeps_alembic_from_dropping_our_indexes(engine):
     models = sqlalchemy.MetaData()
     models.reflect(engine, only=["documents"], resolve_fks=True)

@@ -46,6 +46,7 @@ def guide(monkeypatch):
 
 @pytest.mark.parametrize("kind", ["document", "knowledge_base"])
 @pytest.mark.parametrize("locking", [True, False], ids=["as documented", "without the lock"])
+@pytest.mark.slow
 async def test_only_the_hosts_lock_lets_a_running_sync_finish(world, engine, guide, kind, locking):
     if not locking:
         guide["acquire_document_write_lock"] = lambda *_: None

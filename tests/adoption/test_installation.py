@@ -19,6 +19,7 @@ def test_pyproject_lists_every_package():
     [(["-S"], "anyio", "--help"), ([], "asyncpg", "status"), ([], "aiobotocore", "doctor")],
     ids=["no library at all", "no asyncpg", "no aiobotocore"],
 )
+@pytest.mark.slow
 def test_the_command_explains_an_installation_without_dependencies(options, absent, command):
     code = f"import sys; sys.modules['{absent}'] = None; from reconciler.cli import main; main()"
     settings = {"database_url": "postgresql://127.0.0.1:1/none", "s3_bucket": "uploads"}

@@ -29,6 +29,7 @@ async def app(application):
 
 
 @pytest.mark.parametrize("tool", ["sql", "django"])
+@pytest.mark.slow
 async def test_a_column_is_widened_without_building_an_index_under_its_lock(app, tmp_path, tool):
     assert await app.count(*OUR_INDEXES) == 1
     if tool == "sql":

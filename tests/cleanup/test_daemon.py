@@ -38,6 +38,7 @@ async def test_the_daemon_cleans_up_reports_and_stops(world):
     assert daemon.lines("batch")[0]["succeeded"] == 1
 
 
+@pytest.mark.slow
 async def test_an_idle_daemon_logs_nothing_and_reports_what_it_does_not_serve(world):
     await world.add_event(created_at="now() - interval '1 hour'")
     daemon = world.start(event_types="knowledge_base.purge", log_level="debug")

@@ -200,6 +200,7 @@ async def test_a_survey_serves_many_batches_and_each_passes_over_the_namesakes_o
     assert await world.index_entries_read("ix_reconciler_documents_locator") < 25_000 + 20 * 4000 * 1.1
 
 
+@pytest.mark.slow
 async def test_long_live_locators_are_read_in_bounded_amounts(world):
     await world.db.execute(
         """INSERT INTO documents (id, knowledge_base_id, filename, file_path, source_type, status, chunk_size,

@@ -139,6 +139,7 @@ def test_every_name_with_one_letter_missing_is_refused_even_beside_the_right_one
             assert strays({typed: "1", name: "1"}, Settings.model_fields) == {typed: name}
 
 
+@pytest.mark.slow
 async def test_what_kubernetes_injects_is_ignored_and_an_unknown_name_is_only_a_warning(world):
     injected = {"S3_BUCKET": "the-hosts-own"}
     for service in ("RECONCILER", "RECONCILER_HTTP", "RECONCILER_METRICS"):

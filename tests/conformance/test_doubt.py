@@ -54,7 +54,7 @@ def stores(request, world, bucket):
     return Stores(world, bucket, request.param)
 
 
-@pytest.mark.parametrize("common_name", [False, True])
+@pytest.mark.parametrize("common_name", [False, pytest.param(True, marks=pytest.mark.slow)])
 async def test_a_live_locator_that_leads_nowhere_keeps_the_object_that_it_ends_with(
     world, host, deleted, bucket, stores, common_name
 ):

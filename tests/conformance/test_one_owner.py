@@ -62,6 +62,7 @@ async def test_a_copy_leaves_an_unmarked_store_alone_but_may_adopt_its_own(world
         assert not file.exists() and (production / file.name).exists()
 
 
+@pytest.mark.slow
 async def test_a_restore_in_place_waits_for_the_take_over(world, driver, host):
     row = await host.add_row(file := world.file())
     assert (await world.cli("adopt-volume")).code == 0
@@ -76,6 +77,7 @@ async def test_a_restore_in_place_waits_for_the_take_over(world, driver, host):
     assert not file.exists()
 
 
+@pytest.mark.slow
 async def test_only_the_owners_uninstall_removes_the_marker(world, deleted):
     await deleted(world.file())
     await world.drain()
@@ -87,6 +89,7 @@ async def test_only_the_owners_uninstall_removes_the_marker(world, deleted):
     assert (await world.cli("uninstall", "--yes")).code == 0 and not markers(world.root)
 
 
+@pytest.mark.slow
 async def test_racing_replicas_and_a_rewrite_of_every_table_need_nobody(world, deleted):
     tokens = set()
     for _ in range(3):
@@ -100,6 +103,7 @@ async def test_racing_replicas_and_a_rewrite_of_every_table_need_nobody(world, d
     assert len(tokens | {token(world.root)}) == 4
 
 
+@pytest.mark.slow
 async def test_a_damaged_marker_is_an_outage_and_a_missing_one_is_written_again(world, deleted):
     await deleted(world.file())
     await world.drain()

@@ -71,6 +71,7 @@ async def test_receipts_stay_30_days_then_go_in_pages_and_dead_letters_never(wor
     assert await world.events() == await world.events("id = ANY ($1)", kept) == 3
 
 
+@pytest.mark.slow
 async def test_batches_in_flight_are_bounded(world, deleted, bucket, proxy):
     for n in range(30):
         bucket.put(f"uploads/{n}.pdf")

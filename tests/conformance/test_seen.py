@@ -20,7 +20,7 @@ def confirm_and_do_nothing(proxy):
     proxy.rule = rule
 
 
-@pytest.mark.parametrize("versioned", [False, True])
+@pytest.mark.parametrize("versioned", [False, pytest.param(True, marks=pytest.mark.slow)])
 async def test_a_delete_that_the_store_only_confirms_is_no_success(world, deleted, bucket, proxy, versioned):
     if versioned:
         bucket.set_versioning()

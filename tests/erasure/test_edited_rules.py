@@ -21,6 +21,7 @@ async def change(app, **templates):
 
 
 @pytest.mark.parametrize("at", ["s/{path}", "{shelf}/{path}"])
+@pytest.mark.slow
 async def test_a_shared_object_is_remembered_in_its_new_place_but_no_proof_vouches_for_the_old_one(application, at):
     app = application
     await app.install(model(doc=f"old/{at}"), TABLES)

@@ -85,6 +85,7 @@ async def test_an_absent_object_is_erased_only_once_one_of_its_rule_has_been_see
     assert (await reasons(app, "a"), await app.count("knowledge_lifecycle.unseen_objects")) == (set(), 0)
 
 
+@pytest.mark.slow
 async def test_a_template_that_lacks_the_folder_gives_no_proof_even_once_it_is_corrected(app):
     await install(app, model("local", ""))
     app.put("uploads/a", "uploads/b")
@@ -98,6 +99,7 @@ async def test_a_template_that_lacks_the_folder_gives_no_proof_even_once_it_is_c
 
 
 @pytest.mark.parametrize("seen_by", ["migrate", "a single run", pytest.param("the daemon", marks=pytest.mark.slow)])
+@pytest.mark.slow
 async def test_a_live_object_vouches_for_those_that_the_application_deleted_itself(app, seen_by):
     await install(app, model("local"))
     await add(app, "live")
@@ -181,6 +183,7 @@ async def test_an_optional_rule_needs_no_object_to_have_been_seen(app):
 
 @pytest.mark.parametrize("store", IN_BUCKETS, indirect=True)
 @pytest.mark.parametrize("path", ["folder", '["folder/a", "folder/b"]'])
+@pytest.mark.slow
 async def test_a_folder_or_a_list_of_keys_is_a_dead_letter(app, store, path):
     await install(app, model(store.name, store.folder))
     store.put("folder/a", "folder/b")
@@ -202,6 +205,7 @@ async def test_the_documented_policy_tells_an_absent_key_from_a_folder(app, buck
 
 
 @pytest.mark.parametrize("lists", [True, False])
+@pytest.mark.slow
 async def test_a_refused_look_up_is_no_sight_of_the_object(app, bucket, proxy, lists):
     async def refuse(request):
         if request.operation == "head_object" or (not lists and "list-type" in request.query):
@@ -218,6 +222,7 @@ async def test_a_refused_look_up_is_no_sight_of_the_object(app, bucket, proxy, l
 @pytest.mark.parametrize(
     "store", ["file", *(pytest.param(each, marks=pytest.mark.slow) for each in IN_BUCKETS)], indirect=True
 )
+@pytest.mark.slow
 async def test_a_name_that_is_nearly_the_objects_gives_no_proof(app, store, path):
     await install(app, model(store.name, store.folder))
     store.put("a.pdf")

@@ -162,6 +162,7 @@ files = [{ at = "{path}", store = "local" }]
 """
 
 
+@pytest.mark.slow
 async def test_rows_that_leave_the_same_rows_share_their_list(application):
     app = application
     await app.install(ALBUMS, SHARED_VALUE)
@@ -180,6 +181,7 @@ async def test_rows_that_leave_the_same_rows_share_their_list(application):
         await app.app.execute("DELETE FROM photo")
 
 
+@pytest.mark.slow
 async def test_rows_that_share_a_value_are_not_compared_with_each_other_under_a_hold(application):
     app = application
     await app.install(ALBUMS, SHARED_VALUE)

@@ -1,11 +1,14 @@
 """Where the journal and the restored database do not fit together, a replay keeps the data and says why."""
 
+import pytest
+
 from reconciler.engine import policy
 from reconciler.sandbox.host import Organization
 from tests.journal.actions import documents, hold, holds, restore, undo
 from tests.support import backups
 
 
+@pytest.mark.slow
 async def test_a_replay_over_a_missing_segment_needs_a_flag(world, journal, tmp_path):
     document = await world.document(world.file())
     await policy.set_policy(world.db, {"grace_seconds": 3600})

@@ -42,6 +42,7 @@ async def findings(application, **settings):
     return {each.check: each for each in sorted(found, key=lambda each: each.level == "problem") if each.level != "ok"}
 
 
+@pytest.mark.slow
 async def test_an_operator_reads_and_redrives_events(application):
     await application.install(MODEL, TABLES)
     await add_files(application, (1, HOSTILE, "../secret.pdf"), (2, "bob", "secret-2.pdf"), (3, "bob", "kept.pdf"))
@@ -80,6 +81,7 @@ async def test_an_operator_reads_and_redrives_events(application):
     assert "request 'T-1', abandoning" in shown and "1 object left in place" in shown
 
 
+@pytest.mark.slow
 async def test_holds_stop_cleanup_until_the_last_is_released(application):
     await application.install(MODEL, TABLES)
     long = "t" * 500

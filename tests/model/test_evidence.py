@@ -100,6 +100,7 @@ async def test_migrate_refuses_evidence_until_it_is_answered(app, change, entry)
         "CREATE TABLE note AS SELECT jsonb_agg(id) AS body FROM page",
     ],
 )
+@pytest.mark.slow
 async def test_the_lines_that_it_prints_are_an_answer(app, change):
     await app.app.execute(change.replace("ROOT", str(app.root)))
     lines = re.findall(r"^ {7}(?!ignore)(.*\n)", (await app.run("migrate", "--model")).err, re.MULTILINE)
@@ -170,6 +171,7 @@ async def test_a_reference_that_is_added_later_holds_back_only_its_rule(app, cha
     assert (app.files(), await app.count("page"), await app.states()) == (set(), 0, [])
 
 
+@pytest.mark.slow
 async def test_a_running_daemon_looks_before_it_acts_and_goes_on_when_the_reference_is_gone(app):
     await app.install(MODEL)
     daemon = app.start(database_url=await app.login("worker"))

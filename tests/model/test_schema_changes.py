@@ -233,6 +233,7 @@ async def test_a_link_in_upper_case_keeps_a_key_that_became_a_uuid(application):
     ("kind", "stored", "typed"), [("uuid", UUID, UUID.upper()), ("citext", "Ann", "aNN"), ("int", "7", "007")]
 )
 @pytest.mark.parametrize("stop", [("hold", "place"), ("pause",)])
+@pytest.mark.slow
 async def test_a_tenant_binds_however_it_is_typed(application, kind, stored, typed, stop):
     app = application
     await app.install(

@@ -41,6 +41,7 @@ async def test_watch_refreshes_until_interrupted(world):
     assert "Traceback" not in watching.output
 
 
+@pytest.mark.slow
 async def test_each_filter_of_the_list(world):
     other = await Organization.create(world.db)
     foreign = await other.delete_kb(await other.add_kb())
@@ -90,6 +91,7 @@ async def test_show_tells_who_asked_and_what_was_removed_and_keeps_their_text_as
 
 
 @pytest.mark.parametrize("command", ["status", "verify", "events list", "hold list", "grant worker postgres"])
+@pytest.mark.slow
 async def test_a_database_without_the_product_gets_advice(empty_database, command):
     done = await run_command(*command.split(), database_url=empty_database)
     assert done.code == 1 and "reconciler migrate" in done.err and "Traceback" not in done.err

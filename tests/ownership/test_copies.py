@@ -164,6 +164,7 @@ async def test_a_copy_from_before_the_upgrade_is_no_independent_installation(emp
             assert (file.exists(), await copy.state(event)) == (True, WAITS)
 
 
+@pytest.mark.slow
 async def test_independent_installations_share_a_store(world, library_world):
     await library.add_file(library_world.db, "a", "t", world.file("a.pdf"), 1)
     await library_world.db.execute("DELETE FROM file")

@@ -101,6 +101,7 @@ async def test_no_locator_deletes_what_we_know_about_a_mount(world, disk):
     assert [await world.state(event) for event in events] == [("dead_lettered", "locator_is_root")] * 2
 
 
+@pytest.mark.slow
 async def test_doctor_lists_a_mount_and_an_operator_can_give_it_up(world, disk):
     assert (await world.cli("adopt-volume")).code == 0
     assert (await finding(world))["level"] == "ok"

@@ -111,6 +111,7 @@ async def test_the_releases_proofs_show_their_erasures_as_soon_as_it_is_upgraded
             assert proof[field] == was[field]
 
 
+@pytest.mark.slow
 async def test_a_rename_and_an_edit_can_come_with_the_upgrade(app):
     await app.app.execute("ALTER TABLE file RENAME TO upload; ALTER TABLE upload RENAME path TO name")
     (app.root / "media").mkdir()
@@ -123,6 +124,7 @@ async def test_a_rename_and_an_edit_can_come_with_the_upgrade(app):
     assert app.files() == {"media/live.pdf"}
 
 
+@pytest.mark.slow
 async def test_what_an_upgrade_finds_is_a_warning_and_a_rule_that_is_refused_now_waits(app):
     await app.app.execute(
         """CREATE TABLE history AS SELECT path FROM file; CREATE TABLE album (paths text[]);
@@ -145,6 +147,7 @@ async def test_what_an_upgrade_finds_is_a_warning_and_a_rule_that_is_refused_now
     ]
 
 
+@pytest.mark.slow
 async def test_a_list_of_the_releases_sweep_is_carried_out(app, tmp_path):
     await app.old("hold", "release", "--organization", HELD.upper())
     await app.app.execute("INSERT INTO chunk VALUES ('stray')")
