@@ -23,10 +23,11 @@ parser.add_argument("--poll-seconds", type=float, help="of the replicas")
 parser.add_argument("--s3-share", type=float, help="how many of the objects are in the bucket")
 parser.add_argument("--rest-seconds", type=float, help="between two uses of the safety net")
 parser.add_argument("--deletes-per-name", type=int, help="after which the common file name changes")
+parser.add_argument("--width", type=int, help="with a model, how many cases of a scene share its statements")
 parser.set_defaults(**Plan._field_defaults)
 plan = Plan(**vars(parser.parse_args()))
-if min(plan.faults, plan.deletes_per_name) < 1:
-    parser.error("--faults and --deletes-per-name must be at least 1")
+if min(plan.faults, plan.deletes_per_name, plan.width) < 1:
+    parser.error("--faults, --deletes-per-name and --width must be at least 1")
 if not 0 < plan.s3_share < 1:
     parser.error("--s3-share must be between 0 and 1, so that both stores are used")
 

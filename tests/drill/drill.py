@@ -65,12 +65,14 @@ async def drill(s3, plan, keep_failure=False):
         load = Load(site, host, writer, faults, stops, progress, findings)
 
         for step in (load.run, load.restore, load.drain, faults.stop_all):
+            progress.say(step.__name__)
             with findings.surviving(step.__name__):
                 # A task group that fails can leave its task marked as cancelled.
                 await asyncio.create_task(step())
         counts = {"deletes": progress.deletes, "faults during a call to S3": faults.mid_batch, **stops.done}
         if site.vectors:
             counts["calls to Chroma that were failed"] = site.vectors.calls_failed
+        progress.say("check")
         with findings.surviving("check"):
             await check(site, host, bucket, findings, counts)
         with findings.surviving("explain"):

@@ -47,9 +47,9 @@ class Faults:
                     order = self.random.sample(self.kinds, len(self.kinds))
                 kind = order[n % len(self.kinds)]
                 luck, replica = self.random.random(), self.random.randrange(3)
+                await asyncio.sleep(self.random.uniform(0.2, 1))
                 while not is_due(n):
                     await asyncio.sleep(0.1)
-                await asyncio.sleep(self.random.uniform(0.2, 1))
                 await self._mid_batch()
                 self.site.note(f"{kind}, luck {luck:.2f}, {self.replicas[replica].log.name}")
                 fault = getattr(self, kind)(luck, replica)

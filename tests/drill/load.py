@@ -48,18 +48,20 @@ class Load:
 
     async def write(self, db):
         progress, writer = self.progress, self.writer
-        await writer.cycle(db)
+        await writer.step(db)
         if writer.deletes >= progress.plan.deletes > progress.deletes:
             # The writer's own count includes transactions that a restart has rolled back.
             writer.deletes = await db.fetchval(self.host.checker.DELETES)
         progress.deletes = writer.deletes
-        if progress.is_ahead_of_faults():
+        while progress.is_ahead_of_faults() and self.faults.injected.total() < progress.plan.faults:
             for _ in range(10):
                 await writer.keep_handing_over(db)
                 await asyncio.sleep(0.05)
+            progress.waited["faults"] += 0.5
         while progress.is_ahead_of_replicas():
             await writer.keep_handing_over(db)
             await asyncio.sleep(0.5)
+            progress.waited["replicas"] += 0.5
         return progress.deletes >= progress.plan.deletes and self.faults.injected.total() == progress.plan.faults
 
     async def watch(self, db):

@@ -2,12 +2,14 @@
 
 import asyncio
 import time
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
-# The writer waits above this, so that the faults meet the cleanup of all of its deletes.
-_MAX_BACKLOG = 2500
-# How many faults may come before their share of the deletes.
-_FAULTS_AHEAD = 2
+# The writer waits above this many batches, so that the faults meet the cleanup of all of its deletes.
+_MAX_BATCHES = 20
+_MIN_BACKLOG = 2500
+# How many faults, or what share of them, may come before their share of the deletes.
+_FAULTS_AHEAD, _SHARE_AHEAD = 2, 0.01
 _STALL_SECONDS = 600
 _REPORT_SECONDS = 60
 
@@ -18,16 +20,19 @@ class Progress:
         self.deletes = self.backlog = 0
         # Whatever the cleanup has yet to remove was written after this, so a look at the ledger can start here.
         self.since = datetime.now(UTC)
+        # The seconds for which the writer has waited, by what for.
+        self.waited = Counter()
         self._started = time.monotonic()
 
     def fault_is_due(self, number):
-        return self.deletes >= self.plan.deletes * (number - _FAULTS_AHEAD) / self.plan.faults
+        ahead = max(_FAULTS_AHEAD, _SHARE_AHEAD * self.plan.faults)
+        return self.deletes >= self.plan.deletes * (number - ahead) / self.plan.faults
 
     def is_ahead_of_faults(self):
         return self.deletes > self.plan.deletes * self.faults.injected.total() / self.plan.faults
 
     def is_ahead_of_replicas(self):
-        return self.backlog > _MAX_BACKLOG
+        return self.backlog > max(_MIN_BACKLOG, _MAX_BATCHES * self.plan.batch_size)
 
     async def measure(self, db, host):
         self.backlog = await db.fetchval(host.backlog)
@@ -38,13 +43,17 @@ class Progress:
         # A row is written a little before its delete.
         self.since = oldest - timedelta(seconds=10)
 
+    def say(self, what):
+        print(f"{time.monotonic() - self._started:6.0f} s: {what}", flush=True)
+
     async def keep_reporting(self):
         while True:
+            before = self.deletes
             await asyncio.sleep(_REPORT_SECONDS)
-            print(
-                f"{time.monotonic() - self._started:6.0f} s: {self.deletes:,} deletes,",
-                f"{self.faults.injected.total()} faults, backlog {self.backlog:,}",
-                flush=True,
+            self.say(
+                f"{self.deletes:,} deletes ({(self.deletes - before) / _REPORT_SECONDS:.0f} a second), "
+                f"{self.faults.injected.total()} faults, backlog {self.backlog:,}; the writer has waited "
+                f"{self.waited['faults']:.0f} s for faults and {self.waited['replicas']:.0f} s for the replicas"
             )
 
     async def fail_on_stall(self):

@@ -15,6 +15,10 @@ def is_key(object):
     return object.startswith("uploads/")
 
 
+def touch(path):
+    os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o644))
+
+
 class Uploader:
     # Its methods that the operator uses as it uses a barrier. Each returns counts to report.
     own_stops = ()
@@ -52,5 +56,5 @@ class Uploader:
                 path = f"{self.volume}/{object}"
                 if "/" in object:
                     os.mkdir(os.path.dirname(path))
-                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o644))
+                touch(path)
         return objects

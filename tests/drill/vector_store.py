@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from contextlib import asynccontextmanager, closing
 
+import httpx
 from aiohttp import web
 
 from tests.support.chroma import Chroma, chroma_url
@@ -42,7 +43,12 @@ class VectorStore:
         for (collection, id), fields in records.items():
             collections[collection] |= {id: fields} if id else {}
         for collection, each in collections.items():
-            await asyncio.to_thread(self._chroma.add, collection, each)
+            try:
+                await asyncio.to_thread(self._chroma.add, collection, each)
+            except (AssertionError, httpx.TransportError):
+                # A replica may be changing the collection, and one refusal must not end a long drill.
+                await asyncio.sleep(1)
+                await asyncio.to_thread(self._chroma.add, collection, each)
 
     async def present(self, things):
         wanted = defaultdict(list)

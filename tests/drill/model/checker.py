@@ -10,10 +10,11 @@ ALWAYS = {
             SELECT status = 'succeeded' AND updated_at >= $1 FROM knowledge_lifecycle.cleanup_events
             WHERE id = c.event)""",
 }
-# Objects pass on also while the drill only waits, so that does not count.
-DELETES = """SELECT (SELECT count(*) FROM drill.names WHERE released_by <> 'passing')
-    + (SELECT count(DISTINCT owner) FROM drill.owned WHERE released)
-    + (SELECT count(DISTINCT owner) FROM drill.vectors WHERE released)"""
+# Only rows that a DELETE has removed. Objects pass on also while the drill only waits, so that does not count.
+DELETES = """SELECT (SELECT count(*) FROM drill.names WHERE released_by NOT IN ('passing', 'update')) + (
+    SELECT count(*) FROM (
+        SELECT owner FROM drill.owned WHERE released UNION SELECT owner FROM drill.vectors WHERE released
+        EXCEPT SELECT id FROM album EXCEPT SELECT id FROM gallery EXCEPT SELECT id FROM paper) gone)"""
 OBJECTS = """SELECT object, bool_and(released_by IS NOT NULL) FROM drill.names GROUP BY 1
     UNION ALL SELECT thing, bool_and(released) FROM drill.owned WHERE NOT is_row GROUP BY 1"""
 _MEDIA_ROWS = "(SELECT id FROM blob UNION ALL SELECT id FROM variant UNION ALL SELECT id FROM attachment)"
@@ -29,6 +30,15 @@ DOOMED_OBJECTS = f"""
     UNION ALL SELECT thing FROM drill.owned l WHERE NOT is_row AND released AND {_IN_SCOPE}"""
 COUNTS = {
     **vectors.COUNTS,
+    **{
+        f"files released by the scene {scene}": f"SELECT count(*) FROM drill.names WHERE released_by = '{scene}'"
+        for scene in ("bulk", "single", "cascade", "update", "shared", "comes_back", "chain", "late_writer", "passing")
+    },
+    **{
+        f"rows of {kind} that released something": f"""
+            SELECT count(DISTINCT owner) FROM drill.owned WHERE kind = '{kind}' AND released"""
+        for kind in ("album", "gallery", "post")
+    },
     "brakes tripped": "SELECT count(*) FROM knowledge_lifecycle.cleanup_history WHERE action = 'brake.trip'",
     "soft deletes taken back": "SELECT count(DISTINCT owner) FROM drill.owned WHERE undeleted",
     "objects released from folders": "SELECT count(*) FROM drill.owned WHERE kind = 'album' AND released",

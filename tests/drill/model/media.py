@@ -5,7 +5,7 @@ Each statement notes in `drill.owned` what its rows own, or have ceased to.
 
 import os
 
-from tests.drill.uploader import is_key
+from tests.drill.uploader import is_key, touch
 from tests.support.uploads import upload
 
 TABLES = """
@@ -65,85 +65,104 @@ class Media:
 
     async def albums(self, db, tenant):
         """They go by a delete or by a mark. Exhibits keep a part of two, and one of those exhibits goes later."""
-        albums, exhibits = self.ids(6), self.ids(2)
+        deleted, marked, in_bucket, taken_back, regretted, _live, plain = groups = self.groups(7)
+        albums = [album for group in groups for album in group]
+        exhibits = dict(zip(self.ids(2 * self.width), deleted + marked, strict=True))
         best = {album: [f"albums/{album}/best/of all/{n}.png" for n in range(2)] for album in albums}
         owned = {album: [f"albums/{album}/cover.png", f"albums/{album}/bestseller", *best[album]] for album in albums}
-        owned[albums[2]] += [f"uploads/albums/{albums[2]}_{name}" for name in ("a.png", "raw/b.png")]
+        for album in in_bucket:
+            owned[album] += [f"uploads/albums/{album}_{name}" for name in ("a.png", "raw/b.png")]
         await self.put(owned)
         async with db.transaction():
-            await db.executemany("INSERT INTO album VALUES ($1, $2)", [(album, tenant) for album in albums])
+            await self.insert(db, "album", [(album, tenant) for album in albums])
             await self.note_owned(db, "album", tenant, owned)
-            for exhibit, album in zip(exhibits, albums, strict=False):
-                await db.execute("INSERT INTO exhibit VALUES ($1, $2, $3)", exhibit, tenant, f"albums/{album}/best")
-                await self.note_owned(db, "exhibit", tenant, {exhibit: best[album]})
-        await self.release(db, "DELETE FROM album", albums[:1])
-        await self.release(db, "UPDATE album SET deleted_at = now()", albums[1:3])
-        await self.release(db, "UPDATE album SET deleted_at = now(), regretted = true", albums[3:5])
-        await self.release(db, "DELETE FROM exhibit", exhibits[:1])
-        await self.undelete(db, tenant, albums[3])
+            await self.insert(db, "exhibit", [(id, tenant, f"albums/{album}/best") for id, album in exhibits.items()])
+            await self.note_owned(db, "exhibit", tenant, {id: best[album] for id, album in exhibits.items()})
+        await self.release(db, "DELETE FROM album", deleted + plain)
+        await self.release(db, "UPDATE album SET deleted_at = now()", marked + in_bucket)
+        await self.release(db, "UPDATE album SET deleted_at = now(), regretted = true", taken_back + regretted)
+        await self.release(db, "DELETE FROM exhibit", list(exhibits)[: self.width])
+        await self.undelete(db, tenant, taken_back)
 
     async def undelete(self, db, _tenant, only=None):
         """Takes back only what is so young that the commit falls well within the grace period."""
         await db.execute(
             """WITH back AS (
                    UPDATE album SET deleted_at = NULL, regretted = false
-                   WHERE regretted AND deleted_at > now() - interval '4s' AND id = coalesce($1, id) RETURNING id)
+                   WHERE regretted AND deleted_at > now() - interval '4s' AND (id = ANY ($1)) IS NOT FALSE
+                   RETURNING id)
                UPDATE drill.owned SET released = false, undeleted = true WHERE owner IN (TABLE back)""",
             only,
         )
 
     async def galleries(self, db, tenant):
-        """One loses its first photo while the others move, one has a photo twice and loses it once, and two go."""
-        galleries, photos, owned = self.ids(4), [f"{n} (사진).jpg" for n in range(3)], {}
-        numbers = [self.random.randrange(10**11) for _ in galleries]
-        for gallery, number in zip(galleries, numbers, strict=True):
+        """One loses its first photo while the others move, one has a photo twice and loses it once, and five go."""
+        shortened, doubled, *going = self.groups(7)
+        deleted, photos, owned = [id for group in going for id in group], [f"{n} (사진).jpg" for n in range(3)], {}
+        numbers = {id: self.random.randrange(10**11) for id in shortened + doubled + deleted}
+        for gallery, number in numbers.items():
             digits = f"{number:012}"
             owned[gallery] = [f"galleries/{digits[:4]}/{digits[4:8]}/{digits[8:]}/{photo}" for photo in photos]
         await self.put(owned)
         async with db.transaction():
-            rows = [(gallery, tenant, number, photos) for gallery, number in zip(galleries, numbers, strict=True)]
-            await db.executemany("INSERT INTO gallery VALUES ($1, $2, $3, $4)", rows)
+            await db.execute(
+                "INSERT INTO gallery SELECT unnest($1::text[]), $2, unnest($3::bigint[]), $4",
+                *(list(numbers), tenant, list(numbers.values()), photos),
+            )
             await self.note_owned(db, "gallery", tenant, owned)
-        await db.execute("UPDATE gallery SET photos = photos || photos[1] WHERE id = $1", galleries[1])
+        await db.execute("UPDATE gallery SET photos = photos || photos[1] WHERE id = ANY ($1)", doubled)
         async with db.transaction():
-            await db.execute("UPDATE gallery SET photos = photos[2:] WHERE id = ANY ($1)", galleries[:2])
-            await db.execute("UPDATE drill.owned SET released = true WHERE thing = $1", owned[galleries[0]][0])
-        await self.release(db, "DELETE FROM gallery", galleries[2:])
+            await db.execute("UPDATE gallery SET photos = photos[2:] WHERE id = ANY ($1)", shortened + doubled)
+            await db.execute(
+                "UPDATE drill.owned SET released = true WHERE owner = ANY ($1) AND thing = ANY ($2)",
+                *(shortened, [owned[gallery][0] for gallery in shortened]),
+            )
+        await self.release(db, "DELETE FROM gallery", deleted)
 
     async def posts(self, db, tenant):
         """Each has a blob with a variant. Some share their blob, one only borrows its file, and one moves it."""
-        posts = self.ids(8)
-        services = ["disk", "disk", "disk", "bucket", "borrowed", "disk"]
-        for post, service in zip(posts, services, strict=False):
-            await self.post(db, tenant, [post, *{posts[0]: posts[6:7], posts[1]: posts[7:]}.get(post, [])], service)
-        blob, key = await db.fetchrow(
-            "SELECT b.id, b.key FROM blob b JOIN attachment a ON a.blob_id = b.id WHERE a.id = $1", f"of {posts[5]}"
-        )
-        await self.put(moved := {posts[5]: [f"uploads/blobs/{key}"]})
+        first, second, plain, in_bucket, borrowing, moving, with_first, with_second = self.groups(8)
+        blobs = [(pair, "disk") for pair in zip(first + second, with_first + with_second, strict=True)]
+        for posts, service in ((plain + moving, "disk"), (in_bucket, "bucket"), (borrowing, "borrowed")):
+            blobs += [((post,), service) for post in posts]
+        originals = await self.add_posts(db, tenant, blobs)
+        await self.put(moved := {post: [f"uploads/blobs/{originals[post][1]}"] for post in moving})
         async with db.transaction():
-            await db.execute("UPDATE blob SET service = 'bucket' WHERE id = $1", blob)
+            await db.execute("UPDATE blob SET service = 'bucket' WHERE id = ANY ($1)", [originals[p][0] for p in moving])
             await self.note_owned(db, "post", tenant, moved)
-        await self.release(db, "DELETE FROM post", posts[:5])
-        await self.release(db, "DELETE FROM post", posts[5:7])
+        await self.release(db, "DELETE FROM post", first + second + plain + in_bucket + borrowing)
+        await self.release(db, "DELETE FROM post", moving + with_first)
 
-    async def post(self, db, tenant, posts, service):
-        blob, variant, its_blob = self.ids(3)
-        key, its_key = (self.random.randbytes(14).hex() for _ in range(2))
-        original = f"uploads/blobs/{key}" if service == "bucket" else f"blobs/{key[0]}/{key[1:]}"
-        objects = [f"blobs/{its_key[0]}/{its_key[1:]}", original]
-        await self.put({blob: objects})
+    async def add_posts(self, db, tenant, blobs):
+        """Takes the posts and the service of each blob, and returns the id and key of each post's blob."""
+        tables = {"post": [], "blob": [], "variant": [], "attachment": []}
+        originals, objects, rows, lent = {}, {}, {}, []
+        for posts, service in blobs:
+            blob, variant, its_blob = self.ids(3)
+            key, its_key = (self.random.randbytes(14).hex() for _ in range(2))
+            original = f"uploads/blobs/{key}" if service == "bucket" else f"blobs/{key[0]}/{key[1:]}"
+            owned = [f"blobs/{its_key[0]}/{its_key[1:]}"]
+            (lent if service == "borrowed" else owned).append(original)
+            tables["blob"] += [(blob, tenant, key, service), (its_blob, tenant, its_key, "disk")]
+            tables["variant"].append((variant, tenant, blob))
+            tables["attachment"].append((f"of {variant}", tenant, variant, its_blob))
+            for post in posts:
+                tables["post"].append((post, tenant))
+                tables["attachment"].append((f"of {post}", tenant, post, blob))
+                originals[post], objects[post] = (blob, key), owned
+                rows[post] = [blob, variant, its_blob, f"of {variant}", f"of {post}"]
+        await self.put(objects | {"lender": lent})
         async with db.transaction():
-            await db.executemany("INSERT INTO post VALUES ($1, $2)", [(post, tenant) for post in posts])
-            blobs = [(blob, tenant, key, service), (its_blob, tenant, its_key, "disk")]
-            await db.executemany("INSERT INTO blob VALUES ($1, $2, $3, $4)", blobs)
-            await db.execute("INSERT INTO variant VALUES ($1, $2, $3)", variant, tenant, blob)
-            links = [(variant, tenant, its_blob), *((post, tenant, blob) for post in posts)]
-            await db.executemany("INSERT INTO attachment VALUES ('of ' || $1, $2, $1, $3)", links)
-            if service == "borrowed":
-                await self.note_owned(db, "lender", tenant, {"lender": [objects.pop()]})
-            await self.note_owned(db, "post", tenant, dict.fromkeys(posts, objects))
-            rows = {post: [blob, variant, its_blob, f"of {variant}", f"of {post}"] for post in posts}
+            for table, each in tables.items():
+                await self.insert(db, table, each)
+            await self.note_owned(db, "lender", tenant, {"lender": lent})
+            await self.note_owned(db, "post", tenant, objects)
             await self.note_owned(db, "post", tenant, rows, is_row=True)
+        return originals
+
+    def groups(self, count):
+        """The ids of the rows that play each part of a scene."""
+        return [self.ids(self.width) for _ in range(count)]
 
     def ids(self, count):
         return [str(self.new_id()) for _ in range(count)]
@@ -152,9 +171,17 @@ class Media:
         objects = [object for each in owned.values() for object in each]
         if keys := list(filter(is_key, objects)):
             await upload(self.bucket, keys)
-        for path in (self.volume / object for object in objects if not is_key(object)):
-            os.makedirs(path.parent, exist_ok=True)
-            path.touch()
+        paths = [f"{self.volume}/{object}" for object in objects if not is_key(object)]
+        for folder in set(map(os.path.dirname, paths)):
+            os.makedirs(folder, exist_ok=True)
+        for path in paths:
+            touch(path)
+
+    async def insert(self, db, table, rows):
+        """Rows of text, in one statement."""
+        columns = list(zip(*rows, strict=True))
+        values = ", ".join(f"unnest(${n + 1}::text[])" for n in range(len(columns)))
+        await db.execute(f"INSERT INTO {table} SELECT {values}", *columns)
 
     async def note_owned(self, db, table, tenant, owned, is_row=False):
         owners, things = zip(*((owner, thing) for owner, each in owned.items() for thing in each), strict=True)
@@ -169,4 +196,5 @@ class Media:
                 UPDATE drill.owned SET released = true WHERE owner = ANY ($1)""",
             ids,
         )
-        self.deletes += len(ids)
+        if statement.startswith("DELETE"):
+            self.deletes += len(ids)

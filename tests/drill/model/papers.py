@@ -67,9 +67,11 @@ class Papers:
     async def papers(self, db, tenant):
         """Pairs share a summary, across tenants too. One paper is replaced, one changes and one is rolled back."""
         papers, (a, b, c, d, e) = self.ids(7), (self.random.getrandbits(52) for _ in range(5))
-        await self.add_papers(db, tenant, dict(zip(papers[:6], (a, b, b, c, d, d), strict=True)), papers[:3])
+        # Chroma is too dear for the whole width, and a collection is the dearest thing in it.
+        plain = {id: self.random.getrandbits(52) for id in self.ids(self.width // 2)}
+        await self.add_papers(db, tenant, dict(zip(papers[:6], (a, b, b, c, d, d), strict=True)) | plain, papers[:3])
         await self.add_papers(db, self.random.choice(self.tenants), {papers[6]: a})
-        await self.remove(db, "paper", papers[:2])
+        await self.remove(db, "paper", [*papers[:2], *plain])
         await self.remove(db, "paper", papers[6:])
         async with db.transaction():
             await db.execute("DELETE FROM paper WHERE id = $1", papers[2])

@@ -31,6 +31,7 @@ AT_THE_END = {
         WHERE c.records > coalesce(r.records, 0) OR c.collections > coalesce(r.collections, 0)""",
 }
 COUNTS = {
+    "rows that released vectors": "SELECT count(DISTINCT owner) FROM drill.vectors WHERE released",
     "vectors released": f"SELECT count(*) FROM {_THINGS} WHERE doomed",
     "vectors that came too late": f"SELECT count(*) FROM {_THINGS} WHERE doomed AND present AND may_stay",
     "vectors in receipts": """SELECT coalesce(sum((safe_metadata ->> 'vectors_deleted')::int), 0)

@@ -1,7 +1,7 @@
 """The application of tests/support/library.py, as scenes that each add files of their own and then change them.
 
 A lost connection can end a scene after any transaction, so each transaction notes in the ledger what it has done. To
-add a case, write a method and list it in SCENES.
+add a case, write a method and list it in SCENES. A scene plays its case `width` times in the same statements.
 """
 
 from tests.drill.model import media, messages, papers
@@ -20,31 +20,36 @@ class Writer(media.Media, papers.Papers, Uploader):
         self.tenants = [f"tenant {n}" for n in range(20)]
         self.held = None
         self.ingesting = []
+        self.width = self.plan.width
+        self._scenes = []
 
-    async def cycle(self, db):
-        for scene in self.random.sample(SCENES, len(SCENES)):
-            await getattr(self, scene)(db, self.random.choice(self.tenants))
-            await self.keep_handing_over(db)
-        await self.let_a_day_pass(db, "SKIP LOCKED")
-        self.cycles += 1
+    async def step(self, db):
+        """One scene. Each has its turn in every cycle, however often the connection is lost."""
+        if not self._scenes:
+            await self.let_a_day_pass(db, "SKIP LOCKED")
+            self.cycles += 1
+            self._scenes = self.random.sample(SCENES, len(SCENES))
+        await getattr(self, self._scenes.pop())(db, self.random.choice(self.tenants))
+        await self.keep_handing_over(db)
 
     async def finish(self, db):
         await self.let_a_day_pass(db)
 
     async def bulk(self, db, tenant):
         """One statement, with the rows of two tenants."""
-        files = await self.upload(db, tenant, 90) + await self.upload(db, self.random.choice(self.tenants), 10)
+        n = self.width
+        files = await self.upload(db, tenant, 90 * n) + await self.upload(db, self.random.choice(self.tenants), 10 * n)
         if self.wants_slow_row():
             slow = "UPDATE chunk SET content = 'slow' WHERE ctid = (SELECT max(ctid) FROM chunk WHERE file_id = $1)"
-            await db.execute(slow, files[40])
-        await self.delete(db, files[5:], "bulk")
+            await db.execute(slow, files[40 * n])
+        await self.delete(db, files[5 * n :], "bulk")
 
     async def single(self, db, tenant):
-        for file in await self.upload(db, tenant, 30):
+        for file in await self.upload(db, tenant, 25 + 5 * self.width):
             await self.delete(db, [file], "single")
 
     async def cascade(self, db, tenant):
-        files, folder = await self.upload(db, tenant, 20), str(self.new_id())
+        files, folder = await self.upload(db, tenant, 20 * self.width), str(self.new_id())
         await db.execute("INSERT INTO folder VALUES ($1)", folder)
         await db.execute("UPDATE file SET folder_id = $1 WHERE id = ANY ($2)", folder, files)
         async with db.transaction():
@@ -52,40 +57,42 @@ class Writer(media.Media, papers.Papers, Uploader):
             await self.note_end(db, files, "cascade")
 
     async def update(self, db, tenant):
-        files, objects = await self.upload(db, tenant, 10), await self.new_objects(10)
+        files, objects = await self.upload(db, tenant, 10 * self.width), await self.new_objects(10 * self.width)
         async with db.transaction():
             await db.execute(
                 "UPDATE file f SET path = n.path FROM unnest($1::text[], $2::text[]) n (id, path) WHERE f.id = n.id",
                 *(files, [self.spell(object) for object in objects]),
             )
-            await self.note_release(db, files, "update")
+            await db.execute(_RELEASE, files, "update")
             await self.note_names(db, tenant, files, objects)
 
     async def shared(self, db, tenant):
         """Two tenants name each object, and half of the objects lose both rows."""
-        objects = await self.new_objects(10)
+        objects = await self.new_objects(10 * self.width)
         first = await self.add(db, tenant, objects)
         second = await self.add(db, self.random.choice(self.tenants), objects)
         await self.delete(db, first, "shared")
-        await self.delete(db, second[:5], "shared")
+        await self.delete(db, second[::2], "shared")
 
     async def comes_back(self, db, tenant):
         """An id that is back by the commit keeps all. One that comes later keeps at least what it brings."""
-        objects = await self.new_objects(15)
-        files = await self.add(db, tenant, objects[:10])
+        objects, others = await self.new_objects(10 * self.width), await self.new_objects(5 * self.width)
+        files = await self.add(db, tenant, objects)
+        at_once, later = files[::2], files[1::2]
         async with db.transaction():
-            await self.delete(db, files[:5], "comes_back")
-            await self.add(db, tenant, objects[:5], files[:5])
+            await self.delete(db, at_once, "comes_back")
+            await self.add(db, tenant, objects[::2], at_once)
         async with db.transaction():
-            await db.execute("UPDATE chunk SET content = 'earlier life' WHERE file_id = ANY ($1)", files[5:])
-            await db.execute("UPDATE drill.files SET needed = 0 WHERE id = ANY ($1)", files[5:])
-            await self.delete(db, files[5:], "comes_back")
-        await self.add(db, tenant, objects[10:], files[5:])
+            await db.execute("UPDATE chunk SET content = 'earlier life' WHERE file_id = ANY ($1)", later)
+            await db.execute("UPDATE drill.files SET needed = 0 WHERE id = ANY ($1)", later)
+            await self.delete(db, later, "comes_back")
+        await self.add(db, tenant, others, later)
 
     async def chain(self, db, tenant):
         """Each file loses a link. Another link, a pin or a mention keeps some, and some mentions go later."""
-        files = await self.upload(db, tenant, 40)
-        linked, pinned, mentioned, forgotten, free = files[:4], files[4:8], files[8:12], files[12:16], files[16:]
+        files = await self.upload(db, tenant, 40 * self.width)
+        linked, pinned, mentioned, forgotten = (files[n::10] for n in range(4))
+        free = [file for n, file in enumerate(files) if n % 10 >= 4]
         await db.execute("INSERT INTO link SELECT unnest($1::text[]), $2", files, tenant)
         await db.execute("INSERT INTO link SELECT unnest($1::text[]), 'stays'", linked)
         await db.execute("INSERT INTO pin SELECT unnest($1::text[])", pinned)
@@ -100,7 +107,7 @@ class Writer(media.Media, papers.Papers, Uploader):
         await db.execute("INSERT INTO drill.fading VALUES ($1, $2)", forgotten, self.cycles)
         # Every scan reads all notes, so ever fewer of them stay for good.
         if self.cycles.bit_count() > 1:
-            await db.execute("INSERT INTO drill.fading VALUES ($1, $2)", mentioned, self.cycles + 20)
+            await db.execute("INSERT INTO drill.fading VALUES ($1, $2)", mentioned, self.cycles + max(20 // self.width, 2))
         async with db.transaction():
             for (old,) in await db.fetch("DELETE FROM drill.fading WHERE cycle < $1 RETURNING files", self.cycles - 1):
                 await db.execute("DELETE FROM note WHERE body ? $1", old[0])
@@ -114,23 +121,23 @@ class Writer(media.Media, papers.Papers, Uploader):
                INSERT INTO chunk SELECT unnest($1::text[]), 'late'""",
             late,
         )
-        files = await self.upload(db, tenant, 2)
+        files = await self.upload(db, tenant, 2 + self.width // 4)
         await self.delete(db, files, "late_writer")
         self.ingesting = files
 
     async def partitions(self, db, _tenant):
-        if self.cycles % 4 == 0:
+        if self.cycles * self.width % 4 < self.width:
             await messages.drop_old_partitions(db)
             await messages.one_partition(
                 db, self.new_id().hex, rename=self.random.random() < 0.5, drop_rows=self.random.random() < 0.5
             )
 
     async def rollback(self, db, tenant):
-        files = await self.upload(db, tenant, 10)
-        await db.execute("INSERT INTO link SELECT unnest($1::text[]), $2", files[5:], tenant)
+        files = await self.upload(db, tenant, 10 * self.width)
+        await db.execute("INSERT INTO link SELECT unnest($1::text[]), $2", files[1::2], tenant)
         await db.execute("BEGIN")
-        await self.delete(db, files[:5], "rollback")
-        await db.execute("DELETE FROM link WHERE file_id = ANY ($1)", files[5:])
+        await self.delete(db, files[::2], "rollback")
+        await db.execute("DELETE FROM link WHERE file_id = ANY ($1)", files[1::2])
         await db.execute("ROLLBACK")
 
     async def passing(self, db, tenant):
@@ -178,10 +185,6 @@ class Writer(media.Media, papers.Papers, Uploader):
 
     async def note_end(self, db, files, scene, fate="deleted"):
         await db.execute(f"WITH {_END} {_RELEASE}", files, scene, fate)
-        self.count(files, scene)
-
-    async def note_release(self, db, files, scene):
-        await db.execute(_RELEASE, files, scene)
         self.count(files, scene)
 
     def count(self, files, scene):

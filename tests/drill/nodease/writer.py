@@ -24,7 +24,7 @@ class Writer(Uploader):
             return self.random.choice([object, url, plus])
         return self.random.choice([object, f"{self.root}/{object}"])
 
-    async def cycle(self, db):
+    async def step(self, db):
         """A KB of 150 documents and 50 KBs of one; a second organization names ten of their objects too."""
         while len(self.organizations) < 20:
             self.organizations.append(await Organization.create(db))
