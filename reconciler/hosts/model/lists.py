@@ -17,12 +17,16 @@ _BY_INDEX = """STABLE SET search_path = pg_catalog, knowledge_lifecycle, pg_temp
     SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan"""
 
 # Each row that is found for a range has a locator in it. A row is read once, however many ranges lead to it.
+# A part of a name's range can take 4,096 look-ups, so it is wanted only if some row has that name.
 # A full join cannot be planned as a nested loop.
 _IN_RANGES = """RETURN QUERY
     WITH ranges AS (
         SELECT r.*, left(key_digits(r.low), 16) AS name FROM unnest($1, $2) WITH ORDINALITY r (low, high, n)
+    ), wanted AS MATERIALIZED (
+        SELECT * FROM ranges r WHERE left(key_digits(r.low), 17) <> left(key_digits(r.high), 17) OR EXISTS (
+            SELECT FROM (SELECT r.name OFFSET 0) p (entry), LATERAL (SELECT {rows} LIMIT 1) f)
     ), places AS (
-        SELECT DISTINCT f.* FROM ranges r, LATERAL (
+        SELECT DISTINCT f.* FROM wanted r, LATERAL (
             SELECT f.* FROM prefixes_between(r.low, r.high) p (entry),
                 LATERAL (SELECT t.tableoid, t.ctid {rows} LIMIT $3) f LIMIT $3) f (part, place)
     ), named AS MATERIALIZED (
