@@ -53,7 +53,7 @@ async def check(site, host, bucket, findings, counts):
         for name, query in {"deletes": host.checker.DELETES, **host.checker.COUNTS}.items():
             with findings.surviving(name):
                 counts[name] = await db.fetchval(query)
-        await db.execute("RESET ALL")
+        await db.execute("RESET enable_nestloop")
         if check_proofs := getattr(host.checker, "check_proofs", None):
             with findings.surviving("proofs"):
                 await check_proofs(db, findings, counts)

@@ -17,6 +17,8 @@ class Plan(NamedTuple):
     rest_seconds: float = 1
     # The common file name changes after this many deletes, which limits how many live files a survey reads.
     deletes_per_name: int = 1_000_000
+    # How many of the objects have that name. One costs several times as much as one with a name of its own.
+    namesake_share: float = 0.2
     # With a model, each scene plays this many of its cases in the same statements. A small batch costs nearly
     # as much as a large one.
     width: int = 1

@@ -23,6 +23,7 @@ _SETTINGS = {
     "max_wal_size": "512MB",
     "max_parallel_workers_per_gather": 0,
     "max_parallel_maintenance_workers": 0,
+    "maintenance_work_mem": "256MB",
     "jit": "off",
     "default_statistics_target": 10,
     "timezone": "UTC",
@@ -92,8 +93,7 @@ class Site:
 
     def files(self):
         for folder, _, names in os.walk(self.volume):
-            below = Path(folder).relative_to(self.volume)
-            yield from (str(below / name) for name in names)
+            yield from (f"{folder}/{name}".removeprefix(f"{self.volume}/") for name in names)
 
 
 def _lasting_port():

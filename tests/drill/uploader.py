@@ -36,15 +36,19 @@ class Uploader:
         """Ever rarer, so that a long drill does not spend its time asleep."""
         return math.isqrt(self.cycles) ** 2 == self.cycles
 
+    def common(self, name):
+        """A name for many objects, which changes so that a survey of its namesakes does not get ever longer."""
+        return f"{name}{self.deletes // self.plan.deletes_per_name}"
+
     def new_object(self):
         """Mostly a name as the host makes it, else one of Hangul letters only, or one of many namesakes."""
         kind, unique = self.random.random(), self.random.randbytes(16).hex()
-        if kind < 0.6:
-            name = f"{unique}_{self.random.choice(NAMES)}"
+        if kind < self.plan.namesake_share:
+            name = f"{unique}/{self.common('scan')}.pdf"
         elif kind < 0.8:
-            name = "".join(self.random.choices(SYLLABLES, k=8)) + self.random.choice(["", ".pdf"])
+            name = f"{unique}_{self.random.choice(NAMES)}"
         else:
-            name = f"{unique}/scan{self.deletes // self.plan.deletes_per_name}.pdf"
+            name = "".join(self.random.choices(SYLLABLES, k=8)) + self.random.choice(["", ".pdf"])
         return f"uploads/{name}" if self.random.random() < self.plan.s3_share else name
 
     async def new_objects(self, count):

@@ -68,15 +68,16 @@ class Media:
         deleted, marked, in_bucket, taken_back, regretted, _live, plain = groups = self.groups(7)
         albums = [album for group in groups for album in group]
         exhibits = dict(zip(self.ids(2 * self.width), deleted + marked, strict=True))
-        best = {album: [f"albums/{album}/best/of all/{n}.png" for n in range(2)] for album in albums}
-        owned = {album: [f"albums/{album}/cover.png", f"albums/{album}/bestseller", *best[album]] for album in albums}
+        part = self.common("best")
+        best = {album: [f"albums/{album}/{part}/of all/{n}.png" for n in range(2)] for album in albums}
+        owned = {id: [f"albums/{id}/cover.png", f"albums/{id}/{part}seller", *best[id]] for id in albums}
         for album in in_bucket:
             owned[album] += [f"uploads/albums/{album}_{name}" for name in ("a.png", "raw/b.png")]
         await self.put(owned)
         async with db.transaction():
             await self.insert(db, "album", [(album, tenant) for album in albums])
             await self.note_owned(db, "album", tenant, owned)
-            await self.insert(db, "exhibit", [(id, tenant, f"albums/{album}/best") for id, album in exhibits.items()])
+            await self.insert(db, "exhibit", [(id, tenant, f"albums/{album}/{part}") for id, album in exhibits.items()])
             await self.note_owned(db, "exhibit", tenant, {id: best[album] for id, album in exhibits.items()})
         await self.release(db, "DELETE FROM album", deleted + plain)
         await self.release(db, "UPDATE album SET deleted_at = now()", marked + in_bucket)
@@ -98,7 +99,8 @@ class Media:
     async def galleries(self, db, tenant):
         """One loses its first photo while the others move, one has a photo twice and loses it once, and five go."""
         shortened, doubled, *going = self.groups(7)
-        deleted, photos, owned = [id for group in going for id in group], [f"{n} (사진).jpg" for n in range(3)], {}
+        deleted, owned = [id for group in going for id in group], {}
+        photos = [f"{n} ({self.common('사진')}).jpg" for n in range(3)]
         numbers = {id: self.random.randrange(10**11) for id in shortened + doubled + deleted}
         for gallery, number in numbers.items():
             digits = f"{number:012}"
@@ -128,7 +130,9 @@ class Media:
         originals = await self.add_posts(db, tenant, blobs)
         await self.put(moved := {post: [f"uploads/blobs/{originals[post][1]}"] for post in moving})
         async with db.transaction():
-            await db.execute("UPDATE blob SET service = 'bucket' WHERE id = ANY ($1)", [originals[p][0] for p in moving])
+            await db.execute(
+                "UPDATE blob SET service = 'bucket' WHERE id = ANY ($1)", [originals[p][0] for p in moving]
+            )
             await self.note_owned(db, "post", tenant, moved)
         await self.release(db, "DELETE FROM post", first + second + plain + in_bucket + borrowing)
         await self.release(db, "DELETE FROM post", moving + with_first)

@@ -9,6 +9,8 @@ from reconciler.engine.proofs import KEPT
 from reconciler.hosts.model.commands import prove
 
 SAMPLE = 200
+# The proof of a row with a chain reads every table, so their sample is as large as so many rows allow.
+ROWS_READ, FEWEST_CHAINS = 20_000_000, 20
 # A product that is this wrong need not be asked any further.
 ENOUGH = 100
 
@@ -24,10 +26,9 @@ _FILES = """
     ORDER BY md5(l.id)"""
 _MESSAGES = "SELECT id FROM message UNION SELECT message FROM preview"
 # Those that were released come first, since a live row's proof is refused at a glance.
-_MEDIA = f"""
-    SELECT owner, kind FROM drill.owned o JOIN drill.stored s ON s.object = o.thing
-    WHERE kind IN ('album', 'gallery', 'post')
-    GROUP BY 1, 2 ORDER BY bool_and(released) DESC, md5(owner) LIMIT {3 * SAMPLE}"""
+_MEDIA = """
+    SELECT owner FROM drill.owned o JOIN drill.stored s ON s.object = o.thing WHERE kind = $1
+    GROUP BY 1 ORDER BY bool_and(released) DESC, md5(owner) LIMIT $2"""
 _TENANTS = """
     SELECT tenant FROM preview UNION SELECT tenant FROM message UNION SELECT tenant FROM file
     UNION SELECT tenant FROM drill.names JOIN drill.stored USING (object)
@@ -39,7 +40,9 @@ async def check(db, findings, counts):
     set_aside = [id for id, refuted in files if refuted]
     questions = [("row", id, "file") for id in [id for id, refuted in files if not refuted] + set_aside[:SAMPLE]]
     questions += [("row", id, "message") for (id,) in await db.fetch(_MESSAGES)]
-    questions += [("row", id, table) for id, table in await db.fetch(_MEDIA)]
+    chains = max(ROWS_READ // await db.fetchval("SELECT count(*) + 1 FROM chunk"), FEWEST_CHAINS)
+    for table, size in {"album": SAMPLE, "gallery": SAMPLE, "post": min(chains, SAMPLE)}.items():
+        questions += [("row", id, table) for (id,) in await db.fetch(_MEDIA, table, size)]
     questions += [("organization", tenant, None) for (tenant,) in await db.fetch(_TENANTS)]
     false, asked = [], 0
     for kind, subject, table in questions:

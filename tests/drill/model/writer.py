@@ -107,7 +107,9 @@ class Writer(media.Media, papers.Papers, Uploader):
         await db.execute("INSERT INTO drill.fading VALUES ($1, $2)", forgotten, self.cycles)
         # Every scan reads all notes, so ever fewer of them stay for good.
         if self.cycles.bit_count() > 1:
-            await db.execute("INSERT INTO drill.fading VALUES ($1, $2)", mentioned, self.cycles + max(20 // self.width, 2))
+            await db.execute(
+                "INSERT INTO drill.fading VALUES ($1, $2)", mentioned, self.cycles + max(20 // self.width, 2)
+            )
         async with db.transaction():
             for (old,) in await db.fetch("DELETE FROM drill.fading WHERE cycle < $1 RETURNING files", self.cycles - 1):
                 await db.execute("DELETE FROM note WHERE body ? $1", old[0])
@@ -126,7 +128,7 @@ class Writer(media.Media, papers.Papers, Uploader):
         self.ingesting = files
 
     async def partitions(self, db, _tenant):
-        if self.cycles * self.width % 4 < self.width:
+        if self.cycles % 4 == 0:
             await messages.drop_old_partitions(db)
             await messages.one_partition(
                 db, self.new_id().hex, rename=self.random.random() < 0.5, drop_rows=self.random.random() < 0.5
