@@ -25,10 +25,11 @@ parser.add_argument("--rest-seconds", type=float, help="between two uses of the 
 parser.add_argument("--deletes-per-name", type=int, help="after which the common file name changes")
 parser.add_argument("--namesake-share", type=float, help="how many of the objects have the common file name")
 parser.add_argument("--width", type=int, help="with a model, how many cases of a scene share its statements")
+parser.add_argument("--bulks", type=int, help="with a model, how many plain bulk deletes each cycle of scenes has")
 parser.set_defaults(**Plan._field_defaults)
 plan = Plan(**vars(parser.parse_args()))
-if min(plan.faults, plan.deletes_per_name, plan.width) < 1:
-    parser.error("--faults, --deletes-per-name and --width must be at least 1")
+if min(plan.faults, plan.deletes_per_name, plan.width, plan.bulks) < 1:
+    parser.error("--faults, --deletes-per-name, --width and --bulks must be at least 1")
 if not 0 < plan.s3_share < 1:
     parser.error("--s3-share must be between 0 and 1, so that both stores are used")
 

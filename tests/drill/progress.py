@@ -6,7 +6,7 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 # The writer waits above this many batches, so that the faults meet the cleanup of all of its deletes.
-_MAX_BATCHES = 20
+_MAX_BATCHES = 40
 _MIN_BACKLOG = 2500
 # How many faults, or what share of them, may come before their share of the deletes.
 _FAULTS_AHEAD, _SHARE_AHEAD = 2, 0.01

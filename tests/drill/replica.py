@@ -1,11 +1,12 @@
 """A daemon whose log outlives it."""
 
 import asyncio
+import os
 import signal
-import subprocess
 import time
 
-from tests.support.process import COMMAND, environment
+from tests.support.launcher import Fork
+from tests.support.process import environment
 
 _PATIENCE_SECONDS = 60
 
@@ -13,9 +14,9 @@ _PATIENCE_SECONDS = 60
 class Replica:
     def __init__(self, settings, log):
         self.log = log
-        variables = environment(settings | {"http_port": 0, "PYTHONFAULTHANDLER": 1})
-        with open(log, "wb") as output:
-            self.process = subprocess.Popen([*COMMAND, "run"], env=variables, stdout=output, stderr=output)
+        variables = environment(settings | {"http_port": 0})
+        with open(os.devnull) as nothing, open(log, "wb") as output:
+            self.process = Fork("reconciler", ["run"], variables, (nothing, output, output))
 
     def signal(self, number):
         self.process.send_signal(number)

@@ -15,8 +15,11 @@ def is_key(object):
     return object.startswith("uploads/")
 
 
-def touch(path):
-    os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o644))
+def create_files(paths):
+    for folder in set(map(os.path.dirname, paths)):
+        os.makedirs(folder, exist_ok=True)
+    for path in paths:
+        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o644))
 
 
 class Uploader:
@@ -49,16 +52,16 @@ class Uploader:
             name = f"{unique}_{self.random.choice(NAMES)}"
         else:
             name = "".join(self.random.choices(SYLLABLES, k=8)) + self.random.choice(["", ".pdf"])
+        # The cleanup reads the folder of a file that is missing, so no folder may keep growing.
+        if self.deletes >= self.plan.deletes_per_name:
+            name = f"{self.common('part')}/{name}"
         return f"uploads/{name}" if self.random.random() < self.plan.s3_share else name
 
     async def new_objects(self, count):
-        objects = [self.new_object() for _ in range(count)]
+        await self.store(objects := [self.new_object() for _ in range(count)])
+        return objects
+
+    async def store(self, objects):
         if keys := list(filter(is_key, objects)):
             await upload(self.bucket, keys)
-        for object in objects:
-            if not is_key(object):
-                path = f"{self.volume}/{object}"
-                if "/" in object:
-                    os.mkdir(os.path.dirname(path))
-                touch(path)
-        return objects
+        create_files([f"{self.volume}/{object}" for object in objects if not is_key(object)])

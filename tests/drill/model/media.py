@@ -3,11 +3,6 @@
 Each statement notes in `drill.owned` what its rows own, or have ceased to.
 """
 
-import os
-
-from tests.drill.uploader import is_key, touch
-from tests.support.uploads import upload
-
 TABLES = """
 CREATE TABLE album (id text PRIMARY KEY, tenant text, deleted_at timestamptz, regretted boolean DEFAULT false);
 CREATE INDEX ON album (deleted_at) WHERE regretted;
@@ -172,14 +167,7 @@ class Media:
         return [str(self.new_id()) for _ in range(count)]
 
     async def put(self, owned):
-        objects = [object for each in owned.values() for object in each]
-        if keys := list(filter(is_key, objects)):
-            await upload(self.bucket, keys)
-        paths = [f"{self.volume}/{object}" for object in objects if not is_key(object)]
-        for folder in set(map(os.path.dirname, paths)):
-            os.makedirs(folder, exist_ok=True)
-        for path in paths:
-            touch(path)
+        await self.store([object for each in owned.values() for object in each])
 
     async def insert(self, db, table, rows):
         """Rows of text, in one statement."""

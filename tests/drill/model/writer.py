@@ -1,14 +1,14 @@
 """The application of tests/support/library.py, as scenes that each add files of their own and then change them.
 
 A lost connection can end a scene after any transaction, so each transaction notes in the ledger what it has done. To
-add a case, write a method and list it in SCENES. A scene plays its case `width` times in the same statements.
+add a case, write a method and list it in SCENES. A scene plays more cases in the same statements as `width` grows.
 """
 
 from tests.drill.model import media, messages, papers
 from tests.drill.uploader import Uploader, is_key
 
 CHUNKS = 3
-SCENES = ("bulk", "single", "cascade", "update", "shared", "comes_back", "chain", "rollback", "passing")
+SCENES = ("single", "cascade", "update", "shared", "comes_back", "chain", "rollback", "passing")
 SCENES += ("late_writer", "partitions", *media.SCENES, *papers.SCENES)
 _END = "ended AS (UPDATE drill.files SET fate = $3 WHERE id = ANY ($1))"
 _RELEASE = "UPDATE drill.names SET released_by = $2 WHERE file = ANY ($1) AND released_by IS NULL"
@@ -28,7 +28,8 @@ class Writer(media.Media, papers.Papers, Uploader):
         if not self._scenes:
             await self.let_a_day_pass(db, "SKIP LOCKED")
             self.cycles += 1
-            self._scenes = self.random.sample(SCENES, len(SCENES))
+            self._scenes = [*SCENES, *["bulk"] * self.plan.bulks]
+            self.random.shuffle(self._scenes)
         await getattr(self, self._scenes.pop())(db, self.random.choice(self.tenants))
         await self.keep_handing_over(db)
 
@@ -37,7 +38,7 @@ class Writer(media.Media, papers.Papers, Uploader):
 
     async def bulk(self, db, tenant):
         """One statement, with the rows of two tenants."""
-        n = self.width
+        n = min(self.width, 10)
         files = await self.upload(db, tenant, 90 * n) + await self.upload(db, self.random.choice(self.tenants), 10 * n)
         if self.wants_slow_row():
             slow = "UPDATE chunk SET content = 'slow' WHERE ctid = (SELECT max(ctid) FROM chunk WHERE file_id = $1)"
@@ -68,7 +69,7 @@ class Writer(media.Media, papers.Papers, Uploader):
 
     async def shared(self, db, tenant):
         """Two tenants name each object, and half of the objects lose both rows."""
-        objects = await self.new_objects(10 * self.width)
+        objects = await self.new_objects(5 + 5 * self.width)
         first = await self.add(db, tenant, objects)
         second = await self.add(db, self.random.choice(self.tenants), objects)
         await self.delete(db, first, "shared")
@@ -90,7 +91,7 @@ class Writer(media.Media, papers.Papers, Uploader):
 
     async def chain(self, db, tenant):
         """Each file loses a link. Another link, a pin or a mention keeps some, and some mentions go later."""
-        files = await self.upload(db, tenant, 40 * self.width)
+        files = await self.upload(db, tenant, 30 + 10 * self.width)
         linked, pinned, mentioned, forgotten = (files[n::10] for n in range(4))
         free = [file for n, file in enumerate(files) if n % 10 >= 4]
         await db.execute("INSERT INTO link SELECT unnest($1::text[]), $2", files, tenant)
