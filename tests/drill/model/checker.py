@@ -125,7 +125,7 @@ RELATED = f"""
     WITH files AS (
         SELECT file FROM drill.names WHERE object IN (SELECT object FROM drill.names WHERE $1 IN (file, object))
         UNION ALL SELECT owner FROM drill.owned WHERE $1 IN (owner, thing)
-        UNION ALL SELECT owner FROM drill.vectors WHERE $1 IN (owner, collection || '/' || id) LIMIT 12),
+        UNION ALL SELECT owner FROM drill.vectors WHERE $1 IN (owner, tenant, collection || '/' || id) LIMIT 12),
     subjects AS (
         SELECT knowledge_lifecycle.row_subject(t.name, file, NULL) AS subject
         FROM files, knowledge_lifecycle.model_tables t)

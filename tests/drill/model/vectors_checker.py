@@ -51,8 +51,9 @@ _OWNERS = f"""
     SELECT owner, kind FROM drill.vectors v LEFT JOIN drill.stored_vectors s USING (collection, id)
     GROUP BY 1, 2 HAVING bool_or(s.id IS NOT NULL) = $1
     ORDER BY bool_and(released) DESC, md5(owner) LIMIT {3 * SAMPLE}"""
+# A collection that a late ingestion has made again is in the ledger twice.
 _TENANTS = """SELECT DISTINCT tenant FROM drill.vectors JOIN drill.stored_vectors USING (collection, id)
-    WHERE NOT may_stay"""
+    GROUP BY tenant, collection, id HAVING NOT bool_or(may_stay)"""
 
 
 async def load(db, vectors):
