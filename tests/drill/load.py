@@ -58,8 +58,11 @@ class Load:
                 await writer.keep_handing_over(db)
                 await asyncio.sleep(0.05)
             progress.waited["faults"] += 0.5
+        backlog = progress.backlog
         while progress.is_ahead_of_replicas():
-            await writer.keep_handing_over(db)
+            # On a busy machine, this alone can be more than the replicas manage.
+            if progress.backlog <= backlog:
+                await writer.keep_handing_over(db)
             await asyncio.sleep(0.5)
             progress.waited["replicas"] += 0.5
         return progress.deletes >= progress.plan.deletes and self.faults.injected.total() == progress.plan.faults
