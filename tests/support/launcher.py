@@ -110,13 +110,17 @@ def _serve():
 
 
 if __name__ == "__main__":
+    import faulthandler
     import gc
+    import importlib
     import runpy
 
     import anyio
 
     sys.path.insert(0, os.getcwd())
-
+    for name in ("cli.app", "daemon", "stores.local.kind", "stores.s3.kind"):
+        importlib.import_module(f"reconciler.{name}")
+    faulthandler.enable()
     share_sdk_models()
     # The first run imports the event loop's backend.
     anyio.run(anyio.sleep, 0)
