@@ -51,6 +51,7 @@ async def drill(s3, plan, keep_failure=False):
             "journal": site.journal if host.has_journal else None,
             "batch_size": plan.batch_size,
             "poll_seconds": plan.poll_seconds,
+            "lease_seconds": plan.lease_seconds,
         }
         if hasattr(host.checker, "vectors"):
             site.vectors = await stack.enter_async_context(vector_store())

@@ -11,7 +11,6 @@ from tests.drill.replica import Replica
 from tests.drill.vector_store import OUTAGES
 from tests.support.s3_proxy import error
 
-LEASE = 2
 KINDS = ("sigkill", "sigstop", "sigterm", "database_restart", "s3_outage", "volume_outage")
 UNCLEAN = "unclean exits"
 
@@ -20,7 +19,6 @@ class Faults:
     def __init__(self, random, settings, site, proxy, findings):
         self.random, self.site, self.proxy, self.findings = random, site, proxy, findings
         self.settings = settings | {
-            "lease_seconds": LEASE,
             "retry_base_seconds": 0.1,
             "retry_max_seconds": 1,
             "shutdown_seconds": 0.05,
@@ -72,7 +70,7 @@ class Faults:
         for daemon in frozen:
             daemon.signal(signal.SIGSTOP)
         try:
-            await asyncio.sleep(LEASE * (0.75 + luck))
+            await asyncio.sleep(self.settings["lease_seconds"] * (0.75 + luck))
         finally:
             self._thaw(frozen)
 

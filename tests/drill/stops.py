@@ -7,7 +7,6 @@ from collections import Counter
 from itertools import cycle
 
 from reconciler.engine import policy
-from tests.drill.faults import LEASE
 from tests.drill.uploader import is_key
 
 KINDS = ("pause_all", "hold", "brake", "pause_tenant", "grace")
@@ -77,7 +76,7 @@ class Stops:
         self.faults.s3_deletes = None
         gone = (files - self._on_volume(files)) | (keys & asked) | (vectors - await self._vectors(vectors))
         # A replica that was frozen within a storage call finishes that call when it wakes.
-        if self.faults.thawed_at < began - LEASE:
+        if self.faults.thawed_at < began - self.progress.plan.lease_seconds:
             self.findings.add(WHILE_STOPPED, gone)
             self.done["files watched"] += len(files)
             self.done["keys watched"] += len(keys)

@@ -40,7 +40,7 @@ class Writer(media.Media, papers.Papers, Uploader):
         """One statement, with the rows of two tenants."""
         n = min(self.width, 10)
         files = await self.upload(db, tenant, 90 * n) + await self.upload(db, self.random.choice(self.tenants), 10 * n)
-        if self.wants_slow_row():
+        if self.wants_slow_row() and "bulk" not in self._scenes:
             slow = "UPDATE chunk SET content = 'slow' WHERE ctid = (SELECT max(ctid) FROM chunk WHERE file_id = $1)"
             await db.execute(slow, files[40 * n])
         await self.delete(db, files[5 * n :], "bulk")
