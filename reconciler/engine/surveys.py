@@ -33,7 +33,7 @@ class Survey(NamedTuple):
     # The name has so many rows that it is not surveyed again until this expires, so newer deletes wait for that.
     rests: bool
     aliases: Aliases
-    # The hashes of the locators that it has followed, as check_sharing() takes them. None if there was no room for them,
+    # The hashes of the locators that it has followed, as check_sharing() takes them. None if they had no room,
     # and checks then go by its aliases alone.
     met: str | None
 
