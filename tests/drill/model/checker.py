@@ -124,6 +124,7 @@ AT_THE_END = {
 RELATED = f"""
     WITH files AS (
         SELECT file FROM drill.names WHERE object IN (SELECT object FROM drill.names WHERE $1 IN (file, object))
+        UNION ALL SELECT message FROM preview WHERE message = $1
         UNION ALL SELECT owner FROM drill.owned WHERE $1 IN (owner, thing)
         UNION ALL SELECT owner FROM drill.vectors WHERE $1 IN (owner, tenant, collection || '/' || id) LIMIT 12),
     subjects AS (
@@ -147,6 +148,9 @@ EXPLAIN = {
         SELECT *, (collection, id) IN (TABLE drill.stored_vectors) AS stored
         FROM drill.vectors WHERE owner = ANY ($1)""",
     "event and receipt": "SELECT * FROM knowledge_lifecycle.cleanup_events WHERE id::text = ANY ($1)",
+    "preview and event": """
+        SELECT p.*, e FROM preview p LEFT JOIN knowledge_lifecycle.cleanup_events e ON e.organization_id = p.tenant
+        WHERE p.message = ANY ($1)""",
     "item": "SELECT * FROM knowledge_lifecycle.captured_items WHERE event::text = ANY ($1) OR rendered && $1",
     "remembered": "SELECT * FROM knowledge_lifecycle.remembered WHERE key = ANY ($1)",
     "proof": f"SELECT * FROM {_PROOFS} WHERE subject::text = ANY ($1) ORDER BY at",
