@@ -12,6 +12,7 @@ class Nodease:
 
     async def fill(self, rig, workload, template):
         async with rig.copy("installed", template) as db:
+            await rig.set_grace(db)
             manager = await data.add_organizations(db, 100)
             await data.add_rows(db, workload, rig.root, manager)
         return manager

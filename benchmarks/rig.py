@@ -84,15 +84,18 @@ class Rig:
                 )
             yield db
 
+    async def set_grace(self, db):
+        """It is over when the drain starts, but the daemon still has to look for rows that it holds back."""
+        grace = timedelta(seconds=self.scale)
+        await db.execute("UPDATE knowledge_lifecycle.cleanup_policy SET grace = $1, derived = $1", grace)
+
     async def with_model(self, tables, model):
         """The name of a template with these tables, still empty, and this model."""
         if (tables, model) not in self._models:
             async with self.copy("template0", name := f"model{len(self._models)}") as db:
                 await db.execute(tables)
                 await migrate(Settings(database_url=self.postgres.url(name)), lambda _: None, model)
-                # It is over when the drain starts, but the daemon still has to look for rows that it holds back.
-                grace = timedelta(seconds=self.scale)
-                await db.execute("UPDATE knowledge_lifecycle.cleanup_policy SET grace = $1, derived = $1", grace)
+                await self.set_grace(db)
             self._models[tables, model] = name
         return self._models[tables, model]
 

@@ -44,7 +44,7 @@ class Settings(BaseSettings):
     retry_base_seconds: float = Field(5, gt=0, le=86_400)
     retry_max_seconds: float = Field(900, gt=0, le=604_800)
     retention_days: int = Field(30, ge=1, le=36_500)
-    batch_size: int = Field(500, ge=1, le=1000)
+    batch_size: int = Field(1000, ge=1, le=1000)
     concurrency: int = Field(3, ge=2, le=16)
     max_rows_per_second: int = Field(0, ge=0)
     shutdown_seconds: float = Field(5, ge=0, le=600)

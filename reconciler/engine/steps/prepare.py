@@ -19,7 +19,7 @@ PARTS_PER_PAGE = 2
 # A batch takes no further page after either limit, and a large event then goes to the back of its lane.
 _PAGES_PER_BATCH = 16
 _PAGING_SECONDS = 2
-# So many events share the items of each further read, or those with a few dozen left would each cost a round.
+# So many events share the items of a further read at first, or those with a few dozen left would each cost a round.
 _EVENTS_PER_READ = 8
 
 
@@ -40,6 +40,7 @@ async def parts(batch: Batch, pages: list[Page], stop: Callable[[], bool]) -> As
     size = batch.worker.batch_size
     until = time.monotonic() + _PAGING_SECONDS
     unread: deque[Page] = deque()
+    events_per_read = _EVENTS_PER_READ
     for read in range(_PAGES_PER_BATCH + 1):
         for page in pages:
             batch.pages[page.event].append(page)
@@ -48,7 +49,10 @@ async def parts(batch: Batch, pages: list[Page], stop: Callable[[], bool]) -> As
             yield part
         if not unread or read == _PAGES_PER_BATCH or stop() or time.monotonic() > until:
             return
-        some, pages = [unread.popleft() for _ in range(min(len(unread), _EVENTS_PER_READ))], []
+        if read and not any(page.next_cursor for page in pages):
+            # They did not fill the read.
+            events_per_read *= 2
+        some, pages = [unread.popleft() for _ in range(min(len(unread), events_per_read))], []
         # The events' next batch meets the same failure, or none.
         with suppress(DatabaseError):
             cursors = {page.event: page.next_cursor for page in some}

@@ -16,6 +16,8 @@ DECLARE
     v_bytes bytea;
     v_segments text[];
     v_last integer;
+    v_hash text;
+    v_key text;
 BEGIN
     IF strpos(v_path, '://') > 0 AND v_path ~ '^[^A-Za-z0-9/]*[A-Za-z][A-Za-z0-9+.-]*://' THEN
         v_path := split_part(substr(v_path, strpos(v_path, '://') + 3), '?', 1);
@@ -62,10 +64,14 @@ BEGIN
     END IF;
 
     v_last := cardinality(v_segments) - 1;
-    RETURN (left(encode(sha256(decode(coalesce(v_segments[v_last + 1], ''), 'escape')), 'hex'), 16)
-        || left(encode(sha256(decode(array_to_string(v_segments[v_last:v_last], '/'), 'escape')), 'hex'), 4)
-        || left(encode(sha256(decode(array_to_string(v_segments[v_last - 1:v_last], '/'), 'escape')), 'hex'), 3)
-        || left(encode(sha256(decode(array_to_string(v_segments[v_last - 2:v_last], '/'), 'escape')), 'hex'), 3)
-        || left(encode(sha256(decode(array_to_string(v_segments[v_last - 3:v_last], '/'), 'escape')), 'hex'), 3)
-        || left(encode(sha256(decode(array_to_string(v_segments[:v_last], '/'), 'escape')), 'hex'), 3))::uuid;
+    v_key := left(encode(sha256(decode(coalesce(v_segments[v_last + 1], ''), 'escape')), 'hex'), 16);
+    FOR depth IN 1..5 LOOP
+        -- Beyond the path's own depth, each ending is the same.
+        IF depth = 1 OR depth <= v_last THEN
+            v_hash := encode(sha256(decode(array_to_string(
+                v_segments[CASE depth WHEN 5 THEN 1 ELSE v_last + 1 - depth END:v_last], '/'), 'escape')), 'hex');
+        END IF;
+        v_key := v_key || left(v_hash, CASE depth WHEN 1 THEN 4 ELSE 3 END);
+    END LOOP;
+    RETURN v_key::uuid;
 END $$;
