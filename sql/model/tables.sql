@@ -44,6 +44,12 @@ CREATE TABLE captures (
 );
 ALTER TABLE captures REPLICA IDENTITY FULL;
 
+CREATE TABLE chain_tenants (
+    event  uuid NOT NULL,
+    tenant text NOT NULL,
+    PRIMARY KEY (event, tenant)
+);
+
 CREATE TABLE cleanup_events (
     id               uuid NOT NULL,
     organization_id  text COLLATE "C" NOT NULL,
@@ -123,7 +129,12 @@ CREATE TYPE item_result AS (
     state    text,
     counts   jsonb,
     children uuid[],
-    outcome  text
+    outcome  text,
+    rule     text,
+    key      uuid,
+    subject  uuid,
+    rendered text[],
+    object   uuid
 );
 
 CREATE TABLE logins (
@@ -284,14 +295,22 @@ CREATE TABLE second_runs (
     rule     text NOT NULL,
     rendered text[] NOT NULL,
     tenant   text NOT NULL,
+    origin   uuid,
     PRIMARY KEY (id)
 );
+CREATE INDEX second_runs_origin_idx ON second_runs (origin) WHERE origin IS NOT NULL;
 CREATE INDEX second_runs_since_idx ON second_runs (since);
 
 CREATE TABLE seen_rules (
     rule  text NOT NULL,
     store uuid NOT NULL,
     PRIMARY KEY (rule, store)
+);
+
+CREATE TABLE store_addresses (
+    address  text NOT NULL,
+    identity text NOT NULL,
+    PRIMARY KEY (address)
 );
 
 CREATE TABLE unseen_objects (

@@ -19,48 +19,53 @@ DECLARE
     v_hash text;
     v_key text;
 BEGIN
-    IF strpos(v_path, '://') > 0 AND v_path ~ '^[^A-Za-z0-9/]*[A-Za-z][A-Za-z0-9+.-]*://' THEN
-        v_path := split_part(substr(v_path, strpos(v_path, '://') + 3), '?', 1);
-        v_path := substr(v_path, strpos(v_path || '/', '/'));
-        IF strpos(v_path, '#') > 0 THEN
-            v_path := regexp_replace(v_path, '#[^/]*$', '');
-        END IF;
-    END IF;
-    IF strpos(v_path, '?') > 0 OR strpos(v_path, '#') > 0 THEN
-        -- Names such as `#1` and `#2` must stay apart, so a mark counts only before `name=` or after an extension.
-        v_path := regexp_replace(v_path, '[?#][A-Za-z0-9_-]+=.*', '');
-        v_path := regexp_replace(v_path, '([.][A-Za-z0-9]+)[?#].*', E'\\1');
-    END IF;
-
-    IF strpos(v_path, '%') = 0 THEN
-        v_bytes := convert_to(v_path, 'UTF8');
-    ELSIF v_path !~ E'[^ -[\\]-~]|%25|%[^1-9A-Fa-f]|%.[^0-9A-Fa-f]|%.?$' AND getdatabaseencoding() = 'UTF8' THEN
-        -- An ordinary URL needs no query: each escape becomes the Latin-1 character whose code is that byte.
-        v_bytes := convert_to(unistr(replace(v_path, '%', E'\\00')), 'LATIN1');
+    -- A plain path takes a short way, since each expression that a write reaches adds to its time.
+    IF v_path !~ '[^A-Za-z0-9_./-]|[.](?:/|$)' THEN
+        v_segments := array_remove(string_to_array(lower(v_path), '/'), '');
     ELSE
-        -- A name may itself hold an escape, and its URL then has that escaped again.
-        SELECT string_agg(CASE
-            WHEN p.n = 1 THEN convert_to(p.part, 'UTF8')
-            WHEN length(p.part) >= 2 AND ltrim(left(p.part, 2), '0123456789abcdefABCDEF') = ''
-                THEN decode(left(p.part, 2), 'hex') || convert_to(substr(p.part, 3), 'UTF8')
-            ELSE convert_to('%' || p.part, 'UTF8') END, '')
-        INTO v_bytes
-        FROM string_to_table(regexp_replace(v_path, '%(?:25)+', '%', 'g'), '%') WITH ORDINALITY p (part, n);
-    END IF;
+        IF strpos(v_path, '://') > 0 AND v_path ~ '^[^A-Za-z0-9/]*[A-Za-z][A-Za-z0-9+.-]*://' THEN
+            v_path := split_part(substr(v_path, strpos(v_path, '://') + 3), '?', 1);
+            v_path := substr(v_path, strpos(v_path || '/', '/'));
+            IF strpos(v_path, '#') > 0 THEN
+                v_path := regexp_replace(v_path, '#[^/]*$', '');
+            END IF;
+        END IF;
+        IF strpos(v_path, '?') > 0 OR strpos(v_path, '#') > 0 THEN
+            -- Names such as `#1` and `#2` must stay apart, so a mark counts only before `name=` or after an extension.
+            v_path := regexp_replace(v_path, '[?#][A-Za-z0-9_-]+=.*', '');
+            v_path := regexp_replace(v_path, '([.][A-Za-z0-9]+)[?#].*', E'\\1');
+        END IF;
 
-    -- The escape format is ASCII, so it can be edited as text whatever the bytes are. Other bytes are in octal.
-    v_path := replace(replace(replace(lower(encode(v_bytes, 'escape') COLLATE "C"), E'\\\\', '/'), ' ', ''), '+', '');
-    IF v_path ~ E'[\\t-\\x1f]|\\\\3(?:02|4[1-3]|57)' THEN
-        v_path := regexp_replace(v_path,
-            E'[\\t-\\r\\x1c-\\x1f]|\\\\302\\\\(?:205|240)|\\\\341\\\\232\\\\200|\\\\342\\\\200\\\\(?:20[0-7]|21[0-3]|25[017])'
-                '|\\\\342\\\\201\\\\237|\\\\343\\\\200\\\\200|\\\\357\\\\273\\\\277', '', 'g');
-    END IF;
-    IF strpos(v_path || '/', './') > 0 THEN
-        v_path := regexp_replace(v_path, '([^/.])[.]+(?=/|$)', E'\\1', 'g');
-    END IF;
-    v_segments := array_remove(array_remove(string_to_array(v_path, '/'), ''), '.');
-    IF '..' = ANY (v_segments) THEN
-        v_segments := ARRAY['..', v_segments[cardinality(v_segments)]];
+        IF strpos(v_path, '%') = 0 THEN
+            v_bytes := convert_to(v_path, 'UTF8');
+        ELSIF v_path !~ E'[^ -[\\]-~]|%25|%[^1-9A-Fa-f]|%.[^0-9A-Fa-f]|%.?$' AND getdatabaseencoding() = 'UTF8' THEN
+            -- An ordinary URL needs no query: each escape becomes the Latin-1 character whose code is that byte.
+            v_bytes := convert_to(unistr(replace(v_path, '%', E'\\00')), 'LATIN1');
+        ELSE
+            -- A name may itself hold an escape, and its URL then has that escaped again.
+            SELECT string_agg(CASE
+                WHEN p.n = 1 THEN convert_to(p.part, 'UTF8')
+                WHEN length(p.part) >= 2 AND ltrim(left(p.part, 2), '0123456789abcdefABCDEF') = ''
+                    THEN decode(left(p.part, 2), 'hex') || convert_to(substr(p.part, 3), 'UTF8')
+                ELSE convert_to('%' || p.part, 'UTF8') END, '')
+            INTO v_bytes
+            FROM string_to_table(regexp_replace(v_path, '%(?:25)+', '%', 'g'), '%') WITH ORDINALITY p (part, n);
+        END IF;
+
+        -- The escape format is ASCII, so it can be edited as text whatever the bytes are. Other bytes are in octal.
+        v_path := replace(replace(replace(lower(encode(v_bytes, 'escape') COLLATE "C"), E'\\\\', '/'), ' ', ''), '+', '');
+        IF v_path ~ E'[\\t-\\x1f]|\\\\3(?:02|4[1-3]|57)' THEN
+            v_path := regexp_replace(v_path,
+                E'[\\t-\\r\\x1c-\\x1f]|\\\\302\\\\(?:205|240)|\\\\341\\\\232\\\\200|\\\\342\\\\200\\\\(?:20[0-7]|21[0-3]|25[017])'
+                    '|\\\\342\\\\201\\\\237|\\\\343\\\\200\\\\200|\\\\357\\\\273\\\\277', '', 'g');
+        END IF;
+        IF strpos(v_path || '/', './') > 0 THEN
+            v_path := regexp_replace(v_path, '([^/.])[.]+(?=/|$)', E'\\1', 'g');
+        END IF;
+        v_segments := array_remove(array_remove(string_to_array(v_path, '/'), ''), '.');
+        IF '..' = ANY (v_segments) THEN
+            v_segments := ARRAY['..', v_segments[cardinality(v_segments)]];
+        END IF;
     END IF;
 
     v_last := cardinality(v_segments) - 1;
