@@ -2,11 +2,11 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TypeVar
 
 from reconciler.bisection import bisect
-from reconciler.engine.items import Item, Page, State
+from reconciler.engine.items import Item, Page, Progress, State
 from reconciler.engine.lease import Lease
 from reconciler.engine.tally import Tally
 from reconciler.engine.verdict import reason_for
@@ -28,12 +28,23 @@ class Batch:
         # By event, in their order.
         self.pages: defaultdict[str, list[Page]] = defaultdict(list)
         self.states: dict[Item, State] = {}
+        # The events of which some item is done.
+        self.progressing: set[str] = set()
         # The seconds until each object that was too young is old enough.
         self.ripe_in: dict[object, float] = {}
 
     def first_page(self, item: Item) -> Page:
         """It holds what is known of the item's event as a whole."""
         return self.pages[item.event][0]
+
+    def note_states(self, states: Mapping[Item, State]) -> None:
+        """Items that are done leave their pages, since no verdict needs them and a batch can have very many."""
+        done = {item for item, state in states.items() if state is Progress.DONE}
+        self.states |= {item: state for item, state in states.items() if item not in done}
+        events = {item.event for item in done}
+        self.progressing |= events
+        for page in (page for event in events for page in self.pages[event]):
+            page.items = [item for item in page.items if item not in done]
 
     async def find_failures(
         self, things: Sequence[T], step: Callable[[Sequence[T]], Awaitable[None]]

@@ -58,7 +58,7 @@ async def _clean_pages(batch: Batch, purge: Purge, pages: list[Page]) -> None:
     room = anyio.Semaphore((concurrency - 1) * max(stores - 1, 1) + 2 + prepare.PARTS_PER_PAGE)
 
     async def clean(items: list[Item]) -> None:
-        batch.states.update(await _clean(batch, purge, items))
+        batch.note_states(await _clean(batch, purge, items))
         room.release()
 
     async with (

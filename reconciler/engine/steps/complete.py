@@ -92,14 +92,18 @@ class Purge:
             state = purged.get(item, Progress.UNFINISHED)
             if state is not Progress.DONE or item not in states:
                 states[item] = state
+            if state is Progress.DONE:
+                del self._outcomes[item]
+                self._fingerprints.pop(item, None)
+                self._stores.pop(item, None)
         return states
 
     def slow_items(self) -> list[Item]:
         """Those that now get all the time that they need. An event that is making progress saves them for its end."""
         pages, states = self._batch.pages, self._batch.states
         slow = [item for item, state in states.items() if state is Reason.ROW_SLOW and self._outcomes.get(item)]
-        progressing = {item.event for item, state in states.items() if state is Progress.DONE} if slow else set()
-        verdicts = {event: verdict(pages[event], states) for event in {item.event for item in slow} & progressing}
+        progressing = {item.event for item in slow} & self._batch.progressing
+        verdicts = {event: verdict(pages[event], states) for event in progressing}
         return [item for item in slow if not (found := verdicts.get(item.event)) or found.reason]
 
     async def complete_slowly(self, items: list[Item]) -> dict[Item, State]:

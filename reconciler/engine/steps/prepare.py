@@ -18,7 +18,7 @@ from reconciler.stores.parser import LocatorParser
 PARTS_PER_PAGE = 2
 # A batch takes no further page after either limit, and a large event then goes to the back of its lane.
 _PAGES_PER_BATCH = 16
-_PAGING_SECONDS = 2
+_PAGING_SECONDS = 5
 # So many events share the items of a further read at first, or those with a few dozen left would each cost a round.
 _EVENTS_PER_READ = 8
 
