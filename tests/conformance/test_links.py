@@ -91,3 +91,10 @@ async def test_no_check_passes_over_a_name_with_too_many_rows_and_its_survey_sti
     await world.drain()
     assert [file.exists() for file in files] == [True, False]
     assert asked and not any(asked)
+
+
+async def test_an_event_with_nonsense_for_its_time_is_surveyed_like_any_other(world, deleted, files):
+    events = [await deleted(file) for file in files]
+    await world.db.execute(f"UPDATE {world.events_table} SET created_at = '-infinity' WHERE id = $1", events[0])
+    await world.drain()
+    assert [await world.state(event) for event in events] == [("succeeded", None)] * 2

@@ -34,6 +34,7 @@ DECLARE
 BEGIN
     RETURN (
         SELECT jsonb_object_agg(e.id, date_part('epoch',
-            clock_timestamp() - e.created_at - CASE WHEN host_is_request(e) THEN host_grace(e, v_policy) ELSE '0' END))
+            clock_timestamp() - least(greatest(e.created_at, 'epoch'), clock_timestamp())
+                - CASE WHEN host_is_request(e) THEN host_grace(e, v_policy) ELSE '0' END))
         FROM @events@ e WHERE e.id = ANY (p_events));
 END $$;
