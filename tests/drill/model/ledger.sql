@@ -42,7 +42,5 @@ CREATE INDEX ON public.link USING hash (file_id);
 -- Files whose last mention is to go in a later cycle.
 CREATE TABLE drill.fading (files text[] NOT NULL, cycle integer NOT NULL);
 
--- A trigger that takes longer for a few chunks than a set of rows is given, but does end.
+-- For a trigger that takes longer for a few chunks than a set of rows is given, but does end.
 CREATE FUNCTION drill.dawdle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(2.5); RETURN OLD; END $$;
-CREATE TRIGGER dawdle BEFORE DELETE ON public.chunk FOR EACH ROW WHEN (OLD.content = 'slow')
-EXECUTE FUNCTION drill.dawdle();

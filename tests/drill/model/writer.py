@@ -4,6 +4,8 @@ A lost connection can end a scene after any transaction, so each transaction not
 add a case, write a method and list it in SCENES. A scene plays more cases in the same statements as `width` grows.
 """
 
+import math
+
 from tests.drill.model import media, messages, papers
 from tests.drill.uploader import Uploader, is_key
 
@@ -12,6 +14,10 @@ SCENES = ("single", "cascade", "update", "shared", "comes_back", "chain", "rollb
 SCENES += ("late_writer", "partitions", *media.SCENES, *papers.SCENES)
 _END = "ended AS (UPDATE drill.files SET fate = $3 WHERE id = ANY ($1))"
 _RELEASE = "UPDATE drill.names SET released_by = $2 WHERE file = ANY ($1) AND released_by IS NULL"
+# The trigger is there only in the cycle of a slow row and the next, since chunks are deleted in another way without it.
+_DAWDLE = """CREATE OR REPLACE TRIGGER dawdle BEFORE DELETE ON chunk FOR EACH ROW WHEN (OLD.content = 'slow')
+    EXECUTE FUNCTION drill.dawdle()"""
+_HURRY = "DROP TRIGGER IF EXISTS dawdle ON chunk"
 
 
 class Writer(media.Media, papers.Papers, Uploader):
@@ -28,6 +34,7 @@ class Writer(media.Media, papers.Papers, Uploader):
         if not self._scenes:
             await self.let_a_day_pass(db, "SKIP LOCKED")
             self.cycles += 1
+            await db.execute(_DAWDLE if self.cycles - math.isqrt(self.cycles) ** 2 < 2 else _HURRY)
             self._scenes = [*SCENES, *["bulk"] * self.plan.bulks]
             self.random.shuffle(self._scenes)
         await getattr(self, self._scenes.pop())(db, self.random.choice(self.tenants))
