@@ -29,6 +29,12 @@ _NAMES_PAGE = 100
 _RESERVED = ("$", "#", "chroma:")
 # Chroma fails at 1,000 alternatives side by side, but not if they are nested.
 _ALTERNATIVES = 50
+# To find values in lists, Chroma compares each of them with each record, about ten million times a second. So few
+# values cost no more than the scan that every filter makes.
+_FEW_VALUES = 8
+_CHEAP_COMPARISONS = 2_000_000
+_MOST_COMPARISONS = 20_000_000
+_SAMPLE = 200
 
 
 class NoSuchDatabase(Failed):
@@ -110,16 +116,36 @@ class ChromaCollection:
         self._by_name = f"{collections}/{segment(named.name)}"
         # Chroma writes at most 5,461 records at once.
         self.page_size = 5400
+        # Its size when a large group was first met, and the keys under which its first records hold lists.
+        self._size = 0
+        self._listed: set[str] = set()
 
     def own_id(self, text: str) -> str:
         return text
+
+    async def capacity(self, group: Group, permit: Permit) -> int:
+        if len(group) > _FEW_VALUES and ID not in group[0].keys and not self._size:
+            size = await self.size(permit)
+            body = {"limit": _SAMPLE, "include": ["metadatas"]}
+            sample = await self._client.call("POST", f"{self._by_id}/get", _Records, permit, body)
+            fields = (pair for each in sample.metadatas or () for pair in (each or {}).items())
+            self._size, self._listed = size, {key for key, value in fields if isinstance(value, list)}
+        if self._listed.isdisjoint(group[0].keys):
+            return len(group)
+        return max(_MOST_COMPARISONS // (self._size or 1), _FEW_VALUES)
+
+    def _looks_in_lists(self, group: Group) -> bool:
+        """Where that is dear, only if the sample has shown some. A proof asks for few values, and so always looks."""
+        is_cheap = len(group) <= _FEW_VALUES or len(group) * self._size <= _CHEAP_COMPARISONS
+        return is_cheap or not self._listed.isdisjoint(group[0].keys)
 
     async def read(self, group: Group | None, keys: Sequence[str] | None, cursor: int | None, permit: Permit) -> Page:
         start, limit, has_fields = cursor or 0, self.page_size, keys is None or any(key != ID for key in keys)
         body: dict[str, object] = {"offset": start, "limit": limit, "include": ["metadatas"] * has_fields}
         if group:
             # Never both: Chroma would compare each id with each record that the filter matches.
-            body |= {"ids": wanted(group)[ID]} if ID in group[0].keys else {"where": _where(group, _holds)}
+            test = _holds if self._looks_in_lists(group) else _equals
+            body |= {"ids": wanted(group)[ID]} if ID in group[0].keys else {"where": _where(group, test)}
         reply = await self._client.call("POST", f"{self._by_id}/get", _Records, permit, body)
         metadatas = (reply.metadatas or []) if has_fields else [None] * len(reply.ids)
         if len(metadatas) != len(reply.ids):

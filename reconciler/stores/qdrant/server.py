@@ -136,6 +136,9 @@ class QdrantCollection:
         name = filters.point_id(text)
         return text if name is None else str(name)
 
+    async def capacity(self, group: Group, permit: Permit) -> int:
+        return len(group)
+
     async def read(self, group: Group | None, keys: Sequence[str] | None, cursor: object, permit: Permit) -> Page:
         fields = None if keys is None else [key for key in keys if key != ID]
         with_payload = fields is None or [filters.path(key) for key in fields] or False

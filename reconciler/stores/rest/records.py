@@ -137,7 +137,9 @@ class RestRecords:
                     opened[name] = await self._server.open(name, permit)
                 if collection := opened[name]:
                     if unfinished := [selection for selection in group if selection not in results]:
-                        await work(collection, unfinished)
+                        size = await collection.capacity(unfinished, permit)
+                        for start in range(0, len(unfinished), size):
+                            await work(collection, unfinished[start : start + size])
                     return None
             except Rejected as rejection:
                 return rejection.reason

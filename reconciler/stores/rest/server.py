@@ -29,6 +29,9 @@ class Collection(Protocol):
     def own_id(self, text: str) -> str:
         """How the server spells this id in its replies."""
 
+    async def capacity(self, group: Group, permit: Permit) -> int:
+        """How many of these selections one request may ask for. It comes before they are read."""
+
     async def read(self, group: Group | None, keys: Sequence[str] | None, cursor: Any, permit: Permit) -> Page:
         """The group's records and perhaps others, or without a group all. They have at least the fields in `keys`."""
 

@@ -3,6 +3,7 @@ import pytest
 from reconciler.errors import UsageError
 from reconciler.reasons import Reason
 from reconciler.stores.calls import always
+from reconciler.stores.chroma import server
 from reconciler.stores.records import Record, Removed
 from tests.stores.records.kinds import InChroma
 from tests.stores.records.rig import delete, ids, listed, numbered, of, opened
@@ -52,3 +53,17 @@ async def test_a_store_is_known_by_its_server_and_database():
     for url, complaint in [(f"{plain}?database=..", "database a name"), ("chroma:///data", "chroma run")]:
         with pytest.raises(UsageError, match=complaint):
             await fingerprint(url)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("with_lists", [False, True])
+async def test_no_request_has_a_large_collection_search_its_lists_for_many_values(
+    chroma, store, monkeypatch, with_lists
+):
+    monkeypatch.setattr(server, "_CHEAP_COMPARISONS", 100)
+    monkeypatch.setattr(server, "_MOST_COMPARISONS", 400)
+    holds, asked = server._holds, []
+    monkeypatch.setattr(server, "_holds", lambda key, texts: asked.append(len(texts)) or holds(key, texts))
+    chroma.add("docs", numbered(*({"file": [f"f{n}"] if with_lists and n % 2 else f"f{n}"} for n in range(40))))
+    assert await delete(store, *(of(file=f"f{n}") for n in range(35))) == [Removed(1)] * 35
+    assert (len(chroma.ids("docs")), max(asked, default=0)) == (5, 10 if with_lists else 0)
