@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TypeVar
 
 from reconciler.bisection import bisect
-from reconciler.engine.items import Item, Page, Progress, State
+from reconciler.engine.items import FINISHED, Item, Page, Progress, State
 from reconciler.engine.lease import Lease
 from reconciler.engine.tally import Tally
 from reconciler.engine.verdict import reason_for
@@ -28,8 +28,9 @@ class Batch:
         # By event, in their order.
         self.pages: defaultdict[str, list[Page]] = defaultdict(list)
         self.states: dict[Item, State] = {}
-        # The events of which some item is done.
+        # The events of which some item is done, and those of which nothing is left.
         self.progressing: set[str] = set()
+        self.succeeded: set[str] = set()
         # The seconds until each object that was too young is old enough.
         self.ripe_in: dict[object, float] = {}
 
@@ -39,7 +40,8 @@ class Batch:
 
     def note_states(self, states: Mapping[Item, State]) -> None:
         """Items that are done leave their pages, since no verdict needs them and a batch can have very many."""
-        done = {item for item, state in states.items() if state is Progress.DONE}
+        done = {item for item, state in states.items() if state in FINISHED}
+        self.succeeded |= {item.event for item in done if states[item] is Progress.SUCCEEDED}
         self.states |= {item: state for item, state in states.items() if item not in done}
         events = {item.event for item in done}
         self.progressing |= events

@@ -16,6 +16,8 @@ class Progress(Enum):
     SUCCEEDED = auto()
 
 
+FINISHED = (Progress.DONE, Progress.SUCCEEDED)
+
 # How far an item got, or the reason why it stays.
 State = Progress | Reason
 

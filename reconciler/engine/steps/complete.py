@@ -12,7 +12,7 @@ import anyio
 
 from reconciler.bisection import bisect
 from reconciler.engine.batch import Batch
-from reconciler.engine.items import Item, Progress, State
+from reconciler.engine.items import FINISHED, Item, Progress, State
 from reconciler.engine.queue import Completion, Removal
 from reconciler.engine.sightings import Identity
 from reconciler.engine.verdict import after_abandoning, reason_for, verdict
@@ -92,7 +92,7 @@ class Purge:
             state = purged.get(item, Progress.UNFINISHED)
             if state is not Progress.DONE or item not in states:
                 states[item] = state
-            if state is Progress.DONE:
+            if state in FINISHED:
                 del self._outcomes[item]
                 self._fingerprints.pop(item, None)
                 self._stores.pop(item, None)
