@@ -88,7 +88,7 @@ END $$;
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.tenant_barrier(p_tenant text)
 RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN CASE WHEN is_paused(p_tenant) THEN 'paused'
+    RETURN CASE WHEN EXISTS (SELECT FROM cleanup_pauses p WHERE p.organization IN ('', p_tenant)) THEN 'paused'
         WHEN EXISTS (SELECT FROM cleanup_holds h WHERE h.tenant IN ('', p_tenant)) THEN 'on_hold' END;
 END $$;
 

@@ -6,6 +6,7 @@ RETURNS TABLE (event uuid, reason text, until timestamptz) LANGUAGE plpgsql STAB
 DECLARE
     v_policy cleanup_policy := (SELECT p FROM cleanup_policy p);
     v_now timestamptz := clock_timestamp();
+    v_all_paused boolean := EXISTS (SELECT FROM cleanup_pauses p WHERE p.organization = '');
 BEGIN
     IF v_policy.grace = '0' AND NOT EXISTS (SELECT FROM cleanup_pauses) AND NOT EXISTS (SELECT FROM cleanup_brakes) THEN
         RETURN QUERY SELECT DISTINCT ON (b.event) * FROM host_barriers(p_events) b ORDER BY b.event, array_position(barrier_reasons(), b.reason);
@@ -17,7 +18,7 @@ BEGIN
         UNION ALL
         SELECT e.id, r.reason, CASE r.reason WHEN 'grace_period' THEN e.created_at + host_grace(e, v_policy) ELSE 'infinity' END
         FROM @events@ e, LATERAL (SELECT CASE
-            WHEN is_paused(e.organization_id::text) THEN 'paused'
+            WHEN v_all_paused OR EXISTS (SELECT FROM cleanup_pauses p WHERE p.organization = e.organization_id::text) THEN 'paused'
             WHEN NOT host_is_request(e) THEN NULL
             WHEN EXISTS (SELECT FROM cleanup_brakes k WHERE k.organization = e.organization_id::text) THEN 'brake_tripped'
             WHEN host_grace(e, v_policy) > '0' AND e.created_at > v_now - host_grace(e, v_policy) THEN 'grace_period' END
@@ -41,12 +42,6 @@ CREATE OR REPLACE FUNCTION knowledge_lifecycle.barrier_reasons()
 RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
     SELECT ARRAY['paused', 'on_hold', 'awaiting_approval', 'brake_tripped', 'grace_period']
 $$;
-
-CREATE OR REPLACE FUNCTION knowledge_lifecycle.is_paused(p_organization text)
-RETURNS boolean LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN EXISTS (SELECT FROM cleanup_pauses p WHERE p.organization IN ('', p_organization));
-END $$;
 
 -- Parking takes it shared and unparking alone, so that no event is parked behind a barrier that has just gone.
 CREATE OR REPLACE FUNCTION knowledge_lifecycle.parking_lock()
