@@ -116,7 +116,7 @@ class ChromaCollection:
         self._by_name = f"{collections}/{segment(named.name)}"
         # Chroma writes at most 5,461 records at once.
         self.page_size = 5400
-        # Its size when a large group was first met, and the keys under which its first records hold lists.
+        # Its size when a large group was first met, and the keys under which a sample of its records holds lists.
         self._size = 0
         self._listed: set[str] = set()
 
@@ -126,13 +126,19 @@ class ChromaCollection:
     async def capacity(self, group: Group, permit: Permit) -> int:
         if len(group) > _FEW_VALUES and ID not in group[0].keys and not self._size:
             size = await self.size(permit)
-            body = {"limit": _SAMPLE, "include": ["metadatas"]}
-            sample = await self._client.call("POST", f"{self._by_id}/get", _Records, permit, body)
-            fields = (pair for each in sample.metadatas or () for pair in (each or {}).items())
-            self._size, self._listed = size, {key for key, value in fields if isinstance(value, list)}
+            # The oldest and the newest, since an application may have taken up lists or given them up.
+            for offset in {0, max(size - _SAMPLE, 0)}:
+                self._listed |= await self._keys_of_lists(offset, permit)
+            self._size = size
         if self._listed.isdisjoint(group[0].keys):
             return len(group)
         return max(_MOST_COMPARISONS // (self._size or 1), _FEW_VALUES)
+
+    async def _keys_of_lists(self, offset: int, permit: Permit) -> set[str]:
+        body = {"offset": offset, "limit": _SAMPLE, "include": ["metadatas"]}
+        sample = await self._client.call("POST", f"{self._by_id}/get", _Records, permit, body)
+        fields = (pair for each in sample.metadatas or () for pair in (each or {}).items())
+        return {key for key, value in fields if isinstance(value, list)}
 
     def _looks_in_lists(self, group: Group) -> bool:
         """Where that is dear, only if the sample has shown some. A proof asks for few values, and so always looks."""

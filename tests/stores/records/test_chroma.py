@@ -67,3 +67,17 @@ async def test_no_request_has_a_large_collection_search_its_lists_for_many_value
     chroma.add("docs", numbered(*({"file": [f"f{n}"] if with_lists and n % 2 else f"f{n}"} for n in range(40))))
     assert await delete(store, *(of(file=f"f{n}") for n in range(35))) == [Removed(1)] * 35
     assert (len(chroma.ids("docs")), max(asked, default=0)) == (5, 10 if with_lists else 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("listing", "is_missed"), [(2, False), (37, False), (20, True)])
+async def test_a_list_at_either_end_of_a_large_collection_is_seen_and_a_proof_sees_any(
+    chroma, store, monkeypatch, listing, is_missed
+):
+    monkeypatch.setattr(server, "_CHEAP_COMPARISONS", 100)
+    monkeypatch.setattr(server, "_SAMPLE", 5)
+    chroma.add("docs", numbered(*({"file": [f"f{n}"] if n == listing else f"f{n}"} for n in range(40))))
+    await delete(store, *(of(file=f"f{n}") for n in range(1, 39)))
+    assert len(chroma.ids("docs")) == 2 + is_missed
+    its_own = of(file=f"f{listing}")
+    assert await store.records.count([its_own], always) == {its_own: is_missed}
