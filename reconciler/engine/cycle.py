@@ -43,7 +43,7 @@ async def run(batch: Batch) -> None:
             slow = purge.slow_items()
             waiting = {item.event for item in slow}
             await settle.record(batch, unprepared | settle.judge(batch, batch.pages.keys() - waiting))
-            batch.states |= await purge.complete_slowly(slow)
+            batch.note_states(await purge.complete_slowly(slow))
             await settle.record(batch, settle.judge(batch, waiting))
             batch.tally.count_lost_fences()
         finally:

@@ -18,14 +18,12 @@ _DATABASE_FAULTS = ("42", "3F", "0A", "53", "58", "25006", "KL503")
 _BARRIERS: dict[str | None, Reason] = {"KL423": Reason.ON_HOLD, "KL424": Reason.PAUSED}
 
 
-def verdict(pages: Sequence[Page], states: Mapping[Item, State]) -> Verdict | None:
-    """For the pages of one event, in their order. None if the event has succeeded.
+def verdict(pages: Sequence[Page], states: Mapping[Item, State]) -> Verdict:
+    """For the pages of one event that has no receipt, in their order.
 
     An event of many pages goes past the items that stay, and is judged when it has reached its end.
     """
     items = [item for page in pages for item in page.items]
-    if any(states.get(item) is Progress.SUCCEEDED for item in items):
-        return None
     reasons = [pages[0].earlier_failure] if pages[0].earlier_failure else []
     cursor = pages[-1].next_cursor
     unfinished = False

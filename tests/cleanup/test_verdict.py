@@ -7,7 +7,7 @@ from reconciler.postgres.pool import StatementFailed
 from reconciler.reasons import Action, EventType, Reason
 from reconciler.stores.store import Outcome
 
-DONE, UNFINISHED, SUCCEEDED = Progress.DONE, Progress.UNFINISHED, Progress.SUCCEEDED
+DONE, UNFINISHED = Progress.DONE, Progress.UNFINISHED
 CANCEL, WAIT, RETRY, DEAD = Reason.TARGET_NOT_HIDDEN, Reason.ROW_BUSY, Reason.STATEMENT_FAILED, Reason.LOCATOR_TRAVERSAL
 
 
@@ -26,7 +26,6 @@ def resume_at(cursor, failure=None):
 
 
 def test_only_a_receipt_makes_a_success():
-    assert judge([page("ab")], DONE, SUCCEEDED) is None
     assert judge([page("ab")], DONE, DONE) == Verdict(Action.CONTINUE, None, None)
 
 

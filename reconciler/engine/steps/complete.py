@@ -103,8 +103,8 @@ class Purge:
         pages, states = self._batch.pages, self._batch.states
         slow = [item for item, state in states.items() if state is Reason.ROW_SLOW and self._outcomes.get(item)]
         progressing = {item.event for item in slow} & self._batch.progressing
-        verdicts = {event: verdict(pages[event], states) for event in progressing}
-        return [item for item in slow if not (found := verdicts.get(item.event)) or found.reason]
+        going_on = {event for event in progressing if not verdict(pages[event], states).reason}
+        return [item for item in slow if item.event not in going_on]
 
     async def complete_slowly(self, items: list[Item]) -> dict[Item, State]:
         """Gives slow items the database's whole time limit, one by one, unless another batch is doing that."""

@@ -19,11 +19,12 @@ def judge(batch: Batch, events: Collection[str]) -> dict[str, Verdict]:
     """An event that has succeeded gets no verdict."""
     verdicts = {}
     for event in events:
-        if event not in batch.succeeded and (found := verdict(batch.pages[event], batch.states)):
+        if event in batch.succeeded:
+            batch.tally.note_success(batch.pages[event][0])
+        else:
+            found = verdict(batch.pages[event], batch.states)
             young = found.reason is Reason.OBJECT_TOO_YOUNG
             verdicts[event] = found._replace(seconds=_seconds_to_ripen(batch, event)) if young else found
-        else:
-            batch.tally.note_success(batch.pages[event][0])
     return verdicts
 
 
