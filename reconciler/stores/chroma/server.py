@@ -1,14 +1,17 @@
 """The requests of Chroma's API, version 2."""
 
 import re
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from typing import Any
 
 from pydantic import BaseModel, RootModel, ValidationError
 
 from reconciler.stores.calls import Permit, always
+from reconciler.stores.chroma.lists import Lists
 from reconciler.stores.records import ID
 from reconciler.stores.rest.client import (
     Client,
@@ -18,13 +21,16 @@ from reconciler.stores.rest.client import (
     NotFound,
     Rejected,
     ServerError,
+    TooLarge,
     segment,
 )
 from reconciler.stores.rest.groups import Group, integers, wanted
-from reconciler.stores.rest.server import Found, Page
+from reconciler.stores.rest.server import Found, Page, shrink_pages
 
 _NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9._-]{1,510}[a-zA-Z0-9]")
 _NAMES_PAGE = 100
+# Chroma writes at most 5,461 records at once.
+_PAGE = 5400
 # Chroma takes such a key for an operator or for a field of its own.
 _RESERVED = ("$", "#", "chroma:")
 # Chroma fails at 1,000 alternatives side by side, but not if they are nested.
@@ -34,7 +40,6 @@ _ALTERNATIVES = 50
 _FEW_VALUES = 8
 _CHEAP_COMPARISONS = 2_000_000
 _MOST_COMPARISONS = 20_000_000
-_SAMPLE = 200
 
 
 class NoSuchDatabase(Failed):
@@ -76,6 +81,8 @@ class ChromaServer:
     def __init__(self, client: Client, tenant: str, database: str) -> None:
         self._client = client
         self._database = f"/api/v2/tenants/{segment(tenant)}/databases/{segment(database)}"
+        # Only of the large collections in which many values were looked for.
+        self._lists = defaultdict[str, Lists](Lists)
 
     def allows(self, name: str) -> bool:
         return bool(_NAME.fullmatch(name)) and ".." not in name
@@ -96,7 +103,7 @@ class ChromaServer:
             return None
         if found.name != name:
             raise ForeignReply
-        return ChromaCollection(self._client, collections, found)
+        return ChromaCollection(self._client, collections, found, self._lists)
 
     async def names(self) -> AsyncIterator[list[str]]:
         # A database that does not exist is listed as an empty one.
@@ -110,47 +117,54 @@ class ChromaServer:
 
 
 class ChromaCollection:
-    def __init__(self, client: Client, collections: str, named: _Named) -> None:
+    def __init__(self, client: Client, collections: str, named: _Named, lists: defaultdict[str, Lists]) -> None:
         self._client = client
         self._by_id = f"{collections}/{segment(named.id)}"
         self._by_name = f"{collections}/{segment(named.name)}"
-        # Chroma writes at most 5,461 records at once.
-        self.page_size = 5400
-        # Its size when a large group was first met, and the keys under which a sample of its records holds lists.
-        self._size = 0
-        self._listed: set[str] = set()
+        self.page_size = _PAGE
+        self._lists = lists
+        # The keys of the groups for which a survey has spared the search in lists.
+        self._without_lists: set[tuple[str, ...]] = set()
 
     def own_id(self, text: str) -> str:
         return text
 
     async def capacity(self, group: Group, permit: Permit) -> int:
-        if len(group) > _FEW_VALUES and ID not in group[0].keys and not self._size:
-            size = await self.size(permit)
-            # The oldest and the newest, since an application may have taken up lists or given them up.
-            for offset in {0, max(size - _SAMPLE, 0)}:
-                self._listed |= await self._keys_of_lists(offset, permit)
-            self._size = size
-        if self._listed.isdisjoint(group[0].keys):
+        keys = group[0].keys
+        if len(group) <= _FEW_VALUES or ID in keys or keys in self._without_lists:
             return len(group)
-        return max(_MOST_COMPARISONS // (self._size or 1), _FEW_VALUES)
+        size = await self.size(permit)
+        if len(group) * size <= _CHEAP_COMPARISONS:
+            return len(group)
+        if await self._lists[self._by_id].may_be_under(keys, len(group), size, partial(self._keys_of_lists, permit)):
+            return max(_MOST_COMPARISONS // size, _FEW_VALUES)
+        self._without_lists.add(keys)
+        return len(group)
 
-    async def _keys_of_lists(self, offset: int, permit: Permit) -> set[str]:
-        body = {"offset": offset, "limit": _SAMPLE, "include": ["metadatas"]}
-        sample = await self._client.call("POST", f"{self._by_id}/get", _Records, permit, body)
-        fields = (pair for each in sample.metadatas or () for pair in (each or {}).items())
-        return {key for key, value in fields if isinstance(value, list)}
-
-    def _looks_in_lists(self, group: Group) -> bool:
-        """Where that is dear, only if the sample has shown some. A proof asks for few values, and so always looks."""
-        is_cheap = len(group) <= _FEW_VALUES or len(group) * self._size <= _CHEAP_COMPARISONS
-        return is_cheap or not self._listed.isdisjoint(group[0].keys)
+    async def _keys_of_lists(self, permit: Permit) -> set[str]:
+        """It reads from the end, because a delete moves the records after it towards the start."""
+        keys: set[str] = set()
+        end = await self.size(permit)
+        while end:
+            start = max(end - self.page_size, 0)
+            body = {"offset": start, "limit": end - start, "include": ["metadatas"]}
+            try:
+                page = await self._client.call("POST", f"{self._by_id}/get", _Records, permit, body)
+            except TooLarge as refusal:
+                shrink_pages(self, refusal)
+                continue
+            if len(metadatas := page.metadatas or []) != len(page.ids):
+                raise ForeignReply
+            keys |= {key for each in metadatas for key, value in (each or {}).items() if isinstance(value, list)}
+            end = start
+        return keys
 
     async def read(self, group: Group | None, keys: Sequence[str] | None, cursor: int | None, permit: Permit) -> Page:
         start, limit, has_fields = cursor or 0, self.page_size, keys is None or any(key != ID for key in keys)
         body: dict[str, object] = {"offset": start, "limit": limit, "include": ["metadatas"] * has_fields}
         if group:
             # Never both: Chroma would compare each id with each record that the filter matches.
-            test = _holds if self._looks_in_lists(group) else _equals
+            test = _equals if group[0].keys in self._without_lists else _holds
             body |= {"ids": wanted(group)[ID]} if ID in group[0].keys else {"where": _where(group, test)}
         reply = await self._client.call("POST", f"{self._by_id}/get", _Records, permit, body)
         metadatas = (reply.metadatas or []) if has_fields else [None] * len(reply.ids)

@@ -1,5 +1,6 @@
 """The ability of a store of vectors, on top of a kind's requests. It decides whom a failure is blamed on."""
 
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, MutableMapping, Sequence, Set
 from typing import TypeVar
 
@@ -16,6 +17,8 @@ Result = TypeVar("Result")
 
 # Each can hold a large reply in memory, and a Chroma server has a single writer.
 _GROUPS_AT_ONCE = 8
+# After this long a delete starts no further group. Those that are left get no result, and go on in the next round.
+_DELETE_SECONDS = 180
 # Where the usual libraries put a document's text. Under any other key, its length gives it away.
 _TEXT_KEYS = frozenset({"page_content", "text", "document", "content", "data", "_node_content"})
 _LONGEST_FIELD = 256
@@ -62,9 +65,14 @@ class RestRecords:
         released: Set[Selection] = frozenset(),
     ) -> None:
         ours: dict[Selection, Removed | Reason] = {}
-        removal = Removal(permit, ours, released)
+        removal, until = Removal(permit, ours, released), time.monotonic() + _DELETE_SECONDS
+
+        async def remove(collection: server.Collection, group: Group) -> None:
+            if not ours or time.monotonic() < until:
+                await removal.run(collection, group)
+
         try:
-            await self._each_group(selections, permit, ours, removal.run, lambda each: Removed(removal.gone[each]))
+            await self._each_group(selections, permit, ours, remove, lambda each: Removed(removal.gone[each]))
         finally:
             results.update(ours)
 

@@ -11,7 +11,7 @@ from reconciler.stores.calls import Permit
 from reconciler.stores.records import ID, Removed, Selection, Shares
 from reconciler.stores.rest.client import Failed, NotFound, Rejected, TooLarge
 from reconciler.stores.rest.groups import Group, text_of
-from reconciler.stores.rest.server import Collection, Found, Page
+from reconciler.stores.rest.server import Collection, Found, Page, shrink_pages
 
 # How often to delete all that there is, before giving way to an application that keeps adding records.
 _PASSES = 3
@@ -26,10 +26,8 @@ async def read_all(
     while True:
         try:
             page = await collection.read(group, keys, cursor, permit)
-        except TooLarge:
-            if collection.page_size == 1:
-                raise
-            collection.page_size = max(collection.page_size // 4, 1)
+        except TooLarge as refusal:
+            shrink_pages(collection, refusal)
             continue
         yield page
         if (cursor := page.cursor) is None:

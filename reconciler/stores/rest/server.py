@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 from reconciler.reasons import Reason
 from reconciler.stores.calls import Permit
+from reconciler.stores.rest.client import TooLarge
 from reconciler.stores.rest.groups import Group
 
 
@@ -42,6 +43,12 @@ class Collection(Protocol):
 
     async def drop(self, permit: Permit) -> Reason | None:
         """A reason says why it was not tried."""
+
+
+def shrink_pages(collection: Collection, refusal: TooLarge) -> None:
+    if collection.page_size == 1:
+        raise refusal
+    collection.page_size = max(collection.page_size // 4, 1)
 
 
 class Server(Protocol):

@@ -1,10 +1,14 @@
+import time
+from types import SimpleNamespace
+
 import pytest
 
 from reconciler.errors import UsageError
 from reconciler.reasons import Reason
 from reconciler.stores.calls import always
-from reconciler.stores.chroma import server
+from reconciler.stores.chroma import lists, server
 from reconciler.stores.records import Record, Removed
+from reconciler.stores.rest import records
 from tests.stores.records.kinds import InChroma
 from tests.stores.records.rig import delete, ids, listed, numbered, of, opened
 
@@ -55,29 +59,68 @@ async def test_a_store_is_known_by_its_server_and_database():
             await fingerprint(url)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("with_lists", [False, True])
-async def test_no_request_has_a_large_collection_search_its_lists_for_many_values(
-    chroma, store, monkeypatch, with_lists
-):
+@pytest.fixture
+def searches(monkeypatch):
+    """Has 40 records count as a large collection. Holds the number of values in each search of its lists."""
     monkeypatch.setattr(server, "_CHEAP_COMPARISONS", 100)
     monkeypatch.setattr(server, "_MOST_COMPARISONS", 400)
+    monkeypatch.setattr(server, "_PAGE", 12)
+    monkeypatch.setattr(lists, "_SURVEY_VALUES", 20)
     holds, asked = server._holds, []
     monkeypatch.setattr(server, "_holds", lambda key, texts: asked.append(len(texts)) or holds(key, texts))
-    chroma.add("docs", numbered(*({"file": [f"f{n}"] if with_lists and n % 2 else f"f{n}"} for n in range(40))))
-    assert await delete(store, *(of(file=f"f{n}") for n in range(35))) == [Removed(1)] * 35
-    assert (len(chroma.ids("docs")), max(asked, default=0)) == (5, 10 if with_lists else 0)
+    return asked
+
+
+def forty(listing=None):
+    return numbered(*({"file": [f"f{n}"] if n == listing else f"f{n}"} for n in range(40)))
+
+
+def owners(*bounds):
+    return [of(file=f"f{n}") for n in range(*bounds)]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("listing", "is_missed"), [(2, False), (37, False), (20, True)])
-async def test_a_list_at_either_end_of_a_large_collection_is_seen_and_a_proof_sees_any(
-    chroma, store, monkeypatch, listing, is_missed
-):
-    monkeypatch.setattr(server, "_CHEAP_COMPARISONS", 100)
-    monkeypatch.setattr(server, "_SAMPLE", 5)
-    chroma.add("docs", numbered(*({"file": [f"f{n}"] if n == listing else f"f{n}"} for n in range(40))))
-    await delete(store, *(of(file=f"f{n}") for n in range(1, 39)))
-    assert len(chroma.ids("docs")) == 2 + is_missed
-    its_own = of(file=f"f{listing}")
-    assert await store.records.count([its_own], always) == {its_own: is_missed}
+@pytest.mark.parametrize("listing", [0, 20, 39])
+async def test_one_list_anywhere_in_a_large_collection_is_seen(chroma, store, searches, listing):
+    chroma.add("docs", forty(listing))
+    assert await delete(store, *owners(40)) == [Removed(1)] * 40
+    assert (chroma.ids("docs"), max(searches)) == (set(), 10)
+
+
+@pytest.mark.slow
+async def test_a_survey_misses_no_list_that_a_delete_moves(chroma, gateway, searches):
+    async def delete_the_first_five(request):
+        if request.operation == "read" and len(chroma.ids("docs")) == 40 and gateway.count("read") == 2:
+            chroma.call("POST", f"/{chroma.create('docs')}/delete", {"ids": sorted(ids(1, 2, 3, 4, 5))})
+
+    chroma.add("docs", forty(listing=13))
+    gateway.rule = delete_the_first_five
+    assert await delete(gateway.store, *owners(5, 40)) == [Removed(1)] * 35
+    assert chroma.ids("docs") == set()
+
+
+@pytest.mark.slow
+async def test_a_survey_spares_the_search_in_lists_until_it_expires(chroma, store, searches, monkeypatch):
+    chroma.add("docs", forty())
+    assert (await delete(store, *owners(10)), set(searches)) == ([Removed(1)] * 10, {10})
+    searches.clear()
+    assert (await delete(store, *owners(10, 20)), searches) == ([Removed(1)] * 10, [])
+    chroma.add("docs", {"late": {"file": ["f25"]}})
+    monkeypatch.setattr(lists, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + lists._VALID_SECONDS))
+    await delete(store, *owners(20, 40))
+    assert chroma.ids("docs") == set()
+
+
+@pytest.mark.slow
+async def test_a_survey_that_takes_too_long_spares_nothing(chroma, store, searches, monkeypatch):
+    monkeypatch.setattr(lists, "_VALID_SECONDS", 0)
+    chroma.add("docs", forty(listing=20))
+    assert await delete(store, *owners(40)) == [Removed(1)] * 40
+
+
+@pytest.mark.slow
+async def test_a_long_delete_leaves_the_rest_without_a_result(chroma, store, searches, monkeypatch):
+    monkeypatch.setattr(records, "_DELETE_SECONDS", 0)
+    chroma.add("docs", forty(listing=20))
+    await store.records.delete(owners(40), always, results := {})
+    assert (list(results.values()), len(chroma.ids("docs"))) == ([Removed(1)] * 10, 30)

@@ -196,5 +196,8 @@ async def test_the_permit_is_asked_before_each_call_and_earlier_results_are_kept
 async def test_500_owners_take_one_look_one_delete_and_one_read_back(outside, gateway):
     outside.add("many", numbered(*({"kb": "x", "file": f"f{n // 10}"} for n in range(5010))))
     assert await delete(gateway.store, *(of("many", kb="x", file=f"f{n}") for n in range(500))) == [Removed(10)] * 500
-    assert [request.operation for request in gateway.requests] == ["other", "read", "delete", "read"]
+    # Before them it opens the collection, and on Chroma surveys it for lists.
+    *before, look, deletion, read_back = (request.operation for request in gateway.requests)
+    assert (look, deletion, read_back) == ("read", "delete", "read")
+    assert before in (["other"], ["other", "other", "other", "read"])
     assert len(outside.ids("many")) == 10
