@@ -1,6 +1,5 @@
 import asyncio
 import gc
-import os
 from contextlib import closing
 
 import hypothesis
@@ -68,7 +67,7 @@ async def library_world(server_url, tmp_path):
 
 @pytest.fixture(scope="session")
 def s3():
-    with servers.seaweedfs_url() if os.environ.get("TEST_S3") == "seaweedfs" else servers.minio_url() as url:
+    with servers.seaweedfs_url() if servers.ON_SEAWEEDFS else servers.minio_url() as url:
         yield s3_client(url)
 
 

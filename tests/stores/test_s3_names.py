@@ -5,6 +5,7 @@ from unicodedata import normalize
 import pytest
 
 from tests.support.iam import role
+from tests.support.servers import ON_SEAWEEDFS
 
 COMPOSED = "uploads/1_보고서.pdf"
 DECOMPOSED = normalize("NFD", COMPOSED)
@@ -46,16 +47,29 @@ async def test_a_role_that_cannot_look_takes_a_plus_for_a_plus(world, bucket):
 
 
 async def test_an_absent_key_that_exists_in_another_spelling_is_a_dead_letter(world, bucket):
-    stored = {DECOMPOSED, f"{DECOMPOSED}.2", f"{COMPOSED}.3", "uploads/team/a.pdf"}
+    stored = {DECOMPOSED, f"{DECOMPOSED}.2", f"{COMPOSED}.3"}
     stored |= {"uploads/a b", "uploads/c d", f"uploads/팀/{normalize('NFD', '가')}"}
     bucket.put(*stored)
-    locators = (COMPOSED, bucket.url(f"{COMPOSED}.2"), f"{DECOMPOSED}.3", "uploads/team\\a.pdf")
+    locators = (COMPOSED, bucket.url(f"{COMPOSED}.2"), f"{DECOMPOSED}.3")
     locators += ("uploads/a%20b", "uploads/c+d", "uploads/팀/가")
     events = [await world.deleted(locator) for locator in locators]
     absent = await world.deleted(f"{COMPOSED}.4")
     await world.drain()
     assert {await world.state(event) for event in events} == {("dead_lettered", "object_misspelled")}
     assert (await world.state(absent), bucket.keys()) == (("succeeded", None), stored)
+
+
+async def test_a_backslash_in_place_of_a_slash_is_no_success(world, bucket):
+    bucket.put("uploads/team/a.pdf")
+    event = await world.deleted("uploads/team\\a.pdf")
+    # Only one key of a batch is sure to be looked up after its delete.
+    for n in range(10):
+        await world.deleted(f"uploads/{n}")
+    bucket.put(*(f"uploads/{n}" for n in range(10)))
+    await world.drain()
+    # SeaweedFS finds the object by either spelling, and deletes it by one.
+    expected = ("retry_scheduled", "object_failed") if ON_SEAWEEDFS else ("dead_lettered", "object_misspelled")
+    assert (await world.state(event), bucket.keys()) == (expected, {"uploads/team/a.pdf"})
 
 
 async def test_a_spelling_that_goes_in_the_same_batch_makes_no_dead_letter(world, bucket):

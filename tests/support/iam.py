@@ -3,12 +3,16 @@
 import json
 
 import botocore.session
+import pytest
 
 from tests.support.docs import snippets
+from tests.support.servers import ON_SEAWEEDFS
 
 
 def role(bucket, without=(), policy=None):
     """Environment variables for a role with the documented policy, less some actions."""
+    if ON_SEAWEEDFS:
+        pytest.skip("only MinIO issues credentials for a policy")
     policy = json.loads((policy or snippets("docs/stores/s3.md", "json")[0]).replace("BUCKET", bucket.name))
     for statement in policy["Statement"]:
         statement["Action"] = [action for action in statement["Action"] if action not in without]

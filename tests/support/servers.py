@@ -14,6 +14,7 @@ import pytest
 
 from reconciler.sandbox.postgres import Postgres, free_port
 
+ON_SEAWEEDFS = os.environ.get("TEST_S3") == "seaweedfs"
 ACCESS_KEY = "test-access-key"
 SECRET_KEY = "test-secret-key"
 _MINIO = {

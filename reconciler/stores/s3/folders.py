@@ -12,6 +12,7 @@ from reconciler.stores.flat_folders import FlatFolders, FoldersLast, entries_of
 from reconciler.stores.locators import Locator
 from reconciler.stores.s3.bucket import Bucket, age_of
 from reconciler.stores.s3.client import S3Error
+from reconciler.stores.s3.neighbours import after_last_page
 from reconciler.stores.s3.objects import BucketObjects
 from reconciler.stores.s3.trust import BucketTrust
 from reconciler.stores.store import Begun, Entry, FolderPage, Result
@@ -101,10 +102,12 @@ class BucketFolders(FlatFolders):
             item["Key"]: item
             for kind in ("DeleteMarkers", "Versions", "Contents")
             for item in reversed(reply.get(kind, ()))
+            # SeaweedFS adds folders that lie beside the prefix.
+            if item["Key"].startswith(prefix) or not item["Key"].endswith("/")
         }
         if not all(key.startswith(prefix) for key in newest):
             raise S3Error
-        cursor.position = {marker: following} if more else {}
+        cursor.position = {marker: following} if more else after_last_page(reply, cursor.position)
         return entries_of((key, _age(newest[key], now)) for key in sorted(newest))
 
 

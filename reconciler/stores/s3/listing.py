@@ -12,6 +12,7 @@ from reconciler.stores.probing import retry_after_pauses
 from reconciler.stores.s3.address import BucketAddress
 from reconciler.stores.s3.bucket import Bucket
 from reconciler.stores.s3.client import S3Error
+from reconciler.stores.s3.neighbours import after_last_page
 from reconciler.stores.spellings import other_spellings
 from reconciler.stores.store import OURS, Listed, ListingPage
 
@@ -30,7 +31,7 @@ class BucketListing:
     async def pages(self) -> AsyncIterator[ListingPage]:
         position: dict[str, str] = {}
         while True:
-            reply = await self._list(position)
+            reply, position = await self._list(position)
             now = time_in(reply["ResponseMetadata"]["HTTPHeaders"].get("date", ""))
             page = ListingPage()
             for item in reply.get("Contents", ()):
@@ -39,9 +40,8 @@ class BucketListing:
                 if key.startswith(self._address.prefix) and not key.endswith("/") and f"/{OURS}" not in f"/{key}":
                     page.objects.append(Listed(key, modified, max(now - modified, 0), item.get("Size", 0)))
             yield page
-            if not reply["IsTruncated"]:
+            if not position:
                 return
-            position = {"ContinuationToken": reply["NextContinuationToken"]}
 
     def reader(self) -> Callable[[Written], set[str]]:
         return lambda locator: {
@@ -51,7 +51,8 @@ class BucketListing:
     async def look_up(self, locator: Locator) -> bool:
         return await self._bucket.shows(locator.path, always)
 
-    async def _list(self, position: dict[str, str]) -> Any:
+    async def _list(self, position: dict[str, str]) -> tuple[Any, dict[str, str]]:
+        """A page, and the position of the next if there is one."""
         try:
             return await retry_after_pauses(partial(self._list_once, position))
         except S3Error as error:
@@ -60,7 +61,7 @@ class BucketListing:
                 f"check {self._setting} and the endpoint, and try again"
             ) from None
 
-    async def _list_once(self, position: dict[str, str]) -> Any:
+    async def _list_once(self, position: dict[str, str]) -> tuple[Any, dict[str, str]]:
         try:
             reply = await self._bucket.client.call("list_objects_v2", always, Prefix=self._address.prefix, **position)
         except S3Error as error:
@@ -73,4 +74,6 @@ class BucketListing:
         stuck = reply.get("NextContinuationToken") in (None, position.get("ContinuationToken"))
         if "IsTruncated" not in reply or (reply["IsTruncated"] and stuck):
             raise S3Error
-        return reply
+        if reply["IsTruncated"]:
+            return reply, {"ContinuationToken": reply["NextContinuationToken"]}
+        return reply, after_last_page(reply, position)

@@ -29,6 +29,16 @@ async def list_page(client: S3Client, prefix: str, size: int, permit: Permit, af
     return Page(reply.get("Contents", []), reply["IsTruncated"], mktime_tz(date) if date else None)
 
 
+def after_last_page(reply: Any, position: dict[str, str]) -> dict[str, str]:
+    """Where to go on all the same. SeaweedFS calls a full page the last if it ends with the last folder's own key."""
+    keys = [item["Key"] for item in reply.get("Contents", ())]
+    if not keys or len(keys) < reply.get("MaxKeys", 0) or not keys[-1].endswith("/"):
+        return {}
+    if keys[-1] == position.get("StartAfter"):
+        raise S3Error
+    return {"StartAfter": keys[-1]}
+
+
 async def is_folder(client: S3Client, key: str, permit: Permit, *, versioned: bool) -> bool:
     """Whether anything lies below the key. A page that is empty but not the last counts too."""
     if versioned:

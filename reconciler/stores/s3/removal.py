@@ -74,7 +74,8 @@ class Removal:
         confirmed = {
             entry: reply
             for entry, reply in self._replies.items()
-            if isinstance(reply, Outcome) and entry not in self._done
+            # SeaweedFS reads a backslash as a slash, except in a batch of deletes, which it still confirms.
+            if isinstance(reply, Outcome) and entry not in self._done and "\\" not in entry.key
         }
         with suppress(S3Error):
             if confirmed and await self._is_there(random.choice(list(confirmed))):
