@@ -171,7 +171,11 @@ class Reason(StrEnum):
         "every row. `reconciler doctor` and the SQLSTATE in the daemon's log name the cause; the "
         "events resume once it is repaired.",
     )
-    PAUSED = ("paused", Action.WAIT, "Cleanup is paused. `reconciler resume` lets it go on.")
+    PAUSED = (
+        "paused",
+        Action.WAIT,
+        "Cleanup is paused. `reconciler resume` lets it go on, with `--organization` if only one tenant was paused.",
+    )
     GRACE_PERIOD = (
         "grace_period",
         Action.WAIT,

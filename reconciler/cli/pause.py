@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -6,7 +7,7 @@ import asyncpg
 import typer
 
 from reconciler.cli.common import AsJson, OrganizationText, print_json, text_option, with_host
-from reconciler.engine import policy
+from reconciler.engine import operations, policy
 from reconciler.errors import ReconcilerError, UsageError
 from reconciler.hosts.protocol import Host
 from reconciler.postgres.connection import Connection
@@ -32,19 +33,24 @@ def pause(organization: OrganizationText = None, as_json: AsJson = False) -> Non
       reconciler pause --organization $TENANT
     """
 
-    async def stop(db: Connection, host: Host) -> bool:
+    async def stop(db: Connection, host: Host) -> tuple[bool, bool]:
         scope = await host.commands.organization(db, organization)
         with _refusals():
             changed = await policy.pause(db, scope)
         await policy.await_standstill(db, scope)
-        return changed
+        if scope is None:
+            return changed, False
+        return changed, not [event async for event in operations.events(db, (), 1, organization=scope)]
 
-    changed = with_host(stop, TIMEOUT_SECONDS)
+    changed, is_unknown = with_host(stop, TIMEOUT_SECONDS)
     if as_json:
         print_json({"changed": changed})
     else:
         whose = "This organization's cleanup" if organization else "All cleanup"
-        print(f"{whose} {'is' if changed else 'was already'} paused. Nothing is removed until `reconciler resume`.")
+        until = "`reconciler resume` with the same --organization" if organization else "`reconciler resume`"
+        print(f"{whose} {'is' if changed else 'was already'} paused. Nothing is removed until {until}.")
+    if is_unknown:
+        print("warning: no delete of this organization is on record. If it has any, check its id.", file=sys.stderr)
 
 
 def resume(

@@ -44,9 +44,12 @@ def describe_waits(backlog: Backlog) -> dict[str, object]:
         facts["grace_for_derived_data"] = format_duration(derived)
     facts["waiting"] = {reason.value: count for reason, count in backlog.waiting.items()}
     facts |= dict(zip(("first_due", "until"), due_times(backlog, Reason.GRACE_PERIOD), strict=False))
-    if grace or Reason.GRACE_PERIOD in backlog.waiting:
-        facts["remedy"] = (
+    remedies = [reason.remedy for reason in backlog.waiting if reason is not Reason.GRACE_PERIOD]
+    if Reason.GRACE_PERIOD in backlog.waiting or (grace and not remedies):
+        remedies.append(
             "Each delete waits for its grace period. `reconciler policy set --grace` changes that, "
             "unless its table's `grace` in a model is longer."
         )
+    if remedies:
+        facts["remedy"] = " ".join(remedies)
     return facts

@@ -47,7 +47,7 @@ def reasons_against(kind: str, proof: dict[str, Any]) -> dict[str, str]:
     recorded = bool(proof["erased_rows"]) if kind == "organization" else kind in proof["erased_rows"]
     reasons = {}
     if proof["live"] and recorded and kind != "organization":
-        reasons["in_use_again"] = "It was erased, but a row has this id now."
+        reasons["in_use_again"] = "It was deleted, but a row has this id now."
     elif proof["live"]:
         reasons["live"] = (
             f"Rows that are live, because they were not deleted or the delete was undone: {proof['live']:,}."

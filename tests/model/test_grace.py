@@ -2,6 +2,7 @@
 
 import pytest
 
+from reconciler.reasons import Reason
 from tests.support.library import EVENTS
 from tests.support.steps import CLAIM, call_step, items_on
 
@@ -223,3 +224,12 @@ async def test_a_first_run_that_outlasts_the_long_period_does_not_pass_for_the_s
     await app.drain()
     await app.clean()
     assert await left(app) == ({"2.pdf", "3.pdf"}, {2, 3}, {2, 3})
+
+
+@pytest.mark.slow
+async def test_a_pause_warns_of_a_tenant_without_deletes_and_the_log_names_its_remedy(app):
+    await app.app.execute("DELETE FROM doc WHERE owner = 'ann'")
+    mistyped, meant = [await app.cli("pause", "--organization", tenant) for tenant in ("anne", "ann")]
+    assert (mistyped.code, "check its id" in mistyped.err, meant.code, meant.err) == (0, True, 0, "")
+    (started,) = await app.start().wait_for("started")
+    assert (started["waiting"], started["remedy"]) == ({"paused": 1}, Reason.PAUSED.remedy)

@@ -120,7 +120,8 @@ async def change_policy(db: Connection, changes: dict[str, float | None], end_jo
 
 async def read_policy(db: Connection) -> tuple[Data, list[str]]:
     found = await policy.policy(db)
-    return found, [f"Derived data: {format_duration(found['derived_seconds']) if found['derived_seconds'] else 'off'}"]
+    wait = format_duration(found["derived_seconds"]) if found["derived_seconds"] else "goes at once"
+    return found, [f"Derived data: {wait}"]
 
 
 async def prove(db: Connection, kind: str, subject: str, table: str | None) -> Data:
