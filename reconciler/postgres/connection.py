@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import asyncpg
 
 from reconciler.errors import ReconcilerError, UsageError
+from reconciler.postgres.driver import TracelessConnection
 from reconciler.postgres.url import DatabaseUrl, Route
 from reconciler.telemetry.logs import summary
 
@@ -138,7 +139,7 @@ async def open_connection(
         kinds = ["read-write", "any"] if len(route.addresses) > 1 else ["any"]
 
     addresses = sorted(route.addresses, key=lambda address: address != _last_used.get(place))
-    options = CONNECT_OPTIONS | options
+    options = CONNECT_OPTIONS | options | {"connection_class": TracelessConnection}
     options |= {"timeout": route.connect_seconds or connect_seconds, "command_timeout": command_timeout}
     failures: list[Exception] = []
     for kind in kinds:

@@ -66,11 +66,11 @@ auth_file = {folder}/users\npool_mode = transaction\ndefault_pool_size = 3\nserv
         with servers.server([servers.program("pgbouncer", "pgbouncer"), *as_nobody, f"{folder}/pgbouncer.ini"], port):
             pooled = world.dsn.replace(f":{url.port}/", f":{port}/")
             await two_replicas_clean_up(world, database_url=pooled)
-            host = await world.connect(pooled)
             # PgBouncer itself sets the others.
-            leaked = (
-                "source = 'session' AND name NOT IN ('application_name', 'client_encoding', 'DateStyle', 'TimeZone')"
-            )
-            assert (
-                await host.execute(f"SELECT FROM pg_settings WHERE {leaked} AND name !~ '^transaction_'") == "SELECT 0"
-            )
+            leaked = """SELECT name, setting FROM pg_settings WHERE source = 'session' AND name !~ '^transaction_'
+                        AND name NOT IN ('application_name', 'client_encoding', 'DateStyle', 'TimeZone')"""
+            # Each open transaction takes another of the pool's connections.
+            for _ in range(3):
+                host = await world.connect(pooled)
+                await host.execute("BEGIN")
+                assert await host.fetch(leaked) == []
