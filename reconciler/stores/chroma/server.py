@@ -95,12 +95,16 @@ class ChromaServer:
 
     async def open(self, name: str, permit: Permit) -> "ChromaCollection | None":
         collections = f"{self._database}/collections"
+        ask = partial(self._client.call, "GET", f"{collections}/{segment(name)}", _Named, permit)
         try:
-            found = await self._client.call("GET", f"{collections}/{segment(name)}", _Named, permit)
+            found = await ask()
         except NotFound:
-            # A wrong tenant or database gives the very same reply.
+            # A wrong tenant or database gives the very same reply, and may have been put right before the probe.
             await self.probe(permit)
-            return None
+            try:
+                found = await ask()
+            except NotFound:
+                return None
         if found.name != name:
             raise ForeignReply
         return ChromaCollection(self._client, collections, found, self._lists)

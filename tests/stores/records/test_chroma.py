@@ -2,6 +2,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from aiohttp import web
 
 from reconciler.errors import UsageError
 from reconciler.reasons import Reason
@@ -124,3 +125,15 @@ async def test_a_long_delete_leaves_the_rest_without_a_result(chroma, store, sea
     chroma.add("docs", forty(listing=20))
     await store.records.delete(owners(40), always, results := {})
     assert (list(results.values()), len(chroma.ids("docs"))) == ([Removed(1)] * 10, 30)
+
+
+@pytest.mark.parametrize("wrong", [{1}, {2, 3}], ids=["at the start", "in the look"])
+async def test_a_wrong_database_that_is_put_right_between_two_calls_is_no_missing_collection(chroma, gateway, wrong):
+    async def answer_as_another_database(_request):
+        if len(gateway.requests) in wrong:
+            return web.json_response({"error": "NotFoundError", "message": "not found"}, status=404)
+
+    chroma.add("docs", numbered({"file": "a"}))
+    gateway.rule = answer_as_another_database
+    (result,) = await delete(gateway.store, of(file="a"))
+    assert isinstance(result, Reason) or (result, chroma.ids("docs")) == (Removed(1), set())
