@@ -151,31 +151,36 @@ class ChromaCollection:
         end = await self.size(permit)
         while end:
             start = max(end - self.page_size, 0)
-            body = {"offset": start, "limit": end - start, "include": ["metadatas"]}
             try:
-                page = await self._client.call("POST", f"{self._by_id}/get", _Records, permit, body)
+                page = await self._get({"offset": start, "limit": end - start}, permit, has_fields=True)
             except TooLarge as refusal:
                 shrink_pages(self, refusal)
                 continue
-            if len(metadatas := page.metadatas or []) != len(page.ids):
-                raise ForeignReply
-            keys |= {key for each in metadatas for key, value in (each or {}).items() if isinstance(value, list)}
+            keys |= {key for _, fields in page for key, value in fields.items() if isinstance(value, list)}
             end = start
         return keys
 
     async def read(self, group: Group | None, keys: Sequence[str] | None, cursor: int | None, permit: Permit) -> Page:
         start, limit, has_fields = cursor or 0, self.page_size, keys is None or any(key != ID for key in keys)
-        body: dict[str, object] = {"offset": start, "limit": limit, "include": ["metadatas"] * has_fields}
+        body: dict[str, object] = {"offset": start, "limit": limit}
         if group:
             # Never both: Chroma would compare each id with each record that the filter matches.
             test = _equals if group[0].keys in self._without_lists else _holds
             body |= {"ids": wanted(group)[ID]} if ID in group[0].keys else {"where": _where(group, test)}
+        page = await self._get(body, permit, has_fields=has_fields)
+        records = [Found(name, _fields(fields, keys)) for name, fields in page]
+        return Page(records, start + len(records) if len(records) >= limit else None)
+
+    async def _get(
+        self, query: dict[str, object], permit: Permit, *, has_fields: bool
+    ) -> list[tuple[str, dict[str, Any]]]:
+        """Each record's id and metadata."""
+        body = query | {"include": ["metadatas"] * has_fields}
         reply = await self._client.call("POST", f"{self._by_id}/get", _Records, permit, body)
         metadatas = (reply.metadatas or []) if has_fields else [None] * len(reply.ids)
         if len(metadatas) != len(reply.ids):
             raise ForeignReply
-        records = [Found(name, _fields(fields or {}, keys)) for name, fields in zip(reply.ids, metadatas, strict=True)]
-        return Page(records, start + len(records) if len(records) >= limit else None)
+        return [(name, fields or {}) for name, fields in zip(reply.ids, metadatas, strict=True)]
 
     async def delete(self, group: Group, records: Sequence[Found], is_exact: bool, permit: Permit) -> None:
         body: dict[str, object] = {"ids": [record.id for record in records]}
