@@ -5,7 +5,6 @@ from unicodedata import normalize
 import pytest
 
 from tests.support.iam import role
-from tests.support.servers import ON_SEAWEEDFS
 
 COMPOSED = "uploads/1_보고서.pdf"
 DECOMPOSED = normalize("NFD", COMPOSED)
@@ -62,14 +61,22 @@ async def test_an_absent_key_that_exists_in_another_spelling_is_a_dead_letter(wo
 async def test_a_backslash_in_place_of_a_slash_is_no_success(world, bucket):
     bucket.put("uploads/team/a.pdf")
     event = await world.deleted("uploads/team\\a.pdf")
-    # Only one key of a batch is sure to be looked up after its delete.
-    for n in range(10):
-        await world.deleted(f"uploads/{n}")
-    bucket.put(*(f"uploads/{n}" for n in range(10)))
     await world.drain()
-    # SeaweedFS finds the object by either spelling, and deletes it by one.
-    expected = ("retry_scheduled", "object_failed") if ON_SEAWEEDFS else ("dead_lettered", "object_misspelled")
-    assert (await world.state(event), bucket.keys()) == (expected, {"uploads/team/a.pdf"})
+    assert await world.state(event) == ("dead_lettered", "object_misspelled")
+    assert bucket.keys() == {"uploads/team/a.pdf"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("separators", ["/\\", "\\/"])
+async def test_a_live_row_keeps_an_object_that_a_deleted_one_names_with_the_other_slash(world, bucket, separators):
+    # A key with a control character is deleted by a request of its own.
+    names = "a.pdf", "b\x01.pdf"
+    bucket.put(*(f"uploads/team/{name}" for name in names))
+    for name in names:
+        await world.document(f"uploads/team{separators[0]}{name}")
+        await world.deleted(f"uploads/team{separators[1]}{name}")
+    await world.drain()
+    assert bucket.keys() == {f"uploads/team/{name}" for name in names}
 
 
 async def test_a_spelling_that_goes_in_the_same_batch_makes_no_dead_letter(world, bucket):
