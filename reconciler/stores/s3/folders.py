@@ -12,7 +12,7 @@ from reconciler.stores.flat_folders import FlatFolders, FoldersLast, entries_of
 from reconciler.stores.locators import Locator
 from reconciler.stores.s3.bucket import Bucket, age_of
 from reconciler.stores.s3.client import S3Error
-from reconciler.stores.s3.neighbours import after_last_page
+from reconciler.stores.s3.neighbours import next_position
 from reconciler.stores.s3.objects import BucketObjects
 from reconciler.stores.s3.trust import BucketTrust
 from reconciler.stores.store import Begun, Entry, FolderPage, Result
@@ -88,14 +88,7 @@ class BucketFolders(FlatFolders):
         operation = "list_object_versions" if cursor.versions else "list_objects_v2"
         reply = await self._bucket.client.call(operation, permit, Prefix=prefix, MaxKeys=size, **cursor.position)
         # Without a version's id, the next page starts after all versions of that key.
-        marker = "KeyMarker" if cursor.versions else "ContinuationToken"
-        following = reply.get(f"Next{marker}")
-        more = reply.get("IsTruncated", bool(following))
-        # A foreign reply must not pass for the end of the listing, nor a repeated page go on for ever.
-        if not reply.keys() & {"IsTruncated", "Name"} or (
-            more and following in (None, "", cursor.position.get(marker))
-        ):
-            raise S3Error
+        following = next_position(reply, cursor.position, "KeyMarker" if cursor.versions else "ContinuationToken")
         now = time_in(reply["ResponseMetadata"]["HTTPHeaders"].get("date", ""))
         # Each key's newest version comes first, and is read last.
         newest = {
@@ -107,7 +100,7 @@ class BucketFolders(FlatFolders):
         }
         if not all(key.startswith(prefix) for key in newest):
             raise S3Error
-        cursor.position = {marker: following} if more else after_last_page(reply, cursor.position)
+        cursor.position = following
         return entries_of((key, _age(newest[key], now)) for key in sorted(newest))
 
 

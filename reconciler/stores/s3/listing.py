@@ -12,7 +12,7 @@ from reconciler.stores.probing import retry_after_pauses
 from reconciler.stores.s3.address import BucketAddress
 from reconciler.stores.s3.bucket import Bucket
 from reconciler.stores.s3.client import S3Error
-from reconciler.stores.s3.neighbours import after_last_page
+from reconciler.stores.s3.neighbours import next_position
 from reconciler.stores.spellings import other_spellings
 from reconciler.stores.store import OURS, Listed, ListingPage
 
@@ -70,10 +70,4 @@ class BucketListing:
                     "the bucket refuses to be listed: check the credentials, and allow s3:ListBucket on the prefix"
                 ) from None
             raise
-        # A foreign reply must not pass for the end of the listing, nor a repeated page go on for ever.
-        stuck = reply.get("NextContinuationToken") in (None, position.get("ContinuationToken"))
-        if "IsTruncated" not in reply or (reply["IsTruncated"] and stuck):
-            raise S3Error
-        if reply["IsTruncated"]:
-            return reply, {"ContinuationToken": reply["NextContinuationToken"]}
-        return reply, after_last_page(reply, position)
+        return reply, next_position(reply, position)

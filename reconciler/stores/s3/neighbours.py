@@ -29,8 +29,16 @@ async def list_page(client: S3Client, prefix: str, size: int, permit: Permit, af
     return Page(reply.get("Contents", []), reply["IsTruncated"], mktime_tz(date) if date else None)
 
 
-def after_last_page(reply: Any, position: dict[str, str]) -> dict[str, str]:
-    """Where to go on all the same. SeaweedFS calls a full page the last if it ends with the last folder's own key."""
+def next_position(reply: Any, position: dict[str, str], marker: str = "ContinuationToken") -> dict[str, str]:
+    """The parameters of the page after this reply, or none if it was the last."""
+    following = reply.get(f"Next{marker}")
+    more = reply.get("IsTruncated", bool(following))
+    # A foreign reply must not pass for the end of the listing, nor a repeated page go on for ever.
+    if not reply.keys() & {"IsTruncated", "Name"} or (more and following in (None, "", position.get(marker))):
+        raise S3Error
+    if more:
+        return {marker: following}
+    # SeaweedFS calls a full page the last if it ends with the last folder's own key.
     keys = [item["Key"] for item in reply.get("Contents", ())]
     if not keys or len(keys) < reply.get("MaxKeys", 0) or not keys[-1].endswith("/"):
         return {}

@@ -10,7 +10,7 @@ from reconciler.reasons import Reason
 from reconciler.stores.calls import NotPermitted, Outage, always
 from reconciler.stores.records import Removed
 from reconciler.stores.rest.client import LONGEST_REPLY
-from tests.stores.records.kinds import OVER_HTTP
+from tests.stores.records.kinds import OVER_HTTP, InChroma
 from tests.stores.records.rig import count, delete, ids, listed, numbered, of, opened
 from tests.support.http_proxy import http_proxy
 
@@ -193,11 +193,11 @@ async def test_the_permit_is_asked_before_each_call_and_earlier_results_are_kept
 
 
 @pytest.mark.slow
-async def test_500_owners_take_one_look_one_delete_and_one_read_back(outside, gateway):
+async def test_500_owners_take_one_look_one_delete_and_one_read_back(kind, outside, gateway):
     outside.add("many", numbered(*({"kb": "x", "file": f"f{n // 10}"} for n in range(5010))))
     assert await delete(gateway.store, *(of("many", kb="x", file=f"f{n}") for n in range(500))) == [Removed(10)] * 500
     # Before them it opens the collection, and on Chroma surveys it for lists.
     *before, look, deletion, read_back = (request.operation for request in gateway.requests)
     assert (look, deletion, read_back) == ("read", "delete", "read")
-    assert before in (["other"], ["other", "other", "other", "read"])
+    assert before == (["other", "other", "other", "read"] if isinstance(kind, InChroma) else ["other"])
     assert len(outside.ids("many")) == 10
