@@ -8,6 +8,7 @@ from reconciler.stores.endings import WHITE_SPACE
 
 # What an encoder writes for a space or for text outside ASCII. None would escape a letter, as in `50%41.pdf`.
 _ENCODED = re.compile(r"%20|%[C-Fc-f][0-9A-Fa-f]%[89ABab][0-9A-Fa-f]|\+")
+_SEPARATORS = re.compile(r"[\\/]+")
 _HEXADECIMAL = re.compile("[0-9A-Fa-f-]+")
 
 
@@ -18,7 +19,7 @@ def other_spellings(name: str) -> list[str]:
         return []
     texts = (name, unquote(name), unquote(name.replace("+", " "))) if encoded else (name,)
     forms = [form for text in texts for form in _unicode_forms(text)]
-    spellings = dict.fromkeys((*forms, *(form.replace("\\", "/") for form in forms)))
+    spellings = dict.fromkeys((*forms, *(_SEPARATORS.sub("/", form) for form in forms if "\\" in form)))
     return [spelling for spelling in spellings if spelling != name and "\0" not in spelling]
 
 

@@ -5,6 +5,7 @@ from unicodedata import normalize
 import pytest
 
 from tests.support.iam import role
+from tests.support.servers import ON_SEAWEEDFS
 
 COMPOSED = "uploads/1_보고서.pdf"
 DECOMPOSED = normalize("NFD", COMPOSED)
@@ -60,10 +61,15 @@ async def test_an_absent_key_that_exists_in_another_spelling_is_a_dead_letter(wo
 
 async def test_a_backslash_in_place_of_a_slash_is_no_success(world, bucket):
     bucket.put("uploads/team/a.pdf")
-    event = await world.deleted("uploads/team\\a.pdf")
+    events = [await world.deleted(f"uploads/team{separator}a.pdf") for separator in ("\\", "\\\\", "/\\")]
+    # Only one key of a batch is sure to be looked up after its delete.
+    for n in range(10):
+        await world.deleted(f"uploads/{n}")
+    bucket.put(*(f"uploads/{n}" for n in range(10)))
     await world.drain()
-    assert await world.state(event) == ("dead_lettered", "object_misspelled")
-    assert bucket.keys() == {"uploads/team/a.pdf"}
+    # SeaweedFS finds the object by every spelling, and deletes it by one. The last attempt makes a dead letter.
+    expected = ("retry_scheduled", "object_failed") if ON_SEAWEEDFS else ("dead_lettered", "object_misspelled")
+    assert ({await world.state(event) for event in events}, bucket.keys()) == ({expected}, {"uploads/team/a.pdf"})
 
 
 @pytest.mark.slow

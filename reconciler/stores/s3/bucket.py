@@ -87,9 +87,6 @@ class Bucket(Prober):
                 return age
             raise
         self.has_shown_an_object = True
-        if "\\" in key and await self._is_unlisted(key, permit):
-            # SeaweedFS reads a backslash as a slash, and so has answered for another key.
-            raise S3Error(404)
         self.has_shown_replication |= "x-amz-replication-status" in headers
         now, written = (parsedate_tz(headers.get(name, "")) for name in ("date", "last-modified"))
         return age_of(mktime_tz(now), mktime_tz(written), headers.get("etag", "")) if now and written else 0
@@ -114,10 +111,6 @@ class Bucket(Prober):
 
     def impossible_key(self) -> str:
         return f"{self._prefix}.reconciler-probe-{uuid.uuid4().hex}"
-
-    async def _is_unlisted(self, key: str, permit: Permit) -> bool:
-        page = await list_page(self.client, key, 1, permit)
-        return page is not None and (page.items[0]["Key"] != key if page.items else not page.more)
 
     async def _listed_age(self, key: str, permit: Permit) -> float | Begun | None:
         page = await list_page(self.client, key, 1, permit)

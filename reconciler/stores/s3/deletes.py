@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from reconciler.bisection import bisect
 from reconciler.stores.calls import Permit, for_each
 from reconciler.stores.s3.client import S3Client, S3Error, Unconfirmed
+from reconciler.stores.s3.neighbours import may_reach_another
 from reconciler.stores.store import Outcome
 
 _MAX_BATCH = 1000
@@ -69,6 +70,8 @@ class Deleter:
     async def delete_singly(self, entries: Sequence[Entry], permit: Permit, replies: Replies) -> None:
         async def send(entry: Entry) -> None:
             try:
+                if entry.version is None and await may_reach_another(self._client, entry.key, permit):
+                    raise Unconfirmed
                 replies[entry] = _outcome(entry, await self._client.call("delete_object", permit, **entry.parameters))
             except S3Error as error:
                 _pause_if_throttled(error)

@@ -29,12 +29,22 @@ async def list_page(client: S3Client, prefix: str, size: int, permit: Permit, af
     return Page(reply.get("Contents", []), reply["IsTruncated"], mktime_tz(date) if date else None)
 
 
+async def may_reach_another(client: S3Client, key: str, permit: Permit) -> bool:
+    """SeaweedFS reads a backslash as a slash in a look-up or a single delete. Only a listing shows a key as it is."""
+    if "\\" not in key:
+        return False
+    page = await list_page(client, key, 1, permit)
+    return not (page and page.items and page.items[0]["Key"] == key)
+
+
 def next_position(reply: Any, position: dict[str, str], marker: str = "ContinuationToken") -> dict[str, str]:
     """The parameters of the page after this reply, or none if it was the last."""
     following = reply.get(f"Next{marker}")
     more = reply.get("IsTruncated", bool(following))
+    # Some stores leave `IsTruncated` out of a listing of versions.
+    is_listing = "IsTruncated" in reply or (marker == "KeyMarker" and "Name" in reply)
     # A foreign reply must not pass for the end of the listing, nor a repeated page go on for ever.
-    if not reply.keys() & {"IsTruncated", "Name"} or (more and following in (None, "", position.get(marker))):
+    if not is_listing or (more and following in (None, "", position.get(marker))):
         raise S3Error
     if more:
         return {marker: following}

@@ -15,6 +15,7 @@ from reconciler.stores.s3.ages import look_before_delete, when_hidden
 from reconciler.stores.s3.bucket import Bucket
 from reconciler.stores.s3.client import S3Error
 from reconciler.stores.s3.deletes import Entry
+from reconciler.stores.s3.neighbours import may_reach_another
 from reconciler.stores.s3.presence import look_up, look_up_current
 from reconciler.stores.s3.readings import find_misspelled, look_up_readings
 from reconciler.stores.s3.removal import Removal
@@ -81,7 +82,8 @@ class BucketObjects:
         async def has_any(keys: frozenset[str]) -> bool:
             with suppress(S3Error):
                 for key in filter(self._address.allows, keys):
-                    if await look_up_current(self._bucket, key, permit) is Presence.PRESENT:
+                    is_shown = await look_up_current(self._bucket, key, permit) is Presence.PRESENT
+                    if is_shown and not await may_reach_another(self._bucket.client, key, permit):
                         return True
             return False
 

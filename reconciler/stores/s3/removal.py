@@ -74,7 +74,7 @@ class Removal:
         confirmed = {
             entry: reply
             for entry, reply in self._replies.items()
-            # SeaweedFS confirms such a delete without doing it, and a role that may not list has not been warned.
+            # SeaweedFS reads a backslash as a slash, except in a batch of deletes, which it still confirms.
             if isinstance(reply, Outcome) and entry not in self._done and "\\" not in entry.key
         }
         with suppress(S3Error):
