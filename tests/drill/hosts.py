@@ -33,6 +33,8 @@ class Host(NamedTuple):
     # Statements for a hold that stops the cleanup of the tenant $1.
     place_hold: str
     release_hold: str
+    # A statement that redrives the event $2 of the tenant $1.
+    redrive: str
 
 
 async def install_nodease(dsn):
@@ -52,6 +54,7 @@ HOSTS = {
             + (SELECT pending::int FROM knowledge_lifecycle.journal_state())""",
         "SELECT knowledge_lifecycle.place_hold(id, created_by, NULL, NULL, 'a', true) FROM organization WHERE id = $1",
         "SELECT knowledge_lifecycle.release_hold(id, created_by, NULL, NULL, 'a') FROM organization WHERE id = $1",
+        "SELECT knowledge_lifecycle.redrive(id, created_by, $2) FROM organization WHERE id = $1",
     ),
     "model": Host(
         messages.install,
@@ -66,5 +69,6 @@ HOSTS = {
             + (SELECT count(*) FROM knowledge_lifecycle.remembered WHERE checked_at < now() - interval '1 day')""",
         "SELECT knowledge_lifecycle.place_hold($1, 'a', NULL)",
         "SELECT knowledge_lifecycle.release_hold($1, 'a', NULL)",
+        "SELECT knowledge_lifecycle.redrive($1, $2, NULL, false)",
     ),
 }

@@ -42,9 +42,20 @@ class Load:
             assert done.code == 0, done.err
 
     async def drain(self):
-        for step in (self.stops.lift, self.writer.finish):
+        for step in (self.stops.lift, self.redrive, self.writer.finish):
             await self._once(step)
             await self._converge()
+
+    async def redrive(self, db):
+        """Faults can hit one slow event on each of its attempts. The daemon must then give up on it, and the remedy
+        is a redrive. That happens once, after the last fault, so an event that kills its worker is still found."""
+        for tenant, event in await db.fetch(
+            f"""SELECT organization_id, id FROM {self.host.events}
+                WHERE status = 'dead_lettered' AND safe_reason_code = 'lease_expired'
+                    AND (safe_metadata -> 'lease_expiries')::int >= max_attempts"""
+        ):
+            await db.execute(self.host.redrive, tenant, event)
+            self.stops.done["events redriven after a fault on every attempt"] += 1
 
     async def write(self, db):
         progress, writer = self.progress, self.writer

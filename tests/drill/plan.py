@@ -11,7 +11,7 @@ class Plan(NamedTuple):
     # The replicas' settings. Small batches and quick polls make the most of a short drill.
     batch_size: int = 50
     poll_seconds: float = 0.05
-    # Freezes last about as long. An event that loses it again and again to a busy machine becomes a dead letter.
+    # Freezes last about as long.
     lease_seconds: int = 2
     # How many of the objects are in the bucket. One there costs several times as much as one on the volume.
     s3_share: float = 0.25
