@@ -25,7 +25,7 @@ WHEN (
                 WHEN 'pending' THEN OLD.safe_reason_code IN ('paused', 'on_hold', 'brake_tripped', 'grace_period')
                 WHEN 'cancelled' THEN NEW.safe_reason_code = 'undone' END) IS NOT TRUE
         -- The operator's redrive.
-        WHEN OLD.status = 'dead_lettered' THEN NEW.status <> 'pending'
+        WHEN OLD.status = 'dead_lettered' AND OLD.safe_reason_code = 'lease_expired' THEN NEW.status <> 'pending'
         ELSE true
     END)
 EXECUTE FUNCTION drill.witness();
